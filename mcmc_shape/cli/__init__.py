@@ -1,0 +1,1 @@
+"""The `mcmc-shape` command."""

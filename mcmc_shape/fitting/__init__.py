@@ -1,0 +1,1 @@
+"""From a model and data to a posterior: starting, choosing and tuning moves, and stopping."""

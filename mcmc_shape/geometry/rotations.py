@@ -1,0 +1,143 @@
+"""Rotations in 2D and 3D, over any leading axes.
+
+Angles are Scalismo's: R = Rz(φ)·Ry(θ)·Rx(ψ) in 3D, and one angle from x towards y in 2D. SciPy has the
+same conversions, but they cost more than a whole step of the landmark sampler.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+
+# GENERATORS[d][i] is the derivative at zero of the rotation about axis i.
+GENERATORS = {2: np.array([[[0.0, -1.0], [1.0, 0.0]]]), 3: np.cross(np.eye(3)[None], np.eye(3)[:, None])}
+
+
+def n_angles(dim: int) -> int:
+    return dim * (dim - 1) // 2
+
+
+def matrix_from_angles(angles: Array) -> Array:
+    """(..., 3) Euler angles give (..., 3, 3); (..., 1) gives (..., 2, 2)."""
+    dim = 2 if angles.shape[-1] == 1 else 3
+    if angles.ndim == 1:  # Python's floats are several times faster than NumPy's for one rotation.
+        return np.array(_entries(math, *angles.tolist())).reshape(dim, dim)
+    return _matrices(_entries(np, *np.moveaxis(angles, -1, 0)), dim)
+
+
+def angles_from_matrix(matrix: Array) -> Array:
+    """The principal angles: |φ| ≤ π, |θ| ≤ π/2 and |ψ| ≤ π."""
+    phi = np.arctan2(matrix[..., 1, 0], matrix[..., 0, 0])
+    if matrix.shape[-1] == 2:
+        return phi[..., None]
+    # Undoing the turn about z first keeps ψ accurate at a pitch of 90°, where φ is arbitrary.
+    cos, sin = np.cos(phi), np.sin(phi)
+    theta = np.arctan2(-matrix[..., 2, 0], np.abs(cos * matrix[..., 0, 0] + sin * matrix[..., 1, 0]))
+    psi = np.arctan2(
+        sin * matrix[..., 0, 2] - cos * matrix[..., 1, 2], cos * matrix[..., 1, 1] - sin * matrix[..., 0, 1]
+    )
+    return np.stack([phi, theta, psi], axis=-1)
+
+
+def log_uniform_density(angles: Array) -> Any:
+    """Log density, per unit of the angles, of the uniform distribution over rotations."""
+    if angles.shape[-1] == 1:
+        return np.full(angles.shape[:-1], -math.log(2 * math.pi))[()]
+    return np.log(np.abs(np.cos(angles[..., 1])) / (8 * math.pi**2))
+
+
+def matrix_from_turn(turn: Array) -> Array:
+    """The rotation with these stereographic coordinates, (..., 3) or (..., 1).
+
+    A turn is 4·tan(angle/4) along the axis: the rotation vector when small, and rational throughout.
+    Turns shorter than 4 reach every rotation once.
+    """
+    squared = np.einsum("...i,...i->...", turn, turn) / 16
+    w = (1 - squared) / (1 + squared)
+    vector = np.moveaxis(turn, -1, 0) * (0.5 / (1 + squared))
+    if len(vector) == 1:
+        cos, sin = 1 - 2 * vector[0] ** 2, 2 * w * vector[0]
+        return _matrices((cos, -sin, sin, cos), 2)
+    x, y, z = vector
+    x2, y2, z2 = 2 * vector
+    xx, yy, zz, xy, xz, yz, wx, wy, wz = (
+        x * x2,
+        y * y2,
+        z * z2,
+        x * y2,
+        x * z2,
+        y * z2,
+        w * x2,
+        w * y2,
+        w * z2,
+    )
+    return _matrices(
+        (1 - yy - zz, xy - wz, xz + wy, xy + wz, 1 - xx - zz, yz - wx, xz - wy, yz + wx, 1 - xx - yy), 3
+    )
+
+
+def turn_from_matrix(matrix: Array) -> Array:
+    """The shortest turn that gives this rotation."""
+    if matrix.shape[-1] == 2:
+        return 4 * np.tan(angles_from_matrix(matrix) / 4)
+    # 4qqᵀ for the quaternion q = (x, y, z, w) is linear in the matrix; its largest row is the safest.
+    trace = np.einsum("...ii->...", matrix)
+    outer = np.empty((*matrix.shape[:-2], 4, 4))
+    outer[..., :3, :3] = matrix + matrix.mT + (1 - trace)[..., None, None] * np.eye(3)
+    outer[..., 3, :3] = outer[..., :3, 3] = np.einsum("aij,...ij->...a", GENERATORS[3], matrix)
+    outer[..., 3, 3] = 1 + trace
+    largest = np.einsum("...ii->...i", outer).argmax(axis=-1)
+    row = np.take_along_axis(outer, largest[..., None, None], axis=-2)[..., 0, :]
+    length = np.copysign(np.linalg.norm(row, axis=-1, keepdims=True), row[..., 3:])
+    return 4 * row[..., :3] / (length + row[..., 3:])
+
+
+def log_turn_density(turn: Array) -> Array:
+    """Log density, per unit of the turn, of the uniform distribution; -inf past a half turn."""
+    count = turn.shape[-1]
+    squared = np.einsum("...i,...i->...", turn, turn) / 16
+    total = 2 * math.pi if count == 1 else 8 * math.pi**2
+    return np.where(squared <= 1, -count * np.log1p(squared) - math.log(total), -np.inf)
+
+
+def turn_jacobian(turn: Array) -> Array:
+    """J with R(turn + δ) ≈ R(turn)·exp(Σᵢ (Jδ)ᵢ·GENERATORS[i])."""
+    p = turn / 4
+    squared = np.einsum("...i,...i->...", p, p)[..., None, None]
+    if turn.shape[-1] == 1:
+        return 1 / (1 + squared)
+    cross = (p @ GENERATORS[3].reshape(3, 9)).reshape(*p.shape, 3)
+    return ((1 - squared) * np.eye(3) - 2 * cross + 2 * p[..., None] * p[..., None, :]) / (1 + squared) ** 2
+
+
+def nearest_rotation(matrix: Array) -> Array:
+    """The rotation closest to `matrix` in the Frobenius norm; never a reflection."""
+    left, _, right = np.linalg.svd(matrix)
+    left[..., -1] *= np.sign(np.linalg.det(left @ right))[..., None]
+    return left @ right
+
+
+def random_rotations(count: int, dim: int, rng: np.random.Generator) -> Array:
+    """Uniformly distributed rotations, (count, dim, dim)."""
+    return nearest_rotation(rng.standard_normal((count, dim, dim)))
+
+
+def _entries(maths: Any, phi: Any, theta: Any = None, psi: Any = None) -> tuple[Any, ...]:
+    cf, sf = maths.cos(phi), maths.sin(phi)
+    if theta is None:
+        return cf, -sf, sf, cf
+    ct, st, cp, sp = maths.cos(theta), maths.sin(theta), maths.cos(psi), maths.sin(psi)
+    sp_st, cp_st = sp * st, cp * st
+    return (
+        *(ct * cf, sp_st * cf - cp * sf, cp_st * cf + sp * sf),
+        *(ct * sf, sp_st * sf + cp * cf, cp_st * sf - sp * cf),
+        *(-st, sp * ct, cp * ct),
+    )
+
+
+def _matrices(entries: tuple[Any, ...], dim: int) -> Array:
+    # Each entry stays contiguous along the batch, which is what later elementwise arithmetic reads.
+    stacked = np.array(entries)
+    return stacked.reshape(dim, dim, *stacked.shape[1:]).transpose(*range(2, stacked.ndim + 1), 0, 1)

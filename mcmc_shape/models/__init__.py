@@ -1,0 +1,1 @@
+"""Shape models, and the samples that pose them."""

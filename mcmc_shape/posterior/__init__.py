@@ -1,0 +1,1 @@
+"""Summaries, measurements and diagnostics of samples."""

@@ -1,0 +1,1 @@
+"""Metropolis-Hastings for any type of sample. Nothing here knows about shapes."""
