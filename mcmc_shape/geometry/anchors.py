@@ -78,9 +78,7 @@ def _cells_touching(nearby: Array, cells: Array, n_vertices: int) -> tuple[Array
     wanted[nearby] = True
     corners = np.flatnonzero(wanted[cells.ravel()])
     corners = corners[np.argsort(cells.ravel()[corners], kind="stable")]
-    first, last = (
-        np.searchsorted(cells.ravel()[corners], nearby.ravel(), side) for side in ("left", "right")
-    )
+    first, last = (np.searchsorted(cells.ravel()[corners], nearby.ravel(), side) for side in ("left", "right"))
     counts = last - first
     positions = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
     owners = np.repeat(np.arange(nearby.size) // nearby.shape[1], counts)

@@ -33,9 +33,7 @@ class Landmarks:
             raise ValueError(f"There are {len(self)} landmarks but {len(self.names)} names.")
         expected = (len(self), self.dim, self.dim)
         if self.covariances is not None and self.covariances.shape != expected:
-            raise ValueError(
-                f"The landmarks' covariances must have shape {expected}, not {self.covariances.shape}."
-            )
+            raise ValueError(f"The landmarks' covariances must have shape {expected}, not {self.covariances.shape}.")
 
     def __len__(self) -> int:
         return len(self.points)
@@ -47,7 +45,7 @@ class Landmarks:
     @property
     def placed(self) -> Array:
         """Whether each landmark has a position, (k,)."""
-        return ~np.isnan(self.points).all(axis=1)
+        return np.logical_not(np.isnan(self.points).all(axis=1))
 
     def select(self, which: Iterable[int | str]) -> "Landmarks":
         """The landmarks with these names or row numbers, in the order given."""

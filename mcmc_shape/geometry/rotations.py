@@ -73,9 +73,7 @@ def matrix_from_turn(turn: Array) -> Array:
         w * y2,
         w * z2,
     )
-    return _matrices(
-        (1 - yy - zz, xy - wz, xz + wy, xy + wz, 1 - xx - zz, yz - wx, xz - wy, yz + wx, 1 - xx - yy), 3
-    )
+    return _matrices((1 - yy - zz, xy - wz, xz + wy, xy + wz, 1 - xx - zz, yz - wx, xz - wy, yz + wx, 1 - xx - yy), 3)
 
 
 def turn_from_matrix(matrix: Array) -> Array:

@@ -40,9 +40,7 @@ class ShapeModel:
         self.reference = self.mean if reference is None else as_points(reference, "The model's reference")
         self.noise_variance = float(noise_variance)
         if self.reference.shape != self.mean.shape:
-            raise ValueError(
-                f"The reference has shape {self.reference.shape}, but the mean {self.mean.shape}."
-            )
+            raise ValueError(f"The reference has shape {self.reference.shape}, but the mean {self.mean.shape}.")
         if not 0 <= self.noise_variance < math.inf:
             raise ValueError(f"noise_variance must be zero or positive, but it is {noise_variance}.")
         self._columns = self.basis.reshape(-1, self.rank)
@@ -76,9 +74,7 @@ class ShapeModel:
         """The points for coefficients (..., rank), as (..., n, d)."""
         alpha = np.asarray(coefficients)
         if alpha.shape[-1:] != self.basis.shape[2:]:
-            raise ValueError(
-                f"The model has rank {self.rank}, but the coefficients have shape {alpha.shape}."
-            )
+            raise ValueError(f"The model has rank {self.rank}, but the coefficients have shape {alpha.shape}.")
         if alpha.ndim == 1:
             return self.mean + self._columns.dot(alpha).reshape(self.mean.shape)
         flat = alpha.reshape(-1, self.rank) @ self._columns.T
@@ -100,13 +96,9 @@ class ShapeModel:
 
     def log_density(self, coefficients: ArrayLike | Mesh) -> Any:
         """log N(α; 0, I) for coefficients (..., rank). A Mesh is first projected onto the model."""
-        alpha = (
-            self.coefficients(coefficients) if isinstance(coefficients, Mesh) else np.asarray(coefficients)
-        )
+        alpha = self.coefficients(coefficients) if isinstance(coefficients, Mesh) else np.asarray(coefficients)
         if alpha.shape[-1:] != self.basis.shape[2:]:
-            raise ValueError(
-                f"The model has rank {self.rank}, but the coefficients have shape {alpha.shape}."
-            )
+            raise ValueError(f"The model has rank {self.rank}, but the coefficients have shape {alpha.shape}.")
         squared = alpha.dot(alpha) if alpha.ndim == 1 else np.vecdot(alpha, alpha)
         return -0.5 * (squared + alpha.shape[-1] * math.log(2 * math.pi))
 
@@ -132,13 +124,9 @@ class ShapeModel:
             return where
         if not isinstance(where, Landmarks) and np.ndim(where) < 2:
             return Anchors.at_vertices(as_ids(np.atleast_1d(where), self.n_points), self.dim)
-        points = as_points(
-            where.points if isinstance(where, Landmarks) else where, "The model's landmark set"
-        )
+        points = as_points(where.points if isinstance(where, Landmarks) else where, "The model's landmark set")
         if points.shape[1] != self.dim:
-            raise ValueError(
-                f"The model's landmarks have dimension {points.shape[1]}, but the model {self.dim}."
-            )
+            raise ValueError(f"The model's landmarks have dimension {points.shape[1]}, but the model {self.dim}.")
         surfaces = [self.mean] if self.reference is self.mean else [self.mean, self.reference]
         options = [anchor(points, vertices, self.cells) for vertices in surfaces]
         return min(options, key=lambda anchors: float(np.linalg.norm(anchors.offsets)))
