@@ -1,0 +1,98 @@
+"""What every reader and writer shares: one kind of error, limits on size, and atomic writes."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    import h5py
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+class FileError(ValueError):
+    """A file could not be read or written. The message names the file and the fault."""
+
+
+@contextmanager
+def reading(path: FilePath) -> Iterator[Path]:
+    """Yield `path` as a Path, and turn any failure in the block into one error that names the file."""
+    with _blaming("read", path):
+        file = Path(path)
+        if not file.exists():
+            raise ValueError("there is no such file.")
+        if not file.is_file():
+            raise ValueError("it is a folder or a device, not a file.")
+        if file.stat().st_size == 0:
+            raise ValueError("the file is empty.")
+        yield file
+
+
+@contextmanager
+def atomic_path(path: FilePath) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, which replaces `path` only if the block succeeds."""
+    with _blaming("write", path):
+        destination = Path(path).resolve()  # A symbolic link keeps pointing at the result.
+        if not destination.parent.is_dir():
+            raise ValueError(f"the folder {destination.parent} does not exist.")
+        temporary = destination.with_name(f".{uuid.uuid4().hex}{Path(path).suffix}")
+        try:
+            yield temporary
+            temporary.replace(destination)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+def require_self_contained(file: "h5py.File") -> None:
+    """Refuse an HDF5 file that draws on other files, through links, external storage or virtual datasets."""
+    import h5py
+
+    def outside(name: str, link: object) -> str | None:
+        if isinstance(link, h5py.SoftLink):
+            return None
+        item = file[name] if isinstance(link, h5py.HardLink) else None
+        return name if item is None or (isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)) else None
+
+    if name := file.visititems_links(outside):
+        raise ValueError(f"its entry {name!r} refers to another file. Save a copy that holds all of its own data.")
+
+
+def require_at_most(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise ValueError(f"it has {count:,} {what}, and the limit is {limit:,}.")
+
+
+def first_bytes(path: Path, count: int = 4096) -> bytes:
+    with path.open("rb") as file:
+        return file.read(count)
+
+
+def read_text(path: Path, limit: int) -> str:
+    """The text of a UTF-8 file of at most `limit` bytes, with every kind of line end made a newline."""
+    require_at_most(path.stat().st_size, limit, "bytes")
+    return path.read_text(encoding="utf-8-sig")
+
+
+@contextmanager
+def _blaming(action: str, path: FilePath) -> Iterator[None]:
+    try:
+        yield
+    except FileError:
+        raise
+    except Exception as error:
+        raise FileError(f"Cannot {action} {path}: {_fault(error)}") from error
+
+
+def _fault(error: Exception) -> str:
+    if isinstance(error, UnicodeDecodeError):
+        return "it is not UTF-8 text. If it comes from a spreadsheet, save it as 'CSV UTF-8'."
+    if isinstance(error, ValueError | OSError):
+        return getattr(error, "strerror", None) or str(error)
+    if isinstance(error, KeyError):
+        return f"the entry {error} is missing."
+    if isinstance(error, MemoryError):
+        return "there is not enough memory."
+    return f"its content is not what the format requires ({type(error).__name__}: {error})."
