@@ -1,0 +1,118 @@
+"""Low-rank models of one template, from a kernel."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.landmarks import Landmarks
+from mcmc_shape.geometry.mesh import Mesh
+from mcmc_shape.models.kernels import Kernel
+from mcmc_shape.models.linear import ShapeModel
+from mcmc_shape.models.quadrature import point_weights, spread_points
+from mcmc_shape.models.truncation import NEGLIGIBLE, check_size, count_modes
+
+MAX_RANK = 2000
+_DEFAULT_SHARE = 0.99
+_FIRST_TRIAL_RANK = 250
+# The eigenproblem on the nodes has at least this many rows, and this many for each mode.
+_FEWEST_ROWS = 1800
+_ROWS_PER_MODE = 3
+_BLOCK = 256
+
+
+def build_gp_model(
+    template: Mesh | Landmarks | ArrayLike, kernel: Kernel, rank: int | None = None, *, variance: float | None = None
+) -> ShapeModel:
+    """The model whose mean is `template` and whose deformations have the covariance `kernel`.
+
+    It keeps the leading `rank` modes, or enough for the share `variance` of the kernel's variance (0.99 if
+    neither is given). The rank is lower than asked only if the kernel has no more modes on these points.
+    """
+    if not isinstance(template, Mesh):
+        template = Mesh(template.points if isinstance(template, Landmarks) else template)
+    basis = kernel_basis(template, kernel, rank, variance)
+    return ShapeModel(template.points, basis, template.cells)
+
+
+def kernel_basis(mesh: Mesh, kernel: Kernel, rank: int | None, variance: float | None) -> Array:
+    """The kernel's leading modes on the mesh, (n, d, rank), each times its standard deviation."""
+    if not isinstance(kernel, Kernel):
+        raise ValueError(f"The kernel must be a Kernel, such as GaussianKernel(std=5, length=50), not {kernel!r}.")
+    check_size(rank, variance)
+    weights = point_weights(mesh.points, mesh.cells)
+    if rank is not None:
+        if min(rank, mesh.points.size) > MAX_RANK:
+            raise ValueError(f"The rank of a kernel model can be at most {MAX_RANK}, but {rank} was asked for.")
+        return _leading_modes(mesh.points, weights, kernel, rank)
+
+    share = _DEFAULT_SHARE if variance is None else variance
+    total = float(weights @ _point_variances(mesh.points, kernel))
+    rank = _FIRST_TRIAL_RANK
+    while True:
+        basis = _leading_modes(mesh.points, weights, kernel, rank)
+        variances = np.einsum("n,ndr,ndr->r", weights, basis, basis)
+        shortfall = share * total * (1 - 1e-9) - variances.sum()
+        if shortfall <= 0 or len(variances) < rank:
+            return basis[..., : count_modes(variances, None, share, total)]
+        # Later modes are smaller than these, so a share that is out of reach shows early.
+        if shortfall > (MAX_RANK - rank) * variances[-1]:
+            raise ValueError(
+                f"{share:.1%} of this kernel's variance needs more than {MAX_RANK} modes; the first {rank} hold "
+                f"{variances.sum() / total:.1%}. Give `rank`, or a lower `variance`, and check that the kernel's "
+                f"lengths are in the template's unit: it is {np.ptp(mesh.points, axis=0).max():.3g} across."
+            )
+        rank *= 2
+
+
+def _leading_modes(points: Array, weights: Array, kernel: Kernel, rank: int) -> Array:
+    """Nyström's method: solve the eigenproblem on evenly spread nodes, then extend it to every point.
+
+    A node weighs as much as the surface nearest to it, so finely meshed regions do not attract the modes.
+    Each mode is the covariance with one linear functional, so the model never exceeds the kernel's variance.
+    """
+    count, dim = points.shape
+    separable = len(kernel.terms(points[:1], points[:1])) == 1
+    rows = max(_FEWEST_ROWS, _ROWS_PER_MODE * rank)
+    ids, owners = spread_points(points, min(rows, max(_FEWEST_ROWS, 2 * rank)) if separable else rows // 2)
+    nodes, roots = points[ids], np.sqrt(np.bincount(owners, weights))
+    blocks = [slice(start, start + _BLOCK) for start in range(0, count, _BLOCK)]
+
+    if separable:  # The modes are products of a scalar field and a direction.
+        spatial, axes = kernel.terms(nodes, nodes)[0]
+        spreads, directions = np.linalg.eigh(axes)
+        values, functionals = _weighted_eigenpairs(spatial, roots, rank)
+        products = np.outer(values, spreads).ravel()
+        order = np.argsort(-products, kind="stable")[:rank]
+        field, axis = np.divmod(order[products[order] > NEGLIGIBLE * products.max()], dim)
+        functionals = np.ascontiguousarray(functionals[:, : field.max() + 1])
+        fields = np.concatenate([kernel.terms(points[block], nodes)[0].spatial @ functionals for block in blocks])
+        return np.multiply(fields[:, None, field], directions[:, axis] * np.sqrt(spreads[axis]), order="C")
+
+    functionals = _weighted_eigenpairs(kernel(nodes), np.repeat(roots, dim), rank)[1].reshape(len(nodes), dim, -1)
+    turned = [(axes @ functionals).reshape(len(nodes), -1) for _, axes in kernel.terms(nodes[:1], nodes[:1])]
+    basis = np.zeros((count, turned[0].shape[1]))
+    for block in blocks:
+        for term, columns in zip(kernel.terms(points[block], nodes), turned, strict=True):
+            basis[block] += term.spatial @ columns
+    return basis.reshape(count, dim, -1)
+
+
+def _weighted_eigenpairs(covariance: Array, roots: Array, count: int) -> tuple[Array, Array]:
+    """Leading eigenvalues under the weights `roots`², and the functionals that give unit-variance coefficients."""
+    from scipy.linalg import eigh
+
+    values, vectors = eigh(
+        covariance * np.outer(roots, roots), subset_by_index=(max(len(roots) - count, 0), len(roots) - 1)
+    )
+    if values[-1] <= 0:
+        raise ValueError("The kernel has no variance anywhere on the template; check its weights.")
+    kept = np.flatnonzero(values > NEGLIGIBLE * values[-1])[::-1]
+    return values[kept], roots[:, None] * vectors[:, kept] / np.sqrt(values[kept])
+
+
+def _point_variances(points: Array, kernel: Kernel) -> Array:
+    """The trace of the kernel at each point."""
+    blocks = np.array_split(points, -(-len(points) // _BLOCK))
+    return np.concatenate(
+        [sum(spatial.diagonal() * axes.trace() for spatial, axes in kernel.terms(block, block)) for block in blocks]
+    )
