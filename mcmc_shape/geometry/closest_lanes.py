@@ -15,7 +15,7 @@ from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
-_INDEX = ir.IntType(32)
+_INDEX, _BITS = ir.IntType(32), ir.IntType(WIDTH)
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
@@ -118,12 +118,6 @@ def store(typing: Any, array: Any, row: Any, value: Any) -> Any:
     return types.void(array, types.intp, value), emit
 
 
-@intrinsic
-def pick(typing: Any, values: Any, lane: Any) -> Any:
-    """The float in one lane."""
-    return types.float64(values, types.intp), lambda context, builder, signature, args: builder.extract_element(*args)
-
-
 def _reduction(combine: Callable[..., Any]) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         values = args[0]
@@ -139,13 +133,13 @@ smallest, largest = _reduction(_least), _reduction(_greatest)
 
 
 @intrinsic
-def bits(typing: Any, mask: Any) -> Any:
-    """A comparison's results as the bits of an integer, lane 0 lowest."""
+def anywhere(typing: Any, mask: Any) -> Any:
+    """Whether a comparison holds in any lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.zext(builder.bitcast(args[0], ir.IntType(WIDTH)), context.get_value_type(types.intp))
+        return builder.icmp_unsigned("!=", builder.bitcast(args[0], _BITS), _BITS(0))
 
-    return types.intp(mask), emit
+    return types.boolean(mask), emit
 
 
 @intrinsic
@@ -153,7 +147,7 @@ def find(typing: Any, values: Any, value: Any) -> Any:
     """The first lane that holds `value`, which must be there."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        equal = builder.bitcast(builder.fcmp_ordered("==", args[0], _widen(builder, args[1])), ir.IntType(WIDTH))
+        equal = builder.bitcast(builder.fcmp_ordered("==", args[0], _widen(builder, args[1])), _BITS)
         return builder.cttz(builder.zext(equal, context.get_value_type(types.intp)), ir.IntType(1)(0))
 
     return types.intp(values, types.float64), emit
@@ -164,7 +158,20 @@ def replace(typing: Any, values: Any, lane: Any, value: Any) -> Any:
     """`values` with one lane set to `value`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bit = builder.trunc(builder.shl(args[1].type(1), args[1]), ir.IntType(WIDTH))
+        bit = builder.trunc(builder.shl(args[1].type(1), args[1]), _BITS)
         return builder.select(builder.bitcast(bit, context.get_value_type(_MASK)), _widen(builder, args[2]), args[0])
 
     return _NUMBERS(values, types.intp, types.float64), emit
+
+
+@intrinsic
+def flat(typing: Any, array: Any) -> Any:
+    """A contiguous array as a bare pointer: indexed by one number, and with no test for negative indices.
+
+    It does not keep the array alive, so use it only on a function's arguments.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_array(array)(context, builder, args[0]).data
+
+    return types.CPointer(array.dtype)(array), emit

@@ -15,7 +15,7 @@ import numpy as np
 from numba import njit, types
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.geometry.closest_lanes import WIDTH, bits, greater, largest, lesser, load, smallest, spread, store
+from mcmc_shape.geometry.closest_lanes import WIDTH, anywhere, greater, largest, lesser, load, smallest, spread, store
 
 _CACHE_LINE = 64
 
@@ -114,7 +114,7 @@ def refit(points: Array, corner_ids: Array, levels: Array, leaves: Array, boxes:
                 leaves[leaf, corner, 1, lane] = points[point, 1]
                 leaves[leaf, corner, 2, lane] = points[point, 2] if solid else 0.0
 
-    poison = spread(0.0)
+    poison = spread(0.0)  # Becomes NaN at the first value that is not finite.
     for leaf in range(n_leaves):
         for axis in range(3):
             low, high = spread(np.inf), spread(-np.inf)
@@ -131,5 +131,5 @@ def refit(points: Array, corner_ids: Array, levels: Array, leaves: Array, boxes:
                 boxes[node, 0, axis, child % WIDTH] = smallest(load(boxes, row + axis))
                 boxes[node, 1, axis, child % WIDTH] = largest(load(boxes, row + 3 + axis))
 
-    if bits(poison < 1.0) != 2**WIDTH - 1:
+    if anywhere(spread(0.0) < lesser(poison, 1.0)):
         store(boxes, 6 * (len(boxes) - 1), spread(np.inf))
