@@ -17,7 +17,7 @@ from mcmc_shape.geometry.closest_tree import Tree, refit
 from mcmc_shape.geometry.mesh import as_cells
 from mcmc_shape.geometry.threads import run_in_parts
 
-_LEAST_QUERIES_PER_THREAD = 1500
+_LEAST_QUERIES_PER_THREAD = 2000
 
 
 class Closest(NamedTuple):

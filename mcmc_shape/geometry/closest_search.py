@@ -9,7 +9,7 @@ affects another's result.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
+from numba import njit, types
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.closest_cells import closest_in_leaf, inlined
@@ -49,6 +49,13 @@ class _Walks(NamedTuple):
     active: Array  # The queries that took a step in the last round,
     opening: Array  # those about to open a node,
     testing: Array  # and those about to test a leaf.
+
+
+@njit(inline="always")
+def _empty_rows(count: int) -> Array:
+    """Room for `count` rows of lanes, each within one cache line."""
+    room = np.empty((count + 1) * WIDTH)
+    return room[-np.intp(room.ctypes.data) // 8 % WIDTH :]
 
 
 @inlined
@@ -179,8 +186,8 @@ def search(
     walks = _Walks(
         queries=np.empty(_BLOCK * 3),
         bound=np.empty(_BLOCK),
-        best=np.empty(_BLOCK * 4 * WIDTH),
-        waiting=np.empty(_BLOCK * (len(levels) - 1) * WIDTH),
+        best=_empty_rows(_BLOCK * 4),
+        waiting=_empty_rows(_BLOCK * (len(levels) - 1)),
         path=np.empty(_BLOCK * len(levels), np.intp),
         level=np.empty(_BLOCK, np.intp),
         active=np.empty(_BLOCK, np.intp),

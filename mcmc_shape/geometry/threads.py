@@ -6,7 +6,7 @@ and may be used from several Python threads at once.
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 
 import numba
@@ -32,7 +32,7 @@ def run_in_parts(work: Callable[[int, int], None], size: int, least: int) -> Non
         work(0, size)
         return
     first, *others = [(size * part // parts, size * (part + 1) // parts) for part in range(parts)]
-    futures = [_pool().submit(work, *span) for span in others]
+    futures = [_offer(work, *span) for span in others]
     work(*first)
     for future, span in zip(futures, others, strict=True):
         if future.cancel():  # No thread has got to it, so the machine or the pool is busy: do not wait.
@@ -40,6 +40,13 @@ def run_in_parts(work: Callable[[int, int], None], size: int, least: int) -> Non
     for future in futures:
         if not future.cancelled():
             future.result()
+
+
+def _offer(work: Callable[[int, int], None], start: int, stop: int) -> Future[None]:
+    try:
+        return _pool().submit(work, start, stop)
+    except RuntimeError:  # Python closes every pool when the main thread ends, though other threads may go on.
+        return Future()
 
 
 @cache

@@ -25,6 +25,15 @@ def test_every_index_is_worked_on_once(allow, size, count, parts):
     assert sorted(i for span in spans for i in range(*span)) == list(range(size))
 
 
+def test_the_caller_does_the_work_once_the_pool_has_closed(allow, monkeypatch):
+    allow(3)
+    closed, spans = ThreadPoolExecutor(), []
+    closed.shutdown()
+    monkeypatch.setattr(threads, "_pool", lambda: closed)
+    threads.run_in_parts(lambda *span: spans.append(span), 9, 1)
+    assert spans == [(0, 3), (3, 6), (6, 9)]
+
+
 def meet():
     """Returns only if two parts really run at once."""
     barrier = threading.Barrier(2, timeout=20)
