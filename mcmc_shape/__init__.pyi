@@ -7,6 +7,7 @@ from .io.meshes import read_mesh as read_mesh
 from .io.meshes import write_mesh as write_mesh
 from .io.models import read_model as read_model
 from .io.models import write_model as write_model
+from .models.building import build_model as build_model
 from .models.gaussian_process import build_gp_model as build_gp_model
 from .models.kernels import GaussianKernel as GaussianKernel
 from .models.kernels import Kernel as Kernel

@@ -59,11 +59,11 @@ class Kernel(ABC):
         """Multiply the standard deviation along each axis by its factor. `axes` has one direction per row."""
         spread = np.asarray(factors, dtype=np.float64)
         if spread.shape not in ((2,), (3,)) or not (np.isfinite(spread).all() and spread.min() >= 0 < spread.max()):
-            raise ValueError(f"Give one factor per axis, none negative and not all zero, but they are {factors}.")
+            raise ValueError(f"Give one factor per axis, none negative and not all zero, but they are {factors!r}.")
         identity = np.eye(len(spread))
         directions = identity if axes is None else np.asarray(axes, dtype=np.float64)
         if directions.shape != identity.shape or not np.allclose(directions @ directions.T, identity, atol=1e-3):
-            raise ValueError(f"`axes` must be {len(spread)} perpendicular unit vectors, but it is {axes}.")
+            raise ValueError(f"`axes` must be {len(spread)} perpendicular unit vectors, but it is {axes!r}.")
         return _Spread(self, directions.T * spread @ directions)
 
     def symmetric(

@@ -7,7 +7,7 @@ from mcmc_shape.arrays import Array
 
 def point_weights(points: Array, cells: Array | None) -> Array:
     """Each point's share of the length, area or volume, (n,). Without cells the shares are equal."""
-    weights = np.zeros(len(points))
+    weights: Array = np.zeros(len(points))
     if cells is not None:
         edges = points[cells[:, 1:]] - points[cells[:, :1]]
         sizes = np.sqrt(np.abs(np.linalg.det(edges @ edges.mT)))
