@@ -22,6 +22,21 @@ class Anchors(NamedTuple):
     def at_vertices(cls, ids: Array, dim: int) -> "Anchors":
         return cls(ids[:, None], np.ones((len(ids), 1)), np.zeros((len(ids), dim)))
 
+    @classmethod
+    def joined(cls, parts: "list[Anchors]") -> "Anchors":
+        width = max(part.ids.shape[1] for part in parts)
+        padded = [[np.pad(array, [(0, 0), (0, width - array.shape[1])]) for array in part[:2]] for part in parts]
+        ids, weights = map(np.concatenate, zip(*padded, strict=True))
+        return cls(ids, weights, np.concatenate([part.offsets for part in parts]))
+
+    @property
+    def nearest(self) -> Array:
+        """The vertex with the most weight in each point."""
+        return self.ids[np.arange(len(self.ids)), self.weights.argmax(axis=1)]
+
+    def select(self, rows: slice | Array) -> "Anchors":
+        return Anchors(self.ids[rows], self.weights[rows], self.offsets[rows])
+
     def interpolate(self, values: Array) -> Array:
         """Values (n, ...) at the vertices, carried to the anchored points, (k, ...). Offsets are not added."""
         return np.einsum("kj,kj...->k...", self.weights, values[self.ids])

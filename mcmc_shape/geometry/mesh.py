@@ -1,6 +1,8 @@
 """Points, with or without cells that join them."""
 
+import copy
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +18,7 @@ class Mesh:
     """A point cloud (no cells), an outline (two columns of cells), a surface (three) or a solid (four).
 
     `points` is (n, d) with d = 2 or 3, `cells` holds point ids, and `point_data` maps a name to an
-    array with one row per point.
+    array with one row per point. Indexing a mesh, or giving it to NumPy, gives its points.
     """
 
     def __init__(
@@ -42,6 +44,12 @@ class Mesh:
     def dim(self) -> int:
         return self.points.shape[1]
 
+    def with_points(self, points: Array) -> "Mesh":
+        """The same cells on other points, of the same shape. Nothing is checked or copied."""
+        other = copy.copy(self)
+        other.points, other.point_data = points, {}
+        return other
+
     def surface_cells(self) -> Array | None:
         """The triangles or segments that make up the surface: for a solid, its boundary."""
         if self.cells is None or self.cells.shape[1] <= self.dim:
@@ -65,6 +73,12 @@ class Mesh:
         )
         lengths = np.linalg.norm(summed, axis=1, keepdims=True)
         return summed / np.where(lengths > 0, lengths, 1.0)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.points, dtype=dtype, copy=copy)
+
+    def __getitem__(self, index: Any) -> Array:
+        return self.points[index]
 
     def __repr__(self) -> str:
         return f"Mesh({describe_domain(self.points, self.cells)})"

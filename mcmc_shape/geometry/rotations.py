@@ -48,6 +48,15 @@ def log_uniform_density(angles: Array) -> Any:
     return np.log(np.abs(np.cos(angles[..., 1])) / (8 * math.pi**2))
 
 
+def angle_rates(angles: Array) -> Array:
+    """(..., a, a): how fast each angle changes as the body turns about each of its own axes."""
+    if angles.shape[-1] == 1:
+        return np.ones((*angles.shape, 1))
+    secant, tangent = 1 / np.cos(angles[..., 1]), np.tan(angles[..., 1])
+    cos, sin, zero = np.cos(angles[..., 2]), np.sin(angles[..., 2]), np.zeros(angles.shape[:-1])
+    return _matrices((zero, sin * secant, cos * secant, zero, cos, -sin, zero + 1, sin * tangent, cos * tangent), 3)
+
+
 def matrix_from_turn(turn: Array) -> Array:
     """The rotation with these stereographic coordinates, (..., 3) or (..., 1).
 
@@ -92,12 +101,17 @@ def turn_from_matrix(matrix: Array) -> Array:
     return 4 * row[..., :3] / (length + row[..., 3:])
 
 
+def other_turn(turn: Array) -> Array:
+    """The turn the other way round that gives the same rotation."""
+    return turn * (-16 / np.maximum(np.einsum("...i,...i->...", turn, turn), 1e-100))[..., None]
+
+
 def log_turn_density(turn: Array) -> Array:
-    """Log density, per unit of the turn, of the uniform distribution; -inf past a half turn."""
+    """Log density, per unit of the turn, of the uniform distribution over the turns shorter than 4."""
     count = turn.shape[-1]
     squared = np.einsum("...i,...i->...", turn, turn) / 16
     total = 2 * math.pi if count == 1 else 8 * math.pi**2
-    return np.where(squared <= 1, -count * np.log1p(squared) - math.log(total), -np.inf)
+    return -count * np.log1p(squared) - math.log(total)
 
 
 def turn_jacobian(turn: Array) -> Array:
@@ -120,6 +134,16 @@ def nearest_rotation(matrix: Array) -> Array:
 def random_rotations(count: int, dim: int, rng: np.random.Generator) -> Array:
     """Uniformly distributed rotations, (count, dim, dim)."""
     return nearest_rotation(rng.standard_normal((count, dim, dim)))
+
+
+def spread_rotations(dim: int, group: str = "T") -> Array:
+    """Evenly spread rotations, the identity first: 12, 24 or 60 for the groups T, O and I; a third as many in 2D."""
+    from scipy.spatial.transform import Rotation
+
+    matrices = Rotation.create_group(group).as_matrix()
+    if dim == 2:
+        return matrix_from_angles(np.linspace(0, 2 * math.pi, len(matrices) // 3, endpoint=False)[:, None])
+    return matrices[np.argsort(-np.trace(matrices, axis1=1, axis2=2), kind="stable")]
 
 
 def _entries(maths: Any, phi: Any, theta: Any = None, psi: Any = None) -> tuple[Any, ...]:

@@ -2,22 +2,24 @@
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import final
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array, as_ids, as_points
-from mcmc_shape.geometry.anchors import Anchors, anchor
+from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.landmarks import Landmarks
-from mcmc_shape.geometry.mesh import Mesh, as_cells, describe_domain, rms_radius
+from mcmc_shape.geometry.mesh import Mesh, as_cells, describe_domain
 from mcmc_shape.geometry.noise import PointNoise
+from mcmc_shape.models.base import Model
 
 # Scalismo's noise variance when projecting a shape; it keeps a rank-deficient basis solvable.
 _PROJECTION_VARIANCE = 1e-5
 
 
-class ShapeModel:
+@final
+class ShapeModel(Model):
     """Shapes `mean + basis·α` with α ~ N(0, I), in 2D or 3D.
 
     `mean` is (n, d). `basis` is (n, d, rank) or (n·d, rank); it includes the standard deviations and
@@ -46,29 +48,8 @@ class ShapeModel:
         self._columns = self.basis.reshape(-1, self.rank)
 
     @property
-    def n_points(self) -> int:
-        return len(self.mean)
-
-    @property
-    def dim(self) -> int:
-        return self.mean.shape[1]
-
-    @property
     def rank(self) -> int:
         return self.basis.shape[2]
-
-    @cached_property
-    def center(self) -> Array:
-        """The average vertex of the mean: the default centre of rotation."""
-        return self.mean.mean(axis=0)
-
-    @cached_property
-    def radius(self) -> float:
-        """Root mean square distance of the mean's vertices from their average."""
-        return rms_radius(self.mean)
-
-    def mean_shape(self) -> Mesh:
-        return Mesh(self.mean, self.cells)
 
     def instance(self, coefficients: ArrayLike) -> Array:
         """The points for coefficients (..., rank), as (..., n, d)."""
@@ -88,48 +69,24 @@ class ShapeModel:
         """Turn gradients with respect to the points, (b, n, d), into ones for the coefficients, (b, rank)."""
         return gradient.reshape(len(gradient), -1) @ self._columns
 
-    def sample(self, seed: int | np.random.Generator | None = None) -> Mesh:
-        """A random subject, with the variation that the basis cannot represent."""
-        rng = np.random.default_rng(seed)
-        points = self.instance(rng.standard_normal(self.rank))
-        return Mesh(points + math.sqrt(self.noise_variance) * rng.standard_normal(points.shape), self.cells)
+    def coefficients(self, shape: ArrayLike | Mesh, std: float | None = None) -> Array:
+        """The coefficients that best explain a shape in the model's frame. It is not aligned first.
 
-    def log_density(self, coefficients: ArrayLike | Mesh) -> Any:
-        """log N(α; 0, I) for coefficients (..., rank). A Mesh is first projected onto the model."""
-        alpha = self.coefficients(coefficients) if isinstance(coefficients, Mesh) else np.asarray(coefficients)
-        if alpha.shape[-1:] != self.basis.shape[2:]:
-            raise ValueError(f"The model has rank {self.rank}, but the coefficients have shape {alpha.shape}.")
-        squared = alpha.dot(alpha) if alpha.ndim == 1 else np.vecdot(alpha, alpha)
-        return -0.5 * (squared + alpha.shape[-1] * math.log(2 * math.pi))
-
-    def coefficients(self, shape: ArrayLike | Mesh) -> Array:
-        """The coefficients that best explain a shape in the model's frame. It is not aligned first."""
+        `std` is the noise on the shape's coordinates, by default next to none.
+        """
         points = shape.points if isinstance(shape, Mesh) else as_points(shape, "The shape")
         if points.shape != self.mean.shape:
             raise ValueError(
                 f"The shape has {describe_domain(points, None)}, but the model {describe_domain(self.mean, None)}. "
                 "A shape that is not in correspondence needs a fit."
             )
-        gram = self._gram + (self.noise_variance or _PROJECTION_VARIANCE) * np.eye(self.rank)
+        gram = self._gram + (self.noise_variance + (std or 0.0) ** 2 or _PROJECTION_VARIANCE) * np.eye(self.rank)
         return np.linalg.solve(gram, (points - self.mean).ravel() @ self._columns)
 
     def covariance(self, first: int, second: int | None = None) -> Array:
         """Covariance (d, d) of one point, or between two."""
         i, j = as_ids([first, first if second is None else second], self.n_points)
         return self.basis[i] @ self.basis[j].T + (i == j) * self.noise_variance * np.eye(self.dim)
-
-    def locate(self, where: ArrayLike | Landmarks | Anchors) -> Anchors:
-        """Tie vertex ids, or landmarks placed on the mean or on the reference, to the model's vertices."""
-        if isinstance(where, Anchors):
-            return where
-        if not isinstance(where, Landmarks) and np.ndim(where) < 2:
-            return Anchors.at_vertices(as_ids(np.atleast_1d(where), self.n_points), self.dim)
-        points = as_points(where.points if isinstance(where, Landmarks) else where, "The model's landmark set")
-        if points.shape[1] != self.dim:
-            raise ValueError(f"The model's landmarks have dimension {points.shape[1]}, but the model {self.dim}.")
-        surfaces = [self.mean] if self.reference is self.mean else [self.mean, self.reference]
-        options = [anchor(points, vertices, self.cells) for vertices in surfaces]
-        return min(options, key=lambda anchors: float(np.linalg.norm(anchors.offsets)))
 
     def marginal(self, where: ArrayLike | Landmarks | Anchors) -> "ShapeModel":
         """The model of these vertices or landmarks alone, in the order given. α keeps its meaning."""
@@ -155,7 +112,10 @@ class ShapeModel:
             raise ValueError(f"The target has shape {points.shape}, but {seen.mean.shape} is needed.")
         if std is None and cov is None and isinstance(target, Landmarks):
             cov = target.covariances
-        whitener = PointNoise.parse(points.shape, std, cov).widened(self.noise_variance).whitener
+        return self.given(seen, points, PointNoise.parse(points.shape, std, cov).widened(self.noise_variance).whitener)
+
+    def given(self, seen: "ShapeModel", points: Array, whitener: Array) -> "ShapeModel":
+        """The posterior if the marginal `seen` lies at `points`, with errors that `whitener` makes standard."""
         design = (whitener @ seen.basis).reshape(-1, self.rank)
         residual = np.einsum("kij,kj->ki", whitener, points - seen.mean).ravel()
         values, vectors = np.linalg.eigh(design.T @ design)

@@ -1,0 +1,31 @@
+"""The command's entry point. Each subcommand imports what it needs only when it runs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from mcmc_shape import __version__
+from mcmc_shape.cli.demo import demo
+from mcmc_shape.cli.fit import fit
+from mcmc_shape.cli.info import info
+from mcmc_shape.cli.output import say
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (demo, fit, info):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def options(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+    """Fit a statistical shape model to a subject, and say how sure you can be."""
+    if version:
+        say(f"mcmc-shape {__version__}")
+
+
+def main() -> None:
+    try:
+        app()
+    except (ValueError, OSError) as error:
+        say(f"Error: {error}", error=True)
+        sys.exit(1)

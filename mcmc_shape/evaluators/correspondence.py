@@ -1,0 +1,111 @@
+"""The likelihood of landmarks."""
+
+import copy
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.evaluators.likelihood import PointLikelihood
+from mcmc_shape.evaluators.unknown_noise import PRIOR_SHARE, UnknownNoise
+from mcmc_shape.geometry.landmarks import Landmarks
+from mcmc_shape.geometry.noise import PointNoise
+from mcmc_shape.models.base import Model
+from mcmc_shape.models.pairing import Correspondences, pair_landmarks
+
+
+class CorrespondenceEvaluator(PointLikelihood):
+    """Each target landmark is the posed model's landmark plus independent Gaussian noise.
+
+    `model_landmarks` is Landmarks, anywhere on or near the model, or vertex ids. `target_landmarks` is
+    Landmarks or an array. They are paired by name if both have names, and otherwise in order.
+
+    `std` is one number, one per landmark or one per coordinate, in the model's length unit; `cov` is
+    one covariance or one per landmark. Either wins over the target's own covariances. With none of
+    these, one std is inferred. `observed` (k, d) is False for coordinates that were not measured.
+    All three are in the target's order and frame. The model's `noise_variance` is added to the noise.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        model_landmarks: Landmarks | ArrayLike,
+        target_landmarks: Landmarks | ArrayLike,
+        std: ArrayLike | None = None,
+        *,
+        cov: ArrayLike | None = None,
+        observed: ArrayLike | None = None,
+    ) -> None:
+        self._use(model, pair_landmarks(model, model_landmarks, target_landmarks, std, cov, observed))
+
+    @classmethod
+    def from_pairs(cls, model: Model, pairs: Correspondences) -> "CorrespondenceEvaluator":
+        evaluator = cls.__new__(cls)
+        evaluator._use(model, pairs)
+        return evaluator
+
+    def _use(self, model: Model, pairs: Correspondences) -> None:
+        self.model, self.pairs, self.notes = model, pairs, pairs.notes
+        self.part = model.marginal(pairs.anchors)
+        self.unknown_noise: UnknownNoise | None = None
+        self._noise_std: float | None = None
+        if pairs.inferred:
+            self.unknown_noise = UnknownNoise(pairs.noise.n_observed, PRIOR_SHARE * model.radius, model.noise_variance)
+        self._set_noise(pairs.noise if pairs.inferred else pairs.noise.widened(model.noise_variance))
+
+    def _set_noise(self, noise: PointNoise) -> None:
+        self.noise = noise
+        aligned = noise.is_isotropic or (noise.axes == np.eye(self.model.dim)).all()
+        self._weights = noise.variances**-0.5 if aligned else None
+
+    def with_target(self, target: Array, rows: Array | None = None) -> "CorrespondenceEvaluator":
+        """The same likelihood for other target points; `rows` says whose noise each of them has."""
+        noise = self.pairs.noise if rows is None else self.pairs.noise.select(rows)
+        return self.from_pairs(self.model, replace(self.pairs, target=target, noise=noise))
+
+    def whitened_errors(self, points: Array) -> Array:
+        """Errors of points (..., k, d), in units of the noise; in lengths if the noise is unknown."""
+        errors = points - self.pairs.target
+        if self._weights is None:
+            return np.einsum("kij,...kj->...ki", self.noise.whitener, errors)
+        errors *= self._weights
+        return errors
+
+    def squares(self, points: Array) -> Any:
+        errors = self.whitened_errors(points)
+        if errors.ndim == 2:
+            flat = errors.ravel()
+            return float(flat.dot(flat))
+        return np.einsum("...ki,...ki->...", errors, errors)
+
+    def score(self, points: Array) -> Any:
+        if self.unknown_noise:
+            return self.unknown_noise.log_likelihood(self.squares(points))
+        return self.noise.log_normaliser - 0.5 * self.squares(points)
+
+    def score_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        gradient = np.einsum("kij,bkj->bki", self.noise.precision, self.pairs.target - points)
+        if self.unknown_noise:
+            gradient *= self.unknown_noise.expected_precision(self.squares(points))[:, None, None]
+        return self.score(points), gradient
+
+    def curvature(self, points: Array, jacobian: Array) -> Array:
+        design = (self.noise.whitener @ jacobian).reshape(points.size, -1)
+        weight = self.unknown_noise.expected_precision(self.squares(points)) if self.unknown_noise else 1.0
+        return weight * (design.T @ design)
+
+    def with_noise_for(self, points: Array, spent: float) -> "CorrespondenceEvaluator":
+        if not self.unknown_noise:
+            return self
+        variance = self.unknown_noise.estimate(self.squares(points), spent)
+        fixed = copy.copy(self)
+        fixed.unknown_noise, fixed._noise_std = None, math.sqrt(variance)
+        fixed._set_noise(PointNoise(self.noise.axes, self.noise.variances * variance))
+        return fixed
+
+    @property
+    def noise_std(self) -> float | None:
+        return self._noise_std

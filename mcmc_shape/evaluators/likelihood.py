@@ -1,0 +1,62 @@
+"""The base of likelihoods that look only at posed points."""
+
+from typing import Any
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.models.base import Model
+from mcmc_shape.models.sample import Sample, Samples
+
+# Long batches are scored in parts of this many coordinates, which stay in the processor's cache.
+_COORDINATES_AT_ONCE = 100_000
+
+
+class PointLikelihood:
+    """A likelihood of the posed points of `part`, the marginal of `model` that it needs.
+
+    A subclass gives `score`, and for `fit` to use gradients, `score_and_gradient` and `curvature`.
+    The pose and the chain rule are not its concern.
+    """
+
+    model: Model
+    part: Model
+    notes: tuple[str, ...] = ()
+    """What users should be told about how their data were used."""
+
+    def score(self, points: Array) -> Any:
+        """The log likelihood of posed points (..., k, d)."""
+        raise NotImplementedError
+
+    def score_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        """For points (b, k, d): the scores, and their gradients (b, k, d)."""
+        raise NotImplementedError
+
+    def curvature(self, points: Array, jacobian: Array) -> Array:
+        """Gauss-Newton curvature (p, p) of minus the score at points (k, d) whose derivative is (k, d, p)."""
+        raise NotImplementedError
+
+    def with_noise_for(self, points: Array, spent: float) -> "PointLikelihood":
+        """A copy whose unknown noise is fixed at the estimate from `points`; itself if nothing is unknown.
+
+        `spent` is how many parameters were fitted to this likelihood's data to get the points.
+        """
+        return self
+
+    @property
+    def noise_std(self) -> float | None:
+        """The estimate that `with_noise_for` fixed, if it did."""
+        return None
+
+    def log_density(self, sample: Sample) -> float:
+        return float(self.score(sample.points(self.part)))
+
+    def log_densities(self, samples: Samples) -> Array:
+        return self.over_batch(self.score, samples)
+
+    def over_batch(self, function: Any, samples: Samples) -> Array:
+        """`function` of each sample's posed points, in bounded memory."""
+        size = max(16, _COORDINATES_AT_ONCE // self.part.mean.size)
+        if len(samples) <= size:
+            return function(samples.points(self.part))
+        return np.concatenate([function(samples[i : i + size].points(self.part)) for i in range(0, len(samples), size)])

@@ -1,0 +1,146 @@
+"""One call from a model and data to a posterior."""
+
+import secrets
+import warnings
+from contextlib import closing
+
+import numpy as np
+
+from mcmc_shape.evaluators.likelihood import PointLikelihood
+from mcmc_shape.fitting.ensemble import Ensembles
+from mcmc_shape.fitting.modes import Start, Survey, survey
+from mcmc_shape.fitting.problem import Problem
+from mcmc_shape.fitting.progress import Progress
+from mcmc_shape.fitting.stopping import EngineSampler, Sampler, sample_until_converged
+from mcmc_shape.fitting.threads import one_blas_thread
+from mcmc_shape.fitting.warmup import Plan, Warmup, tutorial_mixture
+from mcmc_shape.geometry.pose import Pose
+from mcmc_shape.models.base import Model
+from mcmc_shape.posterior.posterior import Posterior
+from mcmc_shape.posterior.record import Record
+from mcmc_shape.sampling.chains import Chains
+from mcmc_shape.sampling.loggers import AcceptRejectLogger
+from mcmc_shape.sampling.proposals import MixtureProposal
+from mcmc_shape.sampling.protocols import EvaluatorLike, Loggers, ProposalLike, as_loggers, as_proposal, name_of
+
+_SAMPLERS = ("auto", "tutorial", "emcee")
+_MOST_STORED_VALUES = 2**30
+_EMCEE_DRAWS, _EMCEE_BUDGET = 2000, 32_000
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit stopped before its chains had converged."""
+
+
+def fit(
+    model: Model,
+    *evaluators: EvaluatorLike,
+    prior: EvaluatorLike | None = None,
+    start: Start | None = None,
+    pose: Pose | str = "free",
+    scale: bool = False,
+    chains: int = 4,
+    draws: int | None = None,
+    max_steps: int | None = None,
+    sampler: str | ProposalLike = "auto",
+    proposal: ProposalLike | None = None,
+    loggers: Loggers = None,
+    strict: bool = True,
+    progress: bool = True,
+    seed: int | np.random.Generator | None = None,
+) -> Posterior:
+    """Sample the posterior of pose and shape, given the product of `evaluators`.
+
+    Args:
+        prior: The whole prior, of pose and coefficients. By default the model's own for the
+            coefficients, flat in translation and uniform over rotations.
+        start: Where to look: the model's points, posed, or a Pose or a Sample. Landmarks need none.
+        pose: "free"; "fixed", if the target is already in the model's frame; or a Pose to hold.
+        scale: Also fit a size factor, by default log-normal with std 0.5. It is not for changing units.
+        chains: How many independent chains to run.
+        draws: Draws per chain. By default, as many as convergence takes.
+        max_steps: Without `draws`, the steps per chain after which to give up.
+        sampler: "auto"; "tutorial" for Scalismo's random walks; "emcee"; or a proposal to use alone.
+        proposal: A move of your own, to take a quarter of the steps among the sampler's.
+        loggers: They see the steps after warm-up.
+        strict: Raise DataConflictError if the data plainly contradict the model. If False, fit all
+            the same and say so in the verdict.
+        progress: Show progress once the fit has taken two seconds.
+        seed: The same seed gives the same draws. Left out, one is made up and recorded.
+
+    Ctrl-C stops the sampling and returns the draws so far.
+    """
+    problem = Problem.of(model, evaluators, prior, pose, scale)
+    _check_options(model, chains, draws, max_steps, sampler, proposal is not None or loggers is not None)
+    if not isinstance(seed, int | np.integer):
+        seed = secrets.randbits(32) if seed is None else int(np.random.default_rng(seed).integers(2**32))
+    rng = np.random.Generator(np.random.SFC64(seed))
+
+    with one_blas_thread(), closing(Progress(progress)) as shown:
+        found = survey(problem, start, strict)
+        shown.stage("Warming up")
+        source: Sampler
+        if isinstance(sampler, str) and sampler == "emcee":
+            source = ensembles = Ensembles(found.problem, found.laplace(rng), chains, rng, shown)
+            first, most, warmup_acceptance = _EMCEE_DRAWS, _EMCEE_BUDGET, ensembles.warmup_acceptance
+        else:
+            counts = AcceptRejectLogger()
+            plan = _plan(Warmup(found, chains, rng, [counts, shown]), sampler, proposal, draws)
+            source = EngineSampler(plan, found.problem.target, rng, [shown, *as_loggers(loggers)])
+            first, most, warmup_acceptance = plan.first_draws, plan.most_steps, counts.acceptance_ratios()
+
+        def conclude(drawn: Chains, thin: int) -> Posterior:
+            record = Record(
+                sampler=sampler if isinstance(sampler, str) else name_of(as_proposal(sampler)),
+                seed=int(seed),
+                thin=thin,
+                acceptance=source.acceptance_ratios(),
+                warmup_acceptance=warmup_acceptance,
+                interrupted=drawn.interrupted,
+                fixed_pose=problem.fixed is not None,
+                free_scale=problem.free_scale,
+                conflicts=list(found.conflicts),
+                notes=_notes(found),
+            )
+            return Posterior(model, drawn, record, found.problem.landmarks)
+
+        shown.stage("Sampling")
+        if draws is None:
+            posterior = sample_until_converged(source, first, max_steps or most, conclude, shown)
+        else:
+            posterior = conclude(source.extend(draws, 1), 1)
+    if posterior.record.interrupted or (draws is None and not posterior.converged):
+        warnings.warn(posterior.verdict, ConvergenceWarning, stacklevel=2)
+    return posterior
+
+
+def _plan(warmup: Warmup, sampler: str | ProposalLike, extra: ProposalLike | None, draws: int | None) -> Plan:
+    if not isinstance(sampler, str):
+        plan = warmup.given(as_proposal(sampler), draws)
+    elif sampler == "tutorial":
+        plan = warmup.given(tutorial_mixture(warmup.problem.fixed is None, warmup.problem.free_scale), draws)
+    else:
+        plan = warmup.automatic()
+    if extra is not None:
+        plan.proposal = MixtureProposal([(0.75, plan.proposal), (0.25, extra)])
+    return plan
+
+
+def _notes(found: Survey) -> list[str]:
+    return [note for term in found.problem.terms if isinstance(term, PointLikelihood) for note in term.notes]
+
+
+def _check_options(
+    model: Model, chains: int, draws: int | None, max_steps: int | None, sampler: object, uses_engine: bool
+) -> None:
+    for name, value in [("chains", chains), ("draws", draws), ("max_steps", max_steps)]:
+        if value is not None and (not isinstance(value, int | np.integer) or value < 1):
+            raise ValueError(f"{name} must be a whole number, at least 1, but it is {value!r}.")
+    if chains * (draws or 1000) * (model.rank + 8) > _MOST_STORED_VALUES:
+        raise ValueError(
+            f"{chains} chains of {draws or 1000} draws at rank {model.rank} would need over 8 GB. Ask for fewer."
+        )
+    if isinstance(sampler, str) and sampler not in _SAMPLERS:
+        raise ValueError(f"sampler must be one of {', '.join(map(repr, _SAMPLERS))} or a proposal, not {sampler!r}.")
+    if isinstance(sampler, str) and sampler == "emcee" and uses_engine:
+        raise ValueError("emcee makes its own moves, so it takes neither `proposal` nor `loggers`.")

@@ -1,0 +1,137 @@
+"""From a problem to its modes, and the mode alone for those who want only that."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmc_shape.arrays import Array, as_points
+from mcmc_shape.fitting.climbing import Peak, settle
+from mcmc_shape.fitting.conflicts import Conflicts, DataConflictError, DataConflictWarning, landmark_conflicts
+from mcmc_shape.fitting.landmark_start import check_pose_is_determined, landmark_peaks
+from mcmc_shape.fitting.opaque import refine
+from mcmc_shape.fitting.problem import Problem
+from mcmc_shape.fitting.threads import one_blas_thread
+from mcmc_shape.geometry.mesh import Mesh
+from mcmc_shape.geometry.pose import Pose, align
+from mcmc_shape.models.base import Model
+from mcmc_shape.models.sample import Sample
+from mcmc_shape.proposals.laplace import Laplace
+from mcmc_shape.sampling.protocols import EvaluatorLike
+
+Start: TypeAlias = ArrayLike | Mesh | Pose | Sample
+
+# A mode with less than this share of the best one's mass is dropped.
+_NEGLIGIBLE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """The `problem` to sample, the distinct `peaks` of its smooth terms, best first, and what is amiss."""
+
+    problem: Problem
+    peaks: list[Peak]
+    conflicts: Conflicts
+
+    @property
+    def shares(self) -> Array:
+        masses = np.exp([peak.log_mass - self.peaks[0].log_mass for peak in self.peaks])
+        return masses / masses.sum()
+
+    def laplace(self, rng: np.random.Generator) -> Laplace:
+        """The normal approximation of the whole target at its best mode."""
+        return refine(self.problem, self.peaks[0], rng) if self.problem.opaque else self.peaks[0].laplace
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """The most probable `sample`, its posed `shape`, and the normal approximation around it."""
+
+    sample: Sample
+    shape: Mesh
+    log_density: float
+    laplace: Laplace
+
+    @property
+    def points(self) -> Array:
+        return self.shape.points
+
+
+def find_mode(
+    model: Model,
+    *evaluators: EvaluatorLike,
+    prior: EvaluatorLike | None = None,
+    start: Start | None = None,
+    pose: Pose | str = "free",
+    scale: bool = False,
+    strict: bool = True,
+) -> Mode:
+    """The best fit alone, with no sampling. The arguments are those of `fit`.
+
+    Unknown noise is held at its best estimate.
+    """
+    rng = np.random.default_rng(0)
+    with one_blas_thread():
+        found = survey(Problem.of(model, evaluators, prior, pose, scale), start, strict)
+        laplace = found.laplace(rng)
+    sample = laplace.chart.origin
+    return Mode(sample, Mesh(sample.points(model), model.cells), found.problem.target.log_density(sample), laplace)
+
+
+def survey(problem: Problem, start: Start | None, strict: bool) -> Survey:
+    """Find the modes, and raise or warn if the data contradict the model."""
+    given, conflicts = None if start is None else _as_sample(problem, start), Conflicts()
+    if problem.only_landmarks:
+        if not problem.opaque:
+            check_pose_is_determined(problem)
+        peaks = _distinct(landmark_peaks(problem, given))
+        conflicts = landmark_conflicts(problem, peaks[0])
+    else:
+        peaks = [settle(problem.smooth, problem.chart(given or _as_sample(problem, Sample.initial(problem.model))))]
+    if conflicts.fatal and strict:
+        raise DataConflictError(f"The data contradict the model. {' '.join(conflicts)}")
+    for finding in conflicts:
+        warnings.warn(finding, DataConflictWarning, stacklevel=3)
+    return Survey(problem, peaks, conflicts)
+
+
+def _distinct(peaks: list[Peak]) -> list[Peak]:
+    kept: list[Peak] = []
+    for peak in sorted(peaks, key=lambda peak: -peak.log_mass):
+        if kept and peak.log_mass < kept[0].log_mass + math.log(_NEGLIGIBLE):
+            break
+        if all(_pose_distance(other.laplace, peak.sample) > 1.5 for other in kept):
+            kept.append(peak)
+    return kept
+
+
+def _pose_distance(laplace: Laplace, sample: Sample) -> float:
+    """How many standard deviations the sample's pose is from the mode's."""
+    pose = slice(laplace.chart.n_pose)
+    gap = (laplace.chart.vectors(Sample.stack([sample]))[0] - laplace.mean)[pose]
+    return math.sqrt(gap @ np.linalg.solve(laplace.covariance[pose, pose], gap)) if len(gap) else 0.0
+
+
+def _as_sample(problem: Problem, start: Start) -> Sample:
+    model = problem.model
+    if isinstance(start, Pose):
+        start = Sample.from_pose(start, np.zeros(model.rank))
+    if not isinstance(start, Sample):
+        points = as_points(start, "The start")
+        if points.shape != model.mean.shape:
+            raise ValueError(
+                f"start must be the model's points, posed, so of shape {model.mean.shape}, not {points.shape}."
+            )
+        pose = problem.fixed or align(model.mean, points, center=model.center, scale=problem.free_scale)
+        # Projecting with generous noise keeps a rough start from asking for wild coefficients.
+        start = Sample.from_pose(pose, model.coefficients(pose.inverse().apply(points), std=0.02 * model.radius))
+    if start.coefficients.shape != (model.rank,) or len(start.center) != model.dim:
+        raise ValueError(f"The start has {len(start.coefficients)} coefficients, but the model has rank {model.rank}.")
+    if problem.fixed is not None:
+        return Sample.from_pose(problem.fixed, start.coefficients)
+    scale = start.scale if problem.free_scale else 1.0
+    translation = start.pose.apply(model.center) - model.center
+    return Sample(translation, start.rotation, start.coefficients, model.center, scale)

@@ -1,0 +1,136 @@
+"""Smooth coordinates for samples near one rotation, and the chain rule through the pose."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.pose import transform
+from mcmc_shape.geometry.rotations import (
+    GENERATORS,
+    angles_from_matrix,
+    log_turn_density,
+    log_uniform_density,
+    matrix_from_angles,
+    matrix_from_turn,
+    n_angles,
+    turn_from_matrix,
+    turn_jacobian,
+)
+from mcmc_shape.models.base import Model
+from mcmc_shape.models.sample import Sample, Samples
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """Vectors (position of the pivot, turn from the origin's rotation, log scale, coefficients).
+
+    Unlike Euler angles, these are regular at any pose. `pivot` is a point in the model's frame: turning
+    about the part that the data hold keeps position and turn nearly independent. Whatever is not free
+    is left out of the vector and keeps the origin's value.
+
+    Derivatives are first gathered in *body terms*: a shift of the pivot, a turn about the body's own
+    axes, log scale and the coefficients. `free` picks from those.
+    """
+
+    origin: Sample
+    pivot: Array
+    free_pose: bool = True
+    free_scale: bool = False
+
+    @cached_property
+    def base(self) -> Array:
+        return matrix_from_angles(self.origin.rotation)
+
+    @property
+    def dim(self) -> int:
+        return len(self.pivot)
+
+    @cached_property
+    def turn(self) -> slice:
+        """Where the turn lies in a vector."""
+        return slice(self.dim, self.dim + n_angles(self.dim)) if self.free_pose else slice(0, 0)
+
+    @cached_property
+    def n_pose(self) -> int:
+        return self.turn.stop + self.free_scale
+
+    @cached_property
+    def free(self) -> Array:
+        rigid, rank = self.dim + n_angles(self.dim), len(self.origin.coefficients)
+        return np.flatnonzero([self.free_pose] * rigid + [self.free_scale] + [True] * rank)
+
+    def about(self, origin: Sample) -> "Chart":
+        return replace(self, origin=origin)
+
+    def turned(self, turns: Array) -> Array:
+        """The rotations (b, d, d) that these turns lead to."""
+        entries = matrix_from_turn(turns).transpose(1, 2, 0)
+        return (self.base @ entries.reshape(self.dim, -1)).reshape(entries.shape).transpose(2, 0, 1)
+
+    def samples(self, vectors: Array) -> Samples:
+        count, origin = len(vectors), self.origin
+        scale = np.exp(vectors[:, self.turn.stop]) if self.free_scale else np.full(count, origin.scale)
+        coefficients = vectors[:, self.n_pose :]
+        if not self.free_pose:
+            translation, angles = np.tile(origin.translation, (count, 1)), np.tile(origin.rotation, (count, 1))
+            return Samples(translation, angles, coefficients, origin.center, scale)
+        rotation = self.turned(vectors[:, self.turn])
+        matrix = rotation * scale[:, None, None]
+        translation = vectors[:, : self.dim] - origin.center - matrix @ (self.pivot - origin.center)
+        return Samples(translation, angles_from_matrix(rotation), coefficients, origin.center, scale).knowing(matrix)
+
+    def vectors(self, samples: Samples) -> Array:
+        parts = [np.log(samples.scale)[:, None]] if self.free_scale else []
+        if self.free_pose:
+            position = transform(self.pivot[None], samples.matrix, samples.center, samples.translation)[:, 0]
+            parts = [position, turn_from_matrix(self.base.T @ samples.matrix / samples.scale[:, None, None]), *parts]
+        return np.hstack([*parts, samples.coefficients])
+
+    def covers(self, vectors: Array) -> Array:
+        """Whether each vector is the one that `vectors` would give for its sample."""
+        return np.isfinite(vectors).all(axis=1) & (np.vecdot(vectors[:, self.turn], vectors[:, self.turn]) < 16)
+
+    def log_jacobian(self, vectors: Array, samples: Samples) -> Array:
+        """What to add to a density of samples to get the density of their vectors."""
+        if not self.free_pose:
+            return np.zeros(len(vectors))
+        return log_turn_density(vectors[:, self.turn]) - log_uniform_density(samples.rotation)
+
+    def posed(self, model: Model, samples: Samples) -> tuple[Array, Array]:
+        """The model's points relative to the pivot before posing, and the posed points; both (b, k, d)."""
+        points = model.instance(samples.coefficients)
+        return points - self.pivot, transform(points, samples.matrix, samples.center, samples.translation)
+
+    def pull_back(self, model: Model, samples: Samples, arms: Array, gradient: Array) -> Array:
+        """Gradients with respect to posed points (b, k, d), in body terms. `arms` is from `posed`."""
+        local = gradient @ samples.matrix
+        moments = (local.mT @ arms).reshape(len(arms), -1) @ self._motions.reshape(len(self._motions), -1).T
+        force = np.ones(arms.shape[1]) @ gradient
+        return np.concatenate([force, moments, model.pull_back(samples.coefficients, local)], axis=1)
+
+    def jacobian(self, model: Model, sample: Sample) -> Array:
+        """Derivative (k, d, free) of the posed points, in body terms."""
+        arms = model.instance(sample.coefficients) - self.pivot
+        shifts = np.broadcast_to(np.eye(self.dim), (len(arms), self.dim, self.dim))
+        turns = (arms @ (sample.matrix @ self._motions).mT).transpose(1, 2, 0)
+        pose = np.concatenate([shifts, turns], axis=2)[:, :, self.free[: self.n_pose]]
+        return np.concatenate([pose, sample.matrix @ model.jacobian(sample.coefficients)], axis=2)
+
+    def translation_jacobian(self, samples: Samples) -> Array:
+        """Derivative (b, d, pose) of the translation with respect to the pose's body terms."""
+        turns = samples.matrix @ (self._motions @ (samples.center - self.pivot)).T
+        return np.concatenate([np.broadcast_to(np.eye(self.dim), samples.matrix.shape), turns], axis=2)
+
+    def from_body(self, vectors: Array, gradient: Array) -> Array:
+        """A gradient in body terms, as one with respect to the vectors."""
+        gradient = gradient[:, self.free]
+        if self.free_pose:
+            gradient[:, self.turn] = (gradient[:, None, self.turn] @ turn_jacobian(vectors[:, self.turn]))[:, 0]
+        return gradient
+
+    @cached_property
+    def _motions(self) -> Array:
+        """The velocity fields, as matrices, of each turn and of growth."""
+        return np.concatenate([GENERATORS[self.dim], np.eye(self.dim)[None]])

@@ -1,0 +1,137 @@
+"""Numbers computed from a shape, and their posterior."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.mesh import Mesh, boundary_facets, cell_sizes, enclosed_volume
+from mcmc_shape.posterior.diagnostics import monte_carlo_error
+
+Place: TypeAlias = int | str | ArrayLike
+"""A vertex id, the name of one of the model's landmarks, or a position on the model's mean."""
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """The posterior of one number: its draws `values` (chain, draw), and a central interval at `level`."""
+
+    values: Array
+    level: float
+    converged: bool
+
+    @property
+    def mean(self) -> float:
+        return float(self.values.mean())
+
+    @property
+    def std(self) -> float:
+        return float(self.values.std(ddof=min(1, self.values.size - 1)))
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        low, high = np.quantile(self.values, [(1 - self.level) / 2, (1 + self.level) / 2])
+        return float(low), float(high)
+
+    @property
+    def mcse(self) -> float:
+        """The Monte Carlo error of `mean`."""
+        return monte_carlo_error(self.values)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("mean", "std", "interval", "level", "mcse", "converged")}
+
+    def __repr__(self) -> str:
+        digits = max(0, 1 - math.floor(math.log10(self.std))) if self.std > 0 else 6
+        low, high = self.interval
+        return (
+            f"{self.mean:.{digits}f} ({100 * self.level:g}% interval {low:.{digits}f} to {high:.{digits}f}; "
+            f"Monte Carlo error {self.mcse:.1g}){'' if self.converged else ', NOT CONVERGED'}"
+        )
+
+
+class PointMeasure:
+    """A number that depends on a few `places` only, so that no whole shape need be posed."""
+
+    def __init__(self, *places: Place) -> None:
+        self.places = places
+
+    def of_points(self, points: Array) -> Array:
+        """The number for each set of posed places, (..., k, d)."""
+        raise NotImplementedError
+
+    def __call__(self, shape: Mesh) -> float:
+        if not all(isinstance(place, int | np.integer) for place in self.places):
+            raise ValueError("On a bare mesh, a measurement's places must be vertex ids.")
+        return float(self.of_points(shape[np.array(self.places)]))
+
+
+class Distance(PointMeasure):
+    """The straight distance between two places."""
+
+    def __init__(self, first: Place, second: Place) -> None:
+        super().__init__(first, second)
+
+    def of_points(self, points: Array) -> Array:
+        return np.linalg.norm(points[..., 0, :] - points[..., 1, :], axis=-1)
+
+
+class Angle(PointMeasure):
+    """In degrees: for three places the angle at the middle one, and for four that between two lines."""
+
+    def __init__(self, first: Place, second: Place, third: Place, fourth: Place | None = None) -> None:
+        super().__init__(*((second, first, second, third) if fourth is None else (first, second, third, fourth)))
+
+    def of_points(self, points: Array) -> Array:
+        lines = points[..., 1::2, :] - points[..., ::2, :]
+        first, second = np.moveaxis(lines / np.linalg.norm(lines, axis=-1, keepdims=True), -2, 0)
+        return np.degrees(
+            2 * np.arctan2(np.linalg.norm(first - second, axis=-1), np.linalg.norm(first + second, axis=-1))
+        )
+
+
+class SurfaceMeasure:
+    """A number summed over the surface's cells, which are checked once for all draws."""
+
+    def cells(self, shape: Mesh) -> Array:
+        cells = shape.surface_cells()
+        if cells is None or cells.shape[1] != shape.dim:
+            raise ValueError(f"{type(self).__name__} needs triangles in 3D or an outline in 2D, but this is {shape!r}.")
+        return cells
+
+    def of_surface(self, points: Array, cells: Array) -> float:
+        raise NotImplementedError
+
+    def __call__(self, shape: Mesh) -> float:
+        return self.of_surface(shape.points, self.cells(shape))
+
+
+class Volume(SurfaceMeasure):
+    """The volume within a closed surface."""
+
+    def cells(self, shape: Mesh) -> Array:
+        if shape.dim == 2:
+            raise ValueError("A 2D shape has no volume; use Area.")
+        return _closed(super().cells(shape))
+
+    def of_surface(self, points: Array, cells: Array) -> float:
+        return abs(enclosed_volume(points, cells))
+
+
+class Area(SurfaceMeasure):
+    """The area of a surface in 3D, or the area within a closed outline in 2D."""
+
+    def cells(self, shape: Mesh) -> Array:
+        return _closed(super().cells(shape)) if shape.dim == 2 else super().cells(shape)
+
+    def of_surface(self, points: Array, cells: Array) -> float:
+        return abs(enclosed_volume(points, cells)) if points.shape[1] == 2 else float(cell_sizes(points, cells).sum())
+
+
+def _closed(cells: Array) -> Array:
+    if open_facets := len(boundary_facets(cells)):
+        raise ValueError(f"The shape is not closed, so it encloses nothing: it has {open_facets} open edges or ends.")
+    return cells

@@ -1,0 +1,336 @@
+"""The result of a fit."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from os import PathLike
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmc_shape.arrays import Array, as_points
+from mcmc_shape.evaluators.correspondence import CorrespondenceEvaluator
+from mcmc_shape.geometry.anchors import Anchors
+from mcmc_shape.geometry.landmarks import Landmarks, list_names
+from mcmc_shape.geometry.mesh import Mesh
+from mcmc_shape.geometry.pose import Pose
+from mcmc_shape.geometry.rotations import angles_from_matrix, nearest_rotation
+from mcmc_shape.models.base import Model
+from mcmc_shape.models.sample import Sample, Samples
+from mcmc_shape.posterior.diagnostics import Diagnostics
+from mcmc_shape.posterior.measurements import Measurement, Place, PointMeasure, SurfaceMeasure
+from mcmc_shape.posterior.record import Record
+from mcmc_shape.posterior.subjects import Subjects
+from mcmc_shape.posterior.summary import Summary, summarise, verdict
+from mcmc_shape.sampling.chains import Chains
+from mcmc_shape.sampling.evaluators import terms_of
+from mcmc_shape.sampling.loggers import AcceptRejectLogger
+from mcmc_shape.sampling.protocols import EvaluatorLike, as_evaluator, log_densities
+
+Where: TypeAlias = ArrayLike | Landmarks | Anchors | Sequence[Place]
+"""Vertex ids, names of the model's landmarks, or landmarks on the model."""
+
+# Summaries of whole shapes use this many evenly spaced draws, which gives a std to about 1%.
+DRAWS_FOR_SHAPES = 4000
+_FEW_PLACES = 64
+_MOST_COORDINATES = 2**29
+
+
+class PoseComparison(NamedTuple):
+    """Covariances (k, d, d) of points: as sampled, and as they would be if the pose were known."""
+
+    free: Array
+    fixed: Array
+
+
+class Posterior:
+    """Draws of pose and shape, and what follows from them about the subject, in the target's frame.
+
+    `fit` returns one; `from_samples` makes one from chains that you ran yourself.
+    """
+
+    def __init__(
+        self, model: Model, chains: Chains, record: Record, landmarks: Sequence[CorrespondenceEvaluator] = ()
+    ) -> None:
+        self.model, self.record, self.landmarks = model, record, list(landmarks)
+        self.samples: Samples = chains.samples
+        self.log_density = chains.log_density
+        self.n_chains, self.n_draws = chains.log_density.shape
+        self._subjects = Subjects(model, self.samples, self.landmarks, record.seed or 0)
+
+    @classmethod
+    def from_samples(
+        cls,
+        model: Model,
+        samples: Chains | Iterable[Sample] | Iterable[Iterable[Sample]],
+        target: EvaluatorLike | None = None,
+        logger: AcceptRejectLogger | None = None,
+        *,
+        fixed_pose: bool = False,
+    ) -> "Posterior":
+        """From one chain's samples, a list of equally long chains, or the result of the engine's `run`.
+
+        `target` is what was sampled; it gives the best sample and the landmarks. Unless `fixed_pose`
+        says that it was meant, a pose that never moved counts as stuck.
+        """
+        chains = samples if isinstance(samples, Chains) else _as_chains(samples, target)
+        if not isinstance(chains.samples, Samples) or chains.samples.coefficients.shape[1] != model.rank:
+            raise ValueError(f"These must be Samples of the model, with {model.rank} coefficients each.")
+        record = Record(
+            acceptance=logger.acceptance_ratios() if logger else {},
+            interrupted=chains.interrupted,
+            fixed_pose=fixed_pose,
+            free_scale=bool(np.ptp(chains.samples.scale)),
+        )
+        terms = [] if target is None else terms_of(target)
+        return cls(model, chains, record, [term for term in terms if isinstance(term, CorrespondenceEvaluator)])
+
+    @property
+    def translation(self) -> Array:
+        """(chain, draw, d)"""
+        return self._by_chain(self.samples.translation)
+
+    @cached_property
+    def rotation(self) -> Array:
+        """Euler angles (chain, draw, 3), or (chain, draw, 1) in 2D, with no jump of 2π between close rotations."""
+        angles = self.samples.rotation
+        if np.ptp(angles, axis=0).max() > math.pi:
+            middle = np.arctan2(np.sin(angles).mean(axis=0), np.cos(angles).mean(axis=0))
+            angles = angles - 2 * math.pi * np.round((angles - middle) / (2 * math.pi))
+        return self._by_chain(angles)
+
+    @property
+    def coefficients(self) -> Array:
+        """(chain, draw, rank)"""
+        return self._by_chain(self.samples.coefficients)
+
+    @property
+    def scale(self) -> Array:
+        """(chain, draw)"""
+        return self._by_chain(self.samples.scale)
+
+    @property
+    def noise_std(self) -> Array | None:
+        """Draws (chain, draw) of the landmarks' noise, beyond the model's own; None unless it was inferred."""
+        variances = next((found for found in self._subjects.noise_variances if found is not None), None)
+        return None if variances is None else self._by_chain(np.sqrt(np.abs(variances - self.model.noise_variance)))
+
+    def parameters(self) -> tuple[list[str], list[Array]]:
+        """The name and the draws (chain, draw) of each number that was sampled."""
+        dim = self.model.dim
+        named: dict[str, Array] = {}
+        if not self.record.fixed_pose:
+            named |= {f"translation[{axis}]": self.translation[..., i] for i, axis in enumerate("xyz"[:dim])}
+            angles = ["phi", "theta", "psi"][: self.rotation.shape[2]]
+            named |= {f"rotation[{angle}]": self.rotation[..., i] for i, angle in enumerate(angles)}
+        if self.record.free_scale:
+            named["scale"] = self.scale
+        named |= {f"coefficients[{i}]": self.coefficients[..., i] for i in range(self.model.rank)}
+        return list(named), list(named.values())
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        names, values = self.parameters()
+        return Diagnostics.of(names, np.array(values))
+
+    @property
+    def converged(self) -> bool:
+        """Whether R-hat ≤ 1.01 and bulk and tail ESS ≥ 400 on every parameter."""
+        return self.diagnostics.converged
+
+    @property
+    def trusted(self) -> bool:
+        """Whether the chains converged, and the data do not contradict the model."""
+        return self.converged and not self.record.conflicts
+
+    @property
+    def verdict(self) -> str:
+        """Whether to rely on this fit, and why, in plain words."""
+        return verdict(self)
+
+    def summary(self) -> Summary:
+        return summarise(self)
+
+    def points(self, where: Where | None = None) -> Array:
+        """Where the subject's points may be, (chain, draw, k, d); by default, every vertex."""
+        anchors = None if where is None else self.locate(where)
+        count = self.model.n_points if anchors is None else len(anchors.ids)
+        if len(self.samples) * count * self.model.dim > _MOST_COORDINATES:
+            raise ValueError(
+                f"{len(self.samples):,} draws of {count:,} points would need over 4 GB. Ask for fewer points, "
+                "or use point_mean, point_covariance or measure, which never hold them all."
+            )
+        result, done = np.empty((len(self.samples), count, self.model.dim)), 0
+        for part in self._subjects.in_parts(anchors, np.arange(len(self.samples))):
+            result[done : done + len(part)] = part
+            done += len(part)
+        return self._by_chain(result)
+
+    def point_mean(self, where: Where | None = None) -> Array:
+        """The expected position of each point, (k, d)."""
+        return self._subjects.mean() if where is None else self._subjects.mean_at(self.locate(where))
+
+    def point_covariance(self, where: Where | None = None) -> Array:
+        """The covariance of each point, (k, d, d), from pose and shape together."""
+        anchors = self.locate(np.arange(self.model.n_points) if where is None else where)
+        most = len(self.samples) if len(anchors.ids) <= _FEW_PLACES else DRAWS_FOR_SHAPES
+        return self._subjects.covariances(anchors, self._spaced(most).ravel())
+
+    def covers(self, truth: ArrayLike | Mesh, where: Where | None = None, level: float = 0.9) -> Array:
+        """Whether each true point lies in its credible region at `level`: the ellipsoid of its mean and covariance."""
+        from scipy.special import chdtri
+
+        errors = as_points(truth, "The truth") - self.point_mean(where)
+        scaled = np.linalg.solve(self.point_covariance(where), errors[..., None])[..., 0]
+        return np.vecdot(errors, scaled) <= chdtri(self.model.dim, 1 - level)
+
+    def compare_fixed_pose(self, where: Where | None = None) -> PoseComparison:
+        """Each point's covariance, beside that of the exact posterior with the pose held at its mean.
+
+        By default, for the landmarks. Only landmarks inform the second.
+        """
+        if not self.landmarks:
+            raise ValueError("The fixed-pose posterior needs landmarks, and this fit had none.")
+        anchors = self.landmarks[0].pairs.anchors if where is None else self.locate(where)
+        return PoseComparison(
+            self.point_covariance(anchors), self._subjects.fixed_pose_covariances(anchors, self.mean_pose())
+        )
+
+    def mean_pose(self) -> Pose:
+        """The average pose, found from rotation matrices and not from angles."""
+        angles = angles_from_matrix(nearest_rotation(self.samples.matrix.mean(axis=0)))
+        return Pose(
+            self.samples.translation.mean(axis=0), angles, self.samples.center, float(self.samples.scale.mean())
+        )
+
+    def mean_shape(self) -> Mesh:
+        """The average of the posed shapes."""
+        return Mesh(self.point_mean(), self.model.cells)
+
+    def uncertainty(self) -> Mesh:
+        """The mean shape, with each vertex's spread as `point_data`.
+
+        `std` is the root mean square over directions. On a surface, `std_normal` is along the normal
+        and `std_tangent` the root mean square across it.
+        """
+        shape, covariances = self.mean_shape(), self.point_covariance()
+        total, normals = np.trace(covariances, axis1=1, axis2=2), shape.normals()
+        shape.point_data["std"] = np.sqrt(total / shape.dim)
+        if normals is not None:
+            along = np.einsum("ki,kij,kj->k", normals, covariances, normals)
+            along = np.where(normals.any(axis=1), along, total / shape.dim)
+            shape.point_data["std_normal"] = np.sqrt(np.maximum(along, 0))
+            shape.point_data["std_tangent"] = np.sqrt(np.maximum(total - along, 0) / (shape.dim - 1))
+        return shape
+
+    def best_sample(self) -> Sample:
+        """The draw with the highest density. In many dimensions that is far from the mode; see `find_mode`."""
+        return self.samples[self._best_row()]
+
+    def best_shape(self) -> Mesh:
+        return Mesh(self._subjects.points(None, np.array([self._best_row()]), scatter=False)[0], self.model.cells)
+
+    def shapes(self, count: int) -> list[Mesh]:
+        """Up to `count` possible subjects, spread evenly over the draws."""
+        rows = np.unique(np.linspace(0, len(self.samples) - 1, count).astype(int))
+        return [Mesh(points, self.model.cells) for part in self._subjects.in_parts(None, rows) for points in part]
+
+    def measure(
+        self, function: Callable[[Mesh], float], level: float = 0.9, *, max_draws: int = DRAWS_FOR_SHAPES
+    ) -> Measurement:
+        """The posterior of any number computed from a shape, which `function` receives as a Mesh.
+
+        Distances and angles use every draw; functions of the whole shape use at most `max_draws`.
+        """
+        if not 0 < level < 1:
+            raise ValueError(f"level is a probability such as 0.9, but it is {level}.")
+        if isinstance(function, PointMeasure):
+            values = function.of_points(self.points(function.places))
+        else:
+            rows = self._spaced(max_draws)
+            shapes = (points for part in self._subjects.in_parts(None, rows.ravel()) for points in part)
+            template = self.model.mean_shape()
+            if isinstance(function, SurfaceMeasure):
+                cells = function.cells(template)
+                numbers = [function.of_surface(points, cells) for points in shapes]
+            else:
+                numbers = [function(template.with_points(points)) for points in shapes]
+            if np.ndim(numbers[0]) != 0:
+                raise ValueError(f"A measurement must be one number, but it has shape {np.shape(numbers[0])}.")
+            values = np.array(numbers, dtype=np.float64).reshape(rows.shape)
+        if not np.isfinite(values).all():
+            raise ValueError(
+                f"The measurement is NaN or infinite for {np.mean(~np.isfinite(values)):.1%} of the draws."
+            )
+        return Measurement(values, level, self.converged)
+
+    def locate(self, where: Where) -> Anchors:
+        """Tie vertex ids, names of the model's landmarks, or positions on the model to its vertices."""
+        places: Any = [where] if isinstance(where, str) else where
+        if isinstance(places, Anchors) or not isinstance(places, list | tuple):
+            return self.model.locate(places)
+        if all(isinstance(place, int | np.integer) for place in places):
+            return self.model.locate(np.array(places, dtype=np.intp))
+        return Anchors.joined([self._locate_one(place) for place in places])
+
+    def to_arviz(self) -> Any:
+        """An xarray DataTree in ArviZ's layout."""
+        from arviz_base import from_dict
+
+        variables = {"coefficients": self.coefficients}
+        if not self.record.fixed_pose:
+            variables = {"translation": self.translation, "rotation": self.rotation, **variables}
+        if self.record.free_scale:
+            variables["scale"] = self.scale
+        if (noise := self.noise_std) is not None:
+            variables["noise_std"] = noise
+        return from_dict(
+            {"posterior": variables, "sample_stats": {"lp": self.log_density}},
+            dims={"translation": ["axis"], "rotation": ["angle"], "coefficients": ["component"]},
+            coords={"axis": list("xyz"[: self.model.dim]), "angle": ["phi", "theta", "psi"][: self.rotation.shape[2]]},
+            check_conventions=False,
+        )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one netCDF file that ArviZ opens, and that holds the model too. See `read_posterior`."""
+        from mcmc_shape.io.posterior import write_posterior
+
+        write_posterior(self, path)
+
+    def __repr__(self) -> str:
+        return f"Posterior({self.n_chains} chains of {self.n_draws} draws of {self.model!r}). {self.verdict}"
+
+    def _by_chain(self, values: Array) -> Array:
+        return values.reshape(self.n_chains, self.n_draws, *values.shape[1:])
+
+    def _spaced(self, most: int) -> Array:
+        """Rows (chain, draw) of about `most` evenly spaced samples."""
+        rows = self._by_chain(np.arange(len(self.samples)))
+        return rows[:, :: math.ceil(rows.size / max(most, 1))]
+
+    def _best_row(self) -> int:
+        if np.isnan(self.log_density).any():
+            raise ValueError("The samples' densities are unknown. Give from_samples the target that was sampled.")
+        return int(self.log_density.argmax())
+
+    def _locate_one(self, place: Any) -> Anchors:
+        if not isinstance(place, str):
+            return self.model.locate(place if isinstance(place, Landmarks) else [place])
+        for pairs in (term.pairs for term in self.landmarks):
+            if pairs.on_model is not None and place in (pairs.on_model.names or []):
+                return self.model.locate(pairs.on_model.select([place]))
+            if place in pairs.names:
+                return pairs.anchors.select(np.array([pairs.names.index(place)]))
+        known = [name for term in self.landmarks for name in term.pairs.names]
+        raise ValueError(f"No landmark of this fit is named {place!r}. The names are {list_names(known)}.")
+
+
+def _as_chains(samples: Iterable[Any], target: EvaluatorLike | None) -> Chains:
+    given = list(samples)
+    chains = [given] if given and isinstance(given[0], Sample) else [list(chain) for chain in given]
+    if len({len(chain) for chain in chains}) != 1 or not chains[0]:
+        raise ValueError(f"The chains must be equally long and not empty, but have lengths {list(map(len, chains))}.")
+    batch = Sample.stack([sample for chain in chains for sample in chain])
+    values = np.full(len(batch), np.nan) if target is None else log_densities(as_evaluator(target), batch)
+    return Chains(batch, values.reshape(len(chains), -1))

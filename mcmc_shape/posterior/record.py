@@ -1,0 +1,22 @@
+"""How a posterior came about."""
+
+from dataclasses import dataclass, field
+
+from mcmc_shape import __version__
+
+
+@dataclass(frozen=True)
+class Record:
+    """The facts of a run that its draws do not show. `conflicts` and `notes` are in plain words."""
+
+    sampler: str = "given samples"
+    seed: int | None = None
+    thin: int = 1
+    acceptance: dict[str, float] = field(default_factory=dict)
+    warmup_acceptance: dict[str, float] = field(default_factory=dict)
+    interrupted: bool = False
+    fixed_pose: bool = False
+    free_scale: bool = False
+    conflicts: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    version: str = __version__

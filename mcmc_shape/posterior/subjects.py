@@ -1,0 +1,133 @@
+"""From samples to the subject's points, which also carry what the model cannot represent."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.evaluators.correspondence import CorrespondenceEvaluator
+from mcmc_shape.geometry.anchors import Anchors
+from mcmc_shape.geometry.pose import Pose
+from mcmc_shape.models.base import Model
+from mcmc_shape.models.linear import ShapeModel
+from mcmc_shape.models.sample import Samples
+
+COORDINATES_AT_ONCE = 2**21
+
+
+class Subjects:
+    """One possible subject for each of `samples`.
+
+    A subject is the posed instance plus the model's independent residual, which the likelihood had
+    integrated out. That is drawn here: from its prior at most vertices, and given the landmark's error
+    at a vertex that was seen. It is a function of (seed, draw, vertex), so every query agrees.
+    """
+
+    def __init__(self, model: Model, samples: Samples, landmarks: Sequence[CorrespondenceEvaluator], seed: int) -> None:
+        self.model, self.samples, self.landmarks, self._seed = model, samples, landmarks, seed
+
+    @cached_property
+    def noise_variances(self) -> list[Array | None]:
+        """For each set of landmarks with unknown noise, a draw of its variance for each sample."""
+        rng = np.random.default_rng([self._seed, 1])
+        return [
+            term.unknown_noise.draw(term.over_batch(term.squares, self.samples), rng) if term.unknown_noise else None
+            for term in self.landmarks
+        ]
+
+    def points(self, anchors: Anchors | None, rows: Array, *, scatter: bool = True) -> Array:
+        """The subjects `rows`, at these places or at every vertex: (rows, k, d).
+
+        Without `scatter`, the residual is its expectation and not a draw.
+        """
+        samples = self.samples[rows]
+        points = samples.points(self.model if anchors is None else self.model.marginal(anchors))
+        if not self.model.noise_variance:
+            return points
+        vertices = np.arange(self.model.n_points) if anchors is None else anchors.nearest
+        residual = np.zeros(points.shape)
+        if scatter:
+            residual = math.sqrt(self.model.noise_variance) * self._normals(rows, vertices)
+        for term, variances in zip(self.landmarks, self.noise_variances, strict=True):
+            landmark_at = np.full(self.model.n_points, -1)
+            landmark_at[term.pairs.anchors.nearest] = np.arange(term.part.n_points)
+            columns = np.flatnonzero(landmark_at[vertices] >= 0)
+            seen = landmark_at[vertices[columns]]
+            if len(seen):
+                errors = term.pairs.target[seen] - samples.points(term.part.marginal(seen))
+                total = term.noise.variances[seen] * (1.0 if variances is None else variances[rows, None, None])
+                gain, axes = np.minimum(self.model.noise_variance / total, 1.0), term.noise.axes[seen]
+                along = gain * np.einsum("kij,bkj->bki", axes, errors)
+                along += np.sqrt(1 - gain) * np.einsum("kij,bkj->bki", axes, residual[:, columns])
+                residual[:, columns] = np.einsum("kij,bki->bkj", axes, along)
+        return points + residual
+
+    def in_parts(self, anchors: Anchors | None, rows: Array, *, scatter: bool = True) -> Iterator[Array]:
+        """`points`, a few subjects at a time."""
+        size = max(1, COORDINATES_AT_ONCE // (self.model.dim * (len(anchors.ids) if anchors else self.model.n_points)))
+        for start in range(0, len(rows), size):
+            yield self.points(anchors, rows[start : start + size], scatter=scatter)
+
+    def mean(self) -> Array:
+        """The average of every vertex over all subjects, (n, d)."""
+        samples, model = self.samples, self.model
+        if not isinstance(model, ShapeModel):
+            return self.mean_at(None)
+        # E[M·(mean + Qα)] needs only E[M] and E[M⊗α].
+        moments = samples.matrix.reshape(len(samples), -1).T @ samples.coefficients / len(samples)
+        mean = (model.mean - samples.center) @ samples.matrix.mean(axis=0).T
+        mean += model.basis.reshape(model.n_points, -1) @ moments.reshape(model.dim, -1).T
+        mean += samples.center + samples.translation.mean(axis=0)
+        for term in self.landmarks if model.noise_variance else []:
+            vertices = term.pairs.anchors.nearest
+            mean[vertices] = self.mean_at(model.locate(vertices))
+        return mean
+
+    def mean_at(self, anchors: Anchors | None) -> Array:
+        parts = self.in_parts(anchors, np.arange(len(self.samples)), scatter=False)
+        return np.sum([part.sum(axis=0) for part in parts], axis=0) / len(self.samples)
+
+    def covariances(self, anchors: Anchors, rows: Array) -> Array:
+        """The covariance of each place over the subjects `rows`, (k, d, d), a few places at a time."""
+        dim = self.model.dim
+        size = max(1, COORDINATES_AT_ONCE // (dim * len(rows)))
+        result = np.empty((len(anchors.ids), dim, dim))
+        for start in range(0, len(result), size):
+            points = self.points(anchors.select(slice(start, start + size)), rows)
+            points -= points.mean(axis=0)
+            result[start : start + size] = np.einsum("bki,bkj->kij", points, points, optimize=True)
+        return result / max(len(rows) - 1, 1)
+
+    def fixed_pose_covariances(self, anchors: Anchors, pose: Pose) -> Array:
+        """Covariances (k, d, d) under the exact posterior of the landmarks with this pose, at the mean noise.
+
+        Where the model has a residual, each place is taken to have its own, unseen.
+        """
+        matrix, whiteners = pose.scale * pose.matrix, []
+        for term, variances in zip(self.landmarks, self.noise_variances, strict=True):
+            whiteners.append(term.noise.whitener @ matrix / (1.0 if variances is None else math.sqrt(variances.mean())))
+        seen = self._linear(Anchors.joined([term.pairs.anchors for term in self.landmarks]))
+        basis = matrix @ self._linear(anchors).given(seen, seen.mean, np.concatenate(whiteners)).basis
+        return basis @ basis.mT + self.model.noise_variance * np.eye(self.model.dim)
+
+    def _linear(self, anchors: Anchors) -> ShapeModel:
+        """The marginal there, linearised at the mean coefficients if it is not linear already."""
+        part = self.model.marginal(anchors)
+        return ShapeModel(part.mean, part.jacobian(self.samples.coefficients.mean(axis=0)))
+
+    def _normals(self, rows: Array, vertices: Array) -> Array:
+        from scipy.special import ndtri
+
+        dim = self.model.dim
+        counters = ((rows[:, None] * self.model.n_points + vertices)[..., None] * dim + np.arange(dim)).astype(
+            np.uint64
+        )
+        # SplitMix64: NumPy's generators cannot jump to many scattered positions at once.
+        state = counters * np.uint64(0x9E3779B97F4A7C15) + np.random.SeedSequence(self._seed).generate_state(
+            1, np.uint64
+        )
+        state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        return ndtri((((state ^ (state >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52)

@@ -1,0 +1,119 @@
+"""A posterior in plain words and a few numbers."""
+
+import math
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+
+if TYPE_CHECKING:
+    from mcmc_shape.posterior.posterior import Posterior
+
+SUMMARY_VERSION = 1
+_ROWS_SHOWN = 10
+
+
+class Summary(dict[str, Any]):
+    """A dictionary that JSON can hold, and that prints as a short report with the verdict first."""
+
+    def __repr__(self) -> str:
+        lines = [self["verdict"], *self["notes"], ""]
+        lines.append(
+            f"{self['chains']} chains of {self['draws']} draws; sampler {self['sampler']}; seed {self['seed']}"
+        )
+        lines += [f"  {name} accepted {ratio:.0%}" for name, ratio in self["acceptance"].items()]
+        lines += ["", f"{'':<18}{'mean':>11}{'sd':>11}{'5%':>11}{'95%':>11}{'ESS':>8}{'R-hat':>8}"]
+        for name, row in list(self["parameters"].items())[:_ROWS_SHOWN]:
+            numbers = "".join(f"{number:>11.4g}" for number in (row["mean"], row["sd"], *row["interval"]))
+            lines.append(
+                f"{name:<18}{numbers}{min(row['ess_bulk'], row['ess_tail']):>8.0f}{row['rhat'] or math.inf:>8.3f}"
+            )
+        if len(self["parameters"]) > _ROWS_SHOWN:
+            lines.append(f"and {len(self['parameters']) - _ROWS_SHOWN} more coefficients")
+        if self["noise_std"]:
+            low, high = self["noise_std"]["interval"]
+            lines += [
+                "",
+                f"Inferred landmark noise: {self['noise_std']['mean']:.3g} (90% interval {low:.3g} to {high:.3g})",
+            ]
+        if self["landmarks"]:
+            lines += ["", f"{'landmark':<18}{'distance':>11}{'sd':>11}{'fixed pose':>11}"]
+            for row in sorted(self["landmarks"], key=lambda row: -row["distance"])[:_ROWS_SHOWN]:
+                lines.append(
+                    f"{row['name']:<18}{row['distance']:>11.3g}{row['sd']:>11.3g}{row['fixed_pose_sd']:>11.3g}"
+                )
+        return "\n".join(lines)
+
+
+def verdict(posterior: "Posterior") -> str:
+    record, found = posterior.record, posterior.diagnostics
+    parts = [f"Do not trust this fit. {' '.join(record.conflicts)}"] if record.conflicts else []
+    if record.interrupted:
+        parts.append(f"The run was interrupted after {posterior.n_draws} draws per chain.")
+    if found.converged:
+        opening = "The chains themselves converged" if record.conflicts else "Converged"
+        parts.append(
+            f"{opening}: R-hat is at most {found.worst_rhat:.3f}, and every parameter has at least "
+            f"{found.least_ess:.0f} effective draws."
+        )
+        return " ".join(parts)
+    parts.append(f"Not converged, so do not rely on these means or intervals: {', and '.join(found.faults())}.")
+    if record.acceptance and min(record.acceptance.values()) > 0.15 and record.sampler != "auto":
+        parts.append("Healthy acceptance ratios do not show convergence: small steps are accepted, and get nowhere.")
+    parts.append("Allow more draws." if record.sampler == "auto" else "Run longer, or let fit choose the sampler.")
+    return " ".join(parts)
+
+
+def summarise(posterior: "Posterior") -> Summary:
+    found = posterior.diagnostics
+    parameters = {
+        name: {**_describe(values), "ess_bulk": bulk, "ess_tail": tail, "rhat": _finite(rhat)}
+        for name, values, bulk, tail, rhat in zip(
+            *posterior.parameters(), found.ess_bulk.tolist(), found.ess_tail.tolist(), found.rhat, strict=True
+        )
+    }
+    noise = posterior.noise_std
+    return Summary(
+        format_version=SUMMARY_VERSION,
+        verdict=posterior.verdict,
+        converged=posterior.converged,
+        trusted=posterior.trusted,
+        max_rhat=_finite(found.worst_rhat),
+        min_ess=found.least_ess,
+        chains=posterior.n_chains,
+        draws=posterior.n_draws,
+        **asdict(posterior.record),
+        rotation_center=posterior.samples.center.tolist(),
+        noise_std=None if noise is None else _describe(noise),
+        landmarks=_landmarks(posterior),
+        parameters=parameters,
+    )
+
+
+def _landmarks(posterior: "Posterior") -> list[dict[str, Any]]:
+    rows = []
+    for term in posterior.landmarks:
+        pairs = term.pairs
+        means, compared = posterior.point_mean(pairs.anchors), posterior.compare_fixed_pose(pairs.anchors)
+        gaps = np.einsum("kij,kj->ki", pairs.noise.axes, means - pairs.target) * np.isfinite(pairs.noise.variances)
+        for name, mean, gap, free, fixed in zip(pairs.names, means, gaps, *compared, strict=True):
+            sd, fixed_sd = (math.sqrt(np.trace(covariance) / len(mean)) for covariance in (free, fixed))
+            distance = float(np.linalg.norm(gap))
+            rows.append(
+                {"name": name, "mean": mean.tolist(), "distance": distance, "sd": sd, "fixed_pose_sd": fixed_sd}
+            )
+    return rows
+
+
+def _describe(values: Array) -> dict[str, Any]:
+    return {
+        "mean": float(values.mean()),
+        "sd": float(values.std()),
+        "interval": np.quantile(values, [0.05, 0.95]).tolist(),
+    }
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
