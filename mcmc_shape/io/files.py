@@ -1,16 +1,37 @@
 """What every reader and writer shares: one kind of error, limits on size, and atomic writes."""
 
+import json
 import os
+import textwrap
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
+
+import numpy as np
 
 if TYPE_CHECKING:
     import h5py
 
 FilePath: TypeAlias = str | os.PathLike[str]
+T = TypeVar("T")
+
+MAX_POINTS = 20_000_000
+MAX_CELLS = 40_000_000
+# Deflate cannot shrink data further than this, so a file that declares more does not hold it.
+MAX_COMPRESSION = 1100
+
+_SIGNATURES = {
+    b"\x89HDF": "an HDF5 file, such as a model",
+    b"ply": "a PLY mesh",
+    b"solid ": "an STL mesh",
+    b"# vtk": "a legacy VTK file",
+    b"PK\x03\x04": "a zip archive or a spreadsheet workbook; unpack it, or save it as CSV",
+    b"\x1f\x8b": "compressed with gzip; unpack it",
+    b"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
+    b"<!doctype html": "a web page; download the file itself",
+}
 
 
 class FileError(ValueError):
@@ -28,7 +49,8 @@ def reading(path: FilePath) -> Iterator[Path]:
             raise ValueError("it is a folder or a device, not a file.")
         if file.stat().st_size == 0:
             raise ValueError("the file is empty.")
-        yield file
+        with np.errstate(all="ignore"):  # Damaged numbers overflow; they are refused once converted.
+            yield file
 
 
 @contextmanager
@@ -65,15 +87,41 @@ def require_at_most(count: int, limit: int, what: str) -> None:
         raise ValueError(f"it has {count:,} {what}, and the limit is {limit:,}.")
 
 
+def require_instance(value: object, kind: type, writer: str) -> None:
+    if not isinstance(value, kind):
+        raise ValueError(f"{writer} takes a {kind.__name__} and then a path, but got a {type(value).__name__} first.")
+
+
+def by_suffix(path: Path, choices: Mapping[str, T], what: str) -> T:
+    """The choice for the first of these endings that the file's name has, in any letter case."""
+    for suffix, choice in choices.items():
+        if path.name.lower().endswith(suffix):
+            return choice
+    raise ValueError(f"the name of a {what} file must end in one of {', '.join(choices)}.")
+
+
+def wrong_format(start: bytes, expected: str) -> ValueError:
+    """The error for a file that begins with `start` and is not what it should be."""
+    for signature, kind in _SIGNATURES.items():
+        if start[:64].lstrip().lower().startswith(signature.lower()):
+            return ValueError(f"it is not {expected}. It seems to be {kind}.")
+    return ValueError(f"it is not {expected}. It begins with {start[:24]!r}.")
+
+
 def first_bytes(path: Path, count: int = 4096) -> bytes:
     with path.open("rb") as file:
         return file.read(count)
 
 
-def read_text(path: Path, limit: int) -> str:
+def read_bytes(path: Path, limit: int) -> bytes:
+    require_at_most(path.stat().st_size, limit, "bytes")
+    return path.read_bytes()
+
+
+def read_text(path: Path, limit: int, errors: str = "strict") -> str:
     """The text of a UTF-8 file of at most `limit` bytes, with every kind of line end made a newline."""
     require_at_most(path.stat().st_size, limit, "bytes")
-    return path.read_text(encoding="utf-8-sig")
+    return path.read_text(encoding="utf-8-sig", errors=errors)
 
 
 @contextmanager
@@ -83,12 +131,14 @@ def _blaming(action: str, path: FilePath) -> Iterator[None]:
     except FileError:
         raise
     except Exception as error:
-        raise FileError(f"Cannot {action} {path}: {_fault(error)}") from error
+        raise FileError(f"Cannot {action} {path}: {textwrap.shorten(_fault(error)[:2000], 600)}") from error
 
 
 def _fault(error: Exception) -> str:
     if isinstance(error, UnicodeDecodeError):
         return "it is not UTF-8 text. If it comes from a spreadsheet, save it as 'CSV UTF-8'."
+    if isinstance(error, json.JSONDecodeError):
+        return f"it is not valid JSON, or it is cut short: {error}."
     if isinstance(error, ValueError | OSError):
         return getattr(error, "strerror", None) or str(error)
     if isinstance(error, KeyError):

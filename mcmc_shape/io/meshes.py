@@ -1,31 +1,73 @@
 """Reading and writing meshes."""
 
+import re
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 
+from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import Mesh
-from mcmc_shape.io.files import FilePath, atomic_path, reading
+from mcmc_shape.io.files import FilePath, atomic_path, by_suffix, read_bytes, reading, require_instance
+from mcmc_shape.io.landmarks import TABLE_SUFFIXES, read_landmarks
+from mcmc_shape.io.space import Space, in_3d, in_dimension, lps_signs, stated_space
+
+MAX_MESH_BYTES = 1_000_000_000
+# The module, parser and writer of each format; by name, so that VTK is loaded only for its own files.
+FORMATS = {
+    ".stl": ("stl", "parse", "write"),
+    ".ply": ("ply", "parse", "write"),
+    ".obj": ("obj", "parse", "write"),
+    ".vtk": ("vtk", "parse_legacy", "write_legacy"),
+    ".vtp": ("vtk", "parse_xml", "write_xml"),
+    ".vtu": ("vtk", "parse_xml", "write_xml"),
+}
+_CLOUD_SUFFIXES = (*TABLE_SUFFIXES, ".pts")
 
 
-def read_mesh(path: FilePath) -> Mesh:
-    import pyvista
+def read_mesh(path: FilePath, *, space: Space | None = None, dim: int | None = None) -> Mesh:
+    """Read STL, PLY, OBJ, VTK, VTP or VTU, or a table of points as a cloud. Vertices keep their order, and are in LPS.
 
+    `space` says which coordinate system the file is in, whatever its header claims. `dim` is the dimension that is
+    needed: 2 turns a mesh stored with z = 0 into 2D, which happens by itself to those that `write_mesh` wrote.
+    """
     with reading(path) as file:
-        data = pyvista.read(file)
-        cells = data.regular_faces if len(data.faces) else data.lines.reshape(-1, 3)[:, 1:]
-        dim = int(data.field_data.get("DIMENSION", [3])[0])
-        return Mesh(data.points[:, :dim], cells, dict(data.point_data))
+        names = by_suffix(file, FORMATS | dict.fromkeys(_CLOUD_SUFFIXES), "mesh")
+        if names is None:
+            cloud = read_landmarks(path, space=space, dim=dim)
+            return Mesh(cloud.points[cloud.placed])
+        mesh, note = _function(names[0], names[1])(read_bytes(file, MAX_MESH_BYTES))
+        if dim is None and re.search(r"\bDIMENSION=2\b", note) and not mesh.points[:, 2:].any():
+            dim = 2
+        points = in_dimension(mesh.points, dim)
+        return Mesh(points * lps_signs(space or stated_space(note), points.shape[1]), mesh.cells, mesh.point_data)
 
 
 def write_mesh(mesh: Mesh, path: FilePath) -> None:
-    import pyvista
+    """Write the format that the file's name gives, marked as LPS.
 
-    points, cells = np.pad(mesh.points, [(0, 0), (0, 3 - mesh.dim)]), mesh.surface_cells()
-    if cells is None:
-        data = pyvista.PolyData(points)
-    else:
-        kind = "lines" if cells.shape[1] == 2 else "faces"
-        data = pyvista.PolyData(points, **{kind: pyvista.CellArray.from_regular_cells(cells)})
-    data.point_data.update(mesh.point_data)
-    data.field_data["DIMENSION"] = [mesh.dim]
+    `.vtp`, `.vtk`, `.vtu` and `.ply` hold `point_data`; `.stl` and `.obj` do not. `.vtk` and `.vtu` hold tetrahedra;
+    the others get their boundary. STL has no vertex numbers, so it loses correspondence.
+    """
+    require_instance(mesh, Mesh, "write_mesh")
     with atomic_path(path) as temporary:
-        data.save(temporary)
+        module, _, writer = by_suffix(Path(path), FORMATS, "mesh")
+        is_solid = mesh.cells is not None and mesh.cells.shape[1] == 4
+        cells = mesh.surface_cells() if is_solid and temporary.suffix.lower() not in (".vtk", ".vtu") else mesh.cells
+        arrays = {name: _as_columns(name, values) for name, values in mesh.point_data.items()}
+        note = "SPACE=LPS" + (" DIMENSION=2" if mesh.dim == 2 else "")
+        _function(module, writer)(Mesh(in_3d(mesh.points), cells, arrays), f"mcmc-shape {note}", temporary)
+
+
+def _function(module: str, name: str) -> Callable[..., Any]:
+    return getattr(import_module(f"mcmc_shape.io.{module}"), name)
+
+
+def _as_columns(name: str, values: Array) -> Array:
+    """A point array as (n,) or (n, components), in a type that the formats know."""
+    if not name or values.dtype.kind not in "biuf" or values.size == 0:
+        raise ValueError(f"each point array needs a name and numbers, but {name!r} has type {values.dtype}.")
+    values = values.astype(np.uint8 if values.dtype.kind == "b" else values.dtype.newbyteorder("="), copy=False)
+    return values if values.ndim == 1 else values.reshape(len(values), -1)

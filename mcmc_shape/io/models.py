@@ -1,36 +1,54 @@
 """Reading and writing shape models."""
 
-import h5py
-import numpy as np
+import codecs
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
-from mcmc_shape.io.files import FilePath, atomic_path, reading, require_self_contained
+import h5py
+
+from mcmc_shape.io import hdf5, hdf5_json, statismo
+from mcmc_shape.io.files import (
+    FilePath,
+    atomic_path,
+    by_suffix,
+    first_bytes,
+    read_bytes,
+    reading,
+    require_instance,
+    wrong_format,
+)
 from mcmc_shape.models.linear import ShapeModel
 
+MAX_JSON_BYTES = 1_500_000_000
+_WRITERS = {".h5": hdf5.write_tree, ".hdf5": hdf5.write_tree, ".json": hdf5_json.write_tree}
 
-def read_model(path: FilePath) -> ShapeModel:
-    """Read a statismo 0.9 model."""
-    with reading(path) as file, h5py.File(file, "r") as tree:
-        require_self_contained(tree)
-        reference = tree["representer/points"][()].T
-        return ShapeModel(
-            tree["model/mean"][()].reshape(reference.shape),
-            tree["model/pcaBasis"][()] * np.sqrt(tree["model/pcaVariance"][()].astype(float)),
-            tree["representer/cells"][()].T if "representer/cells" in tree else None,
-            reference=reference,
-            noise_variance=tree["model/noiseVariance"][()].item(),
-        )
+
+def read_model(path: FilePath, *, group: str | None = None, expression: bool = False) -> ShapeModel:
+    """Read a statismo model (0.8, 0.81 or 0.9) from HDF5 or from Scalismo's JSON form, whatever the file's name.
+
+    The shape model is found through the file's catalog, at its root or in `/shape`, unless `group` names it.
+    `expression=True` adds a face model's expressions; their coefficients follow the shape's.
+    """
+    with reading(path) as file, open_tree(file) as tree:
+        return statismo.model_from_tree(tree, group, expression)
 
 
 def write_model(model: ShapeModel, path: FilePath) -> None:
-    """Write a statismo 0.9 model. Coefficients keep their meaning."""
-    columns = model.basis.reshape(-1, model.rank)
-    lengths = np.linalg.norm(columns, axis=0)
-    with atomic_path(path) as temporary, h5py.File(temporary, "w") as tree:
-        tree["model/mean"] = model.mean.ravel().astype("f4")
-        tree["model/pcaBasis"] = (columns / np.where(lengths > 0, lengths, 1)).astype("f4")
-        tree["model/pcaVariance"] = (lengths**2).astype("f4")
-        tree["model/noiseVariance"] = np.float32(model.noise_variance)
-        tree["representer/points"] = model.reference.T.astype("f4")
-        if model.cells is not None:
-            tree["representer/cells"] = model.cells.T.astype("i4")
-        tree["version/majorVersion"], tree["version/minorVersion"] = np.int32(0), np.int32(9)
+    """Write statismo 0.9, as HDF5 (`.h5`) or Scalismo's JSON (`.h5.json`). Coefficients keep their meaning."""
+    require_instance(model, ShapeModel, "write_model")
+    with atomic_path(path) as temporary:
+        by_suffix(Path(path), _WRITERS, "model")(*statismo.model_to_tree(model), temporary)
+
+
+@contextmanager
+def open_tree(file: Path) -> Iterator[statismo.Tree]:
+    start = first_bytes(file)
+    if h5py.is_hdf5(file):
+        with h5py.File(file, "r", locking=False) as opened:
+            yield hdf5.Hdf5Tree(opened)
+    elif start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
+        yield hdf5_json.JsonTree(json.loads(read_bytes(file, MAX_JSON_BYTES)))
+    else:
+        raise wrong_format(start, "a statismo model, in HDF5 or JSON")

@@ -1,0 +1,137 @@
+"""`mcmc-shape info`: say what is in a file."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+import typer
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.landmarks import Landmarks, list_names
+from mcmc_shape.geometry.mesh import Mesh, boundary_facets, cell_sizes, describe_domain, enclosed_volume
+from mcmc_shape.io import landmarks, meshes
+from mcmc_shape.io.files import by_suffix, first_bytes, reading
+from mcmc_shape.io.specimens import Specimen
+
+if TYPE_CHECKING:
+    from mcmc_shape.models.linear import ShapeModel
+
+_MOST_ROWS = 100
+_KINDS = {
+    **dict.fromkeys(landmarks.FORMATS, "landmarks"),
+    **dict.fromkeys(meshes.FORMATS, "mesh"),
+    **dict.fromkeys((".h5", ".hdf5"), "model"),
+}
+
+
+def info(
+    files: Annotated[list[Path], typer.Argument(help="Models, landmarks, specimens or meshes.", show_default=False)],
+    negative_missing: Annotated[
+        bool | None, typer.Option(help="Whether negative coordinates in a .tps file mark missing points.")
+    ] = None,
+) -> None:
+    """Describe files as they are read. Coordinates are shown in LPS."""
+    for file in files:
+        first, *rest = describe(file, negative_missing)
+        for line in [f"{file}: {first}", *(f"  {line}" for line in rest)]:
+            # Names come from the file, and must not be able to steer the terminal.
+            typer.echo("".join(char if char.isprintable() else ascii(char)[1:-1] for char in line))
+
+
+def describe(path: Path, negative_missing: bool | None = None) -> list[str]:
+    """Lines about a file, the first of which says what it is."""
+    with reading(path):
+        kind = by_suffix(path, _KINDS, "model, landmark or mesh")
+        if kind == "model" or _is_json_model(path):
+            from mcmc_shape.io.models import read_model
+
+            return list(_model_lines(read_model(path)))
+        if kind == "mesh":
+            return list(_mesh_lines(meshes.read_mesh(path)))
+        specimens = landmarks.read_specimens(path, negative_missing=negative_missing)
+        return list(_landmark_lines(specimens[0]) if len(specimens) == 1 else _specimen_lines(specimens))
+
+
+def _is_json_model(path: Path) -> bool:
+    opening = rb'\W*\{\s*"(root|groups|datasets|apiVersion)"'
+    return path.name.lower().endswith(".h5.json") or bool(re.match(opening, first_bytes(path, 256)))
+
+
+def _model_lines(model: "ShapeModel") -> Iterator[str]:
+    yield f"a shape model of rank {model.rank}, with {describe_domain(model.mean, model.cells)}"
+    yield from _extent_lines(model.mean)
+    # The basis need not be orthogonal, so the principal variances are the eigenvalues of its Gram matrix.
+    columns = model.basis.reshape(-1, model.rank)
+    gram = columns.T @ columns if model.rank <= len(columns) else columns @ columns.T
+    variances = np.linalg.eigvalsh(gram)[::-1].clip(0)
+    total = variances.sum()
+    yield f"Total variance: {total:,.6g}, so a point typically lies {np.sqrt(total / model.n_points):.3g} from its mean"
+    if total > 0:
+        shares = variances / total
+        yield "Shares of the leading principal components: " + ", ".join(f"{share:.1%}" for share in shares[:5])
+        yield f"Components needed for 95% of the variance: {np.searchsorted(shares.cumsum(), 0.95) + 1}"
+    if model.noise_variance:
+        yield f"Noise variance on each coordinate, besides: {model.noise_variance:.6g}"
+
+
+def _mesh_lines(mesh: Mesh) -> Iterator[str]:
+    width = 0 if mesh.cells is None else mesh.cells.shape[1]
+    kind = {0: "a point cloud", 2: "an outline", 3: "a surface", 4: "a solid"}[width]
+    yield f"{kind} with {describe_domain(mesh.points, mesh.cells)}"
+    yield from _extent_lines(mesh.points)
+    cells = mesh.surface_cells()
+    if cells is not None and len(cells):
+        is_closed = len(boundary_facets(cells)) == 0
+        size = f"{'length' if cells.shape[1] == 2 else 'area'} {cell_sizes(mesh.points, cells).sum():,.6g}"
+        if is_closed and cells.shape[1] == mesh.dim:
+            size += f", enclosing {abs(enclosed_volume(mesh.points, cells)):,.6g}"
+        yield f"{'Closed' if is_closed else 'Open'}, with {size}"
+    if mesh.point_data:
+        yield f"Point arrays: {list_names(list(mesh.point_data))}"
+
+
+def _landmark_lines(marks: Landmarks) -> Iterator[str]:
+    yield f"{len(marks):,} landmark{'s' * (len(marks) > 1)} in {marks.dim}D" + (
+        "" if marks.names else ", without names"
+    )
+    if not marks.placed.all():
+        yield f"Not placed: {np.count_nonzero(~marks.placed)}"
+    if repeated := [name for name, count in Counter(marks.names).items() if count > 1]:
+        yield f"Names used more than once, which cannot be paired: {list_names(repeated)}"
+    if marks.placeholder_covariances:
+        yield "Every uncertainty is 1, which is taken for a program's default and not for a measurement"
+    names = marks.names or [str(row) for row in range(len(marks))]
+    width = min(30, max(map(len, names[:_MOST_ROWS])))
+    for row, (name, placed) in enumerate(zip(names[:_MOST_ROWS], marks.placed, strict=False)):
+        line = f"{name:<{width}}  {_numbers(marks.points[row]) if placed else 'not placed'}"
+        covariance = None if marks.covariances is None or marks.placeholder_covariances else marks.covariances[row]
+        if covariance is not None and not np.isnan(covariance).any():
+            line += f"  std {_numbers(np.sqrt(covariance.diagonal()))}"
+        yield line
+    if len(marks) > _MOST_ROWS:
+        yield f"and {len(marks) - _MOST_ROWS:,} more"
+
+
+def _specimen_lines(specimens: list[Specimen]) -> Iterator[str]:
+    fewest, most = min(map(len, specimens)), max(map(len, specimens))
+    counts = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
+    yield f"{len(specimens):,} specimens with {counts} landmarks each in {specimens[0].dim}D"
+    if ids := [specimen.id for specimen in specimens if specimen.id]:
+        yield f"Specimens: {list_names(ids, most=5)}"
+    points = np.concatenate([specimen.points for specimen in specimens])
+    whole = ~np.isnan(points).any(axis=1)
+    yield f"Missing landmarks: {np.count_nonzero(~whole):,} of {len(points):,}"
+    if whole.any():
+        yield from _extent_lines(points[whole])
+
+
+def _extent_lines(points: Array) -> Iterator[str]:
+    low, high = points.min(axis=0), points.max(axis=0)
+    yield f"Size: {' x '.join(f'{side:.5g}' for side in high - low)}, from {_numbers(low)} to {_numbers(high)}"
+
+
+def _numbers(values: Iterable[float]) -> str:
+    return f"({', '.join(f'{value + 0.0:.6g}' for value in values)})"

@@ -1,0 +1,184 @@
+"""PLY, in text or binary. Further properties of the vertices are the mesh's point arrays."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.mesh import Mesh
+from mcmc_shape.io.cells import triangles_of_polygons
+from mcmc_shape.io.files import MAX_CELLS, MAX_POINTS, require_at_most, wrong_format
+
+_NAMES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"}
+_NAMES |= {"f4": "float", "f8": "double"}
+_CODES = {name: code for code, short in _NAMES.items() for name in (short, np.dtype(code).name)}
+_BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": None}
+_MAX_HEADER_BYTES = 100_000
+
+
+class _Property(NamedTuple):
+    name: str
+    code: str
+    count_code: str | None = None  # Set for a list, which is led by its length.
+
+
+@dataclass
+class _Element:
+    name: str
+    count: int
+    properties: list[_Property] = field(default_factory=list)
+
+
+class _Body:
+    """The data after the header. Text is first turned into doubles, so that one reader serves both forms."""
+
+    def __init__(self, content: bytes, byte_order: str | None) -> None:
+        self._order = byte_order
+        self._position = 0
+        try:
+            self._content = content if byte_order else np.fromstring(content, sep=" ").tobytes()
+        except ValueError:
+            raise ValueError("its data has something other than numbers, or is cut short.") from None
+
+    def read(self, element: _Element) -> dict[str, Array]:
+        """Each property's values. Those of a list are run together, with the lengths under `name lengths`."""
+        start = self._position
+        if element.count == 0 or not element.properties:
+            return {}
+        self._require(element.count * sum(self._type(p.count_code or p.code).itemsize for p in element.properties))
+        # Lists nearly always have one length throughout, and then the element is a single array of records.
+        layout = np.dtype([(name, values.dtype, values.shape) for name, values in self._read_row(element).items()])
+        self._position = start
+        if element.count * layout.itemsize <= len(self._content) - start:
+            records = self._take(layout, element.count)
+            columns = {name: records[name].ravel() for name in layout.names or ()}
+            if all((values == values[0]).all() for name, values in columns.items() if name.endswith(" lengths")):
+                return columns
+        self._position = start
+        parts: dict[str, bytearray] = defaultdict(bytearray)
+        for _ in range(element.count):
+            for name, values in self._read_row(element).items():
+                parts[name] += values.tobytes()
+        return {name: np.frombuffer(part, layout[name].base) for name, part in parts.items()}
+
+    def require_end(self) -> None:
+        if self._content[self._position :].strip(b" \r\n\0" if self._order else b""):
+            raise ValueError("it has more data than its header declares.")
+
+    def _read_row(self, element: _Element) -> dict[str, Array]:
+        row = {}
+        for name, code, count_code in element.properties:
+            if count_code:
+                row[f"{name} lengths"] = self._take(self._type(count_code), 1)
+            row[name] = self._take(self._type(code), int(row[f"{name} lengths"][0]) if count_code else 1)
+        return row
+
+    def _type(self, code: str) -> np.dtype:
+        return np.dtype(self._order + code if self._order else np.float64)
+
+    def _take(self, dtype: np.dtype, count: int) -> Array:
+        self._require(count * dtype.itemsize)
+        values = np.frombuffer(self._content, dtype, count, self._position)
+        self._position += values.nbytes
+        return values
+
+    def _require(self, size: int) -> None:
+        if not 0 <= size <= len(self._content) - self._position:
+            raise ValueError("it is cut short: it has less data than its header declares.")
+
+
+def parse(content: bytes) -> tuple[Mesh, str]:
+    """The mesh and the file's header."""
+    if not content.removeprefix(b"\xef\xbb\xbf").startswith(b"ply"):
+        raise wrong_format(content, "a PLY file")
+    end = re.search(rb"[\r\n]end_header[ \t]*(\r\n|\n|\r)", content[:_MAX_HEADER_BYTES])
+    if end is None:
+        raise ValueError("it is cut short: its header has no 'end_header'.")
+    header = content[: end.start()].decode("latin-1")
+    byte_order, elements = _parse_header(header)
+    body = _Body(content[end.end() :], byte_order)
+    data = {element.name: body.read(element) for element in elements}
+    body.require_end()
+    vertices = data.get("vertex", {})
+    if not {"x", "y"} <= vertices.keys():
+        raise ValueError("it has no vertices with x and y.")
+    points = np.column_stack([vertices[axis] for axis in "xyz" if axis in vertices])
+    properties = next(element.properties for element in elements if element.name == "vertex")
+    extra = {p.name: vertices[p.name].astype(p.code) for p in properties if not p.count_code and p.name not in [*"xyz"]}
+    return Mesh(points, _cells(data), _regrouped(extra)), header
+
+
+def write(mesh: Mesh, note: str, path: Path) -> None:
+    columns = dict(zip("xyz", mesh.points.T, strict=True))
+    for name, values in mesh.point_data.items():
+        title = f"%{ord(name):x}" if name in columns else quote(name, safe="")
+        if values.dtype.str[1:] not in _NAMES:  # PLY has no 64-bit integers.
+            values = values.astype(np.int32 if np.array_equal(values.astype(np.int32), values) else np.float64)
+        columns |= {title: values} if values.ndim == 1 else {f"{title}[{i}]": part for i, part in enumerate(values.T)}
+    lines = ["ply", "format binary_little_endian 1.0", f"comment {note}", f"element vertex {mesh.n_points}"]
+    lines += [f"property {_NAMES[values.dtype.str[1:]]} {name}" for name, values in columns.items()]
+    layout = [(name, values.dtype.newbyteorder("<")) for name, values in columns.items()]
+    body = np.rec.fromarrays(list(columns.values()), dtype=layout).tobytes()
+    if mesh.cells is not None and mesh.cells.shape[1] == 2:
+        lines += [f"element edge {len(mesh.cells)}", "property int vertex1", "property int vertex2"]
+        body += mesh.cells.astype("<i4").tobytes()
+    elif mesh.cells is not None:
+        lines += [f"element face {len(mesh.cells)}", "property list uchar int vertex_indices"]
+        faces = np.empty(len(mesh.cells), [("length", "u1"), ("ids", "<i4", 3)])
+        faces["length"], faces["ids"] = 3, mesh.cells
+        body += faces.tobytes()
+    path.write_bytes("\n".join([*lines, "end_header\n"]).encode() + body)
+
+
+def _parse_header(header: str) -> tuple[str | None, list[_Element]]:
+    form, elements = None, []
+    for line in re.split(r"[\r\n]+", header)[1:]:
+        match line.split():
+            case ["format", name, _] if name in _BYTE_ORDERS:
+                form = name
+            case ["element", name, count] if count.isdecimal():
+                require_at_most(int(count), MAX_POINTS if name == "vertex" else MAX_CELLS, f"{name} elements")
+                elements.append(_Element(name, int(count)))
+            case ["property", "list", count, kind, name] if elements and {count, kind} <= _CODES.keys():
+                elements[-1].properties.append(_Property(name, _CODES[kind], _CODES[count]))
+            case ["property", kind, name] if elements and kind in _CODES:
+                elements[-1].properties.append(_Property(name, _CODES[kind]))
+            case ["format" | "element" | "property", *_]:
+                raise ValueError(f"its header line {line[:60]!r} is not valid PLY.")
+    if form is None:
+        raise ValueError("its header has no 'format' line.")
+    return _BYTE_ORDERS[form], elements
+
+
+def _cells(data: dict[str, dict[str, Array]]) -> Array | None:
+    if faces := data.get("face"):
+        name = "vertex_index" if "vertex_index" in faces else "vertex_indices"
+        return triangles_of_polygons(_whole(faces[name]), faces[f"{name} lengths"])
+    if data.get("tristrips"):
+        raise ValueError("its surface is stored as triangle strips. Save it again with faces, for example in MeshLab.")
+    if edges := data.get("edge"):
+        return _whole(np.column_stack([edges["vertex1"], edges["vertex2"]]))
+    return None
+
+
+def _whole(values: Array) -> Array:
+    ids = values.astype(np.intp)
+    if (ids != values).any():
+        raise ValueError("its cells have vertex ids that are not whole numbers.")
+    return ids
+
+
+def _regrouped(columns: dict[str, Array]) -> dict[str, Array]:
+    """Point arrays by their real names, with the properties `name[0]`, `name[1]`, ... joined again."""
+    arrays, components = {}, defaultdict(list)
+    for title, values in columns.items():
+        if match := re.fullmatch(r"(.*)\[\d+\]", title):
+            components[unquote(match[1])].append(values)
+        else:
+            arrays[unquote(title)] = values
+    return arrays | {name: np.column_stack(parts) for name, parts in components.items()}
