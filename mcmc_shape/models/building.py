@@ -29,7 +29,7 @@ def build_model(
     scale: bool = False,
     align: bool = True,
     residual: bool | Literal["smooth", "independent"] = True,
-    residual_rank: int = 300,
+    residual_rank: int = 450,
     subjects: Iterable[object] | None = None,
     check: bool = True,
 ) -> ShapeModel:
@@ -58,7 +58,7 @@ def build_model(
         pose = pose_directions(mean, scale=scale) if align else np.empty((mean.size, 0))
         folds = components.leave_one_out(number_subjects(components, subjects), count)
         if residual == "smooth" or (residual != "independent" and (cells is not None or len(mean) >= _DENSE)):
-            rest = smooth_residual(components, folds, pose, cells, residual_rank)
+            rest = smooth_residual(components, folds, pose, cells, count, residual_rank)
         else:
             rest = independent_residual(components, folds, pose)
     basis = np.hstack([components.directions[:, :count], rest.columns])

@@ -81,12 +81,15 @@ def _redraw(shapes: Array, missing: Array, rng: np.random.Generator, aligned: bo
     total = components.variances.sum()
     folds = components.leave_one_out(subjects, len(shapes))
     variance = max(independent_residual(components, folds, pose).variance, 1e-8 * total / mean.size)
+    # The noise takes its variance from the modes; added on top, it would grow with every round.
+    shrinkage = math.sqrt(max(1 - variance * (mean.size - pose.shape[1]) / total, 0.05))
     groups = subjects % _FOLDS
     for group in np.unique(groups[missing.any(axis=1)]):
         others = components.scores[groups != group].mean(axis=0)
         center = mean + components.directions @ others
         # The pose of a shape with gaps is uncertain too; its prior is wide enough for any value.
-        basis = np.hstack([components.directions @ components.without(groups == group).modes, 30 * total**0.5 * pose])
+        modes = shrinkage * components.without(groups == group).modes
+        basis = np.hstack([components.directions @ modes, 30 * total**0.5 * pose])
         gram = basis.T @ basis + variance * np.eye(basis.shape[1])
         for index in np.flatnonzero((groups == group) & missing.any(axis=1)):
             gaps = np.repeat(missing[index], dim)

@@ -37,23 +37,30 @@ class Components(NamedTuple):
     def variances(self) -> Array:
         """Falling variances, with divisor N − 1, along at most N − 1 directions."""
         count = len(self.scores) // self.copies
-        return (self.scores[:, : count - 1] ** 2).sum(axis=0) / (len(self.scores) - self.copies)
+        variances = (self.scores**2).sum(axis=0) / (len(self.scores) - self.copies)
+        # Completions span more directions than N shapes can; the leading ones take over that variance.
+        return variances[: count - 1] * (variances.sum() / variances[: count - 1].sum())
 
-    def without(self, held_out: Array, rank: int | None = None) -> Fold:
-        """The analysis repeated without the shapes marked in `held_out` (N,), in the coordinates of `scores`."""
-        rows = np.tile(held_out, self.copies)
-        center = self.scores[~rows].mean(axis=0)
-        kept = self.scores[~rows] - center
-        freedom = int((~held_out).sum()) - 1
-        values, vectors = falling_eigenpairs(kept.T @ kept / (self.copies * max(freedom, 1)))
-        count = freedom if rank is None else min(rank, freedom)
-        return Fold((vectors * np.sqrt(values))[:, :count], (self.scores[rows] - center).T)
+    def without(self, held_out: Array, rank: int | None = None, copy: int = 0) -> Fold:
+        """The analysis repeated without the shapes marked in `held_out` (N,), in the coordinates of `scores`.
+
+        It uses one completion. In an average of several, the others' gaps would give the held-out shapes away.
+        """
+        scores = self.scores.reshape(self.copies, len(held_out), -1)[copy % self.copies]
+        center = scores[~held_out].mean(axis=0)
+        kept = (scores[~held_out] - center) / np.sqrt(max((~held_out).sum() - 1, 1))
+        if len(kept) < kept.shape[1]:
+            modes = kept.T @ falling_eigenpairs(kept @ kept.T)[1]
+        else:
+            values, vectors = falling_eigenpairs(kept.T @ kept)
+            modes = vectors * np.sqrt(values)
+        return Fold(modes[:, :rank], (scores[held_out] - center).T)
 
     def leave_one_out(self, subjects: Array, rank: int) -> list[Fold]:
         """Folds that each hold out one subject, or a small share of many. `subjects` (N,) counts from 0."""
         groups = min(subjects.max() + 1, _MOST_FOLDS)
         affordable = max(_FEWEST_FOLDS, int(_FOLD_BUDGET / self.scores.shape[1] ** 3))
-        return [self.without(subjects % groups == group, rank) for group in range(min(groups, affordable))]
+        return [self.without(subjects % groups == group, rank, group) for group in range(min(groups, affordable))]
 
 
 def principal_components(shapes: Array, copies: int = 1) -> Components:

@@ -20,7 +20,7 @@ _NODES = 400
 _ROUNDS = 30
 # The log density per held-out coordinate that correlation must gain over independent noise to count as real.
 _LEAST_GAIN = 0.01
-_SMOOTH_SHARE = 0.9995
+_SMOOTH_SHARE = 0.9999
 # Independent noise of this std, in edge lengths, adds about 1% to a surface's area.
 _HARMLESS_ROUGHNESS = 0.06
 _LEFTOVER_SAMPLES = 8
@@ -40,13 +40,16 @@ def independent_residual(components: Components, folds: list[Fold], pose: Array)
 
 
 def smooth_residual(
-    components: Components, folds: list[Fold], pose: Array, cells: Array | None, most_columns: int
+    components: Components, folds: list[Fold], pose: Array, cells: Array | None, rank: int, most_columns: int
 ) -> Residual:
-    """A smooth deformation and a small independent variance; only the latter if no correlation shows."""
+    """A smooth deformation and a small independent variance; only the latter if no correlation shows.
+
+    The model keeps `rank` principal modes, and has room for `most_columns` more columns.
+    """
     fitted = _fit_kernel(components, folds, pose)
     if fitted is None:
         return independent_residual(components, folds, pose)
-    kernel, nugget = fitted
+    kernel, nugget, trust = fitted
     columns = kernel_basis(Mesh(components.mean), kernel, most_columns + pose.shape[1], None).reshape(len(pose), -1)
     columns -= pose @ (pose.T @ columns)
     values, vectors = falling_eigenpairs(columns.T @ columns)
@@ -56,17 +59,37 @@ def smooth_residual(
     # The kernel has lost its finest modes, so the independent part is estimated again, on every point.
     cross = components.directions.T @ columns
     gram = np.block([[np.eye(len(cross)), cross], [cross.T, np.diag(values)]])
-    folds = _with_modes(folds, np.eye(count))
+    folds = _with_modes([Fold(np.sqrt(trust) * modes, held_out) for modes, held_out in folds], np.eye(count))
     freedom = len(pose) - pose.shape[1]
     variance = _independent_variance(gram, folds, freedom)
+    gains = np.ones(count)
     if cells is not None and variance > 0:
         # Fine but smooth detail would, as independent noise, crumple the surface. The columns take it instead.
         weights = _leftovers(gram, folds)
         leftovers = components.directions @ weights[: len(cross)] + columns @ weights[len(cross) :]
         rough = _rough_part(variance, leftovers.reshape(*components.mean.shape, -1), components.mean, cells)
-        columns *= np.sqrt(1 + (variance - rough) * freedom / (count * values))
+        gains += (variance - rough) * freedom / (count * values)
         variance = rough
+
+    # The best covariance is trust·S + K, but the model keeps the sample covariance S whole. Adding all of K would
+    # count much twice, so add the positive part of K − (1 − trust)·S, the least that leaves no direction too narrow.
+    # Where the small modes earn a high trust, the large ones still overlap K, so the total variance limits it.
+    trust = min(trust, max(1 - (gains @ values + variance * freedom) / components.variances[:rank].sum(), 0.0))
+    surplus = np.zeros(len(cross))
+    surplus[:rank] = (1 - trust) * components.variances[:rank]
+    weights = _positive_part(gram, np.concatenate([-surplus, gains]))
+    columns = columns @ weights[len(cross) :]
+    columns += components.directions @ weights[: len(cross)]
     return Residual(columns, variance)
+
+
+def _positive_part(gram: Array, diagonal: Array) -> Array:
+    """W such that F·W holds the modes with positive variance of F·diag(diagonal)·Fᵀ, where FᵀF = `gram`."""
+    lengths = np.sqrt(gram.diagonal())
+    values, vectors = falling_eigenpairs(gram / np.outer(lengths, lengths))
+    root = lengths[:, None] * vectors * np.sqrt(values)
+    variances, modes = falling_eigenpairs(root.T * diagonal @ root)
+    return (vectors / np.sqrt(values) / lengths[:, None]) @ (modes * np.sqrt(variances))
 
 
 def _independent_variance(gram: Array, folds: list[Fold], freedom: int) -> float:
@@ -90,8 +113,11 @@ def _independent_variance(gram: Array, folds: list[Fold], freedom: int) -> float
     return 0.0 if best == 0 else float(min(grid[best] * np.geomspace(0.8, 1.25, 91), key=cost))
 
 
-def _fit_kernel(components: Components, folds: list[Fold], pose: Array) -> tuple[Kernel, float] | None:
-    """The best sum of Gaussian kernels, with lengths an octave apart, and independent variance on a few nodes."""
+def _fit_kernel(components: Components, folds: list[Fold], pose: Array) -> tuple[Kernel, float, float] | None:
+    """The best kernel, independent variance and weight of the modes' covariance, judged on a few nodes.
+
+    The kernel is a sum of Gaussians with lengths an octave apart. None if it does no better than noise.
+    """
     from scipy.spatial import KDTree
 
     count, dim = components.mean.shape
@@ -108,34 +134,44 @@ def _fit_kernel(components: Components, folds: list[Fold], pose: Array) -> tuple
     total = components.variances.sum()
     folds = _with_modes(folds, 30 * np.sqrt(total) * np.eye(pose.shape[1]))
     level = total / components.mean.size
-    amplitudes, density = _fit_amplitudes(parts, frame, folds, level)
-    if density - _fit_amplitudes(parts[-1:], frame, folds, level)[1] < _LEAST_GAIN:
+    amplitudes, trust, density = _fit_amplitudes(parts, frame, folds, pose.shape[1], level)
+    if density - _fit_amplitudes(parts[-1:], frame, folds, pose.shape[1], level)[2] < _LEAST_GAIN:
         return None
     kernels = [GaussianKernel(np.sqrt(a), length) for a, length in zip(amplitudes[:-1], lengths, strict=True)]
-    return sum(kernels[1:], start=kernels[0] * 1.0), float(amplitudes[-1])
+    return sum(kernels[1:], start=kernels[0] * 1.0), float(amplitudes[-1]), trust
 
 
-def _fit_amplitudes(parts: Array, frame: Array, folds: list[Fold], level: float) -> tuple[Array, float]:
-    """The best a ≥ 0 for the residual covariance Σ aₗ·parts[l] on each axis, and the log density per coordinate.
+def _fit_amplitudes(
+    parts: Array, frame: Array, folds: list[Fold], n_pose: int, level: float
+) -> tuple[Array, float, float]:
+    """The best a ≥ 0 for the residual covariance Σ aₗ·parts[l] on each axis, the best weight of the modes'
+    covariance (at most 1), and the held-out log density per coordinate.
 
-    `frame` (m, d, q) takes the folds' coordinates to the nodes, and `level` is the data's variance. At the optimum,
+    `frame` (m, d, q) takes the folds' coordinates to the nodes. The last `n_pose` modes keep their size, and
+    `level` is the data's variance. At the optimum,
     yᵀC⁻¹KₗC⁻¹y = tr(C⁻¹Kₗ) for the whole covariance C; each amplitude is multiplied by the ratio of the two.
     """
     size, dim, width = frame.shape
     fields = dim * sum(fold.held_out.shape[1] for fold in folds)
     amplitudes, previous = np.full(len(parts), level / (2 * len(parts))), -np.inf
+    trust = 1.0
     for _ in range(_ROUNDS):
         covariance = np.tensordot(amplitudes, parts, 1)
         precision = np.linalg.inv(covariance)
         solved = (precision @ frame.reshape(size, -1)).reshape(-1, width)
         gram = frame.reshape(-1, width).T @ solved
         cost, explained, errors = fields * np.linalg.slogdet(covariance)[1], np.zeros((width, width)), []
+        used, offered = 1e-12, 1e-12
         for modes, held_out in folds:  # Woodbury's identity, with the modes as the low-rank part.
-            inner = np.eye(modes.shape[1]) + modes.T @ gram @ modes
-            posterior = modes @ np.linalg.solve(inner, modes.T)
-            errors.append(held_out - posterior @ (gram @ held_out))
-            explained += held_out.shape[1] * posterior
-            cost += held_out.shape[1] * np.linalg.slogdet(inner)[1] + np.vdot(errors[-1], gram @ held_out)
+            free = np.arange(modes.shape[1]) < modes.shape[1] - n_pose
+            modes = modes * np.where(free, np.sqrt(trust), 1.0)
+            posterior = np.linalg.inv(np.eye(len(free)) + modes.T @ gram @ modes)
+            alpha = posterior @ (modes.T @ (gram @ held_out))
+            errors.append(held_out - modes @ alpha)
+            explained += held_out.shape[1] * modes @ posterior @ modes.T
+            cost += np.vdot(errors[-1], gram @ held_out) - held_out.shape[1] * np.linalg.slogdet(posterior)[1]
+            used += (alpha[free] ** 2).sum()
+            offered += held_out.shape[1] * (1 - posterior.diagonal()[free]).sum()
         density = -0.5 * cost / (fields * size)
         if abs(density - previous) < 1e-5:
             break
@@ -144,7 +180,8 @@ def _fit_amplitudes(parts: Array, frame: Array, folds: list[Fold], level: float)
         ratios = np.tensordot(parts, scaled @ scaled.T) / np.maximum(np.tensordot(parts, expected), 1e-9 / level)
         # The floor keeps the covariance invertible when the modes explain everything.
         amplitudes, previous = np.maximum(amplitudes * np.clip(ratios, 0.1, 10), 1e-6 * level), density
-    return amplitudes, float(density)
+        trust = float(np.clip(trust * used / offered, 1e-3, 1.0))
+    return amplitudes, trust, float(density)
 
 
 def _with_modes(folds: list[Fold], extra: Array) -> list[Fold]:

@@ -1,0 +1,120 @@
+"""New models from old ones. Each function leaves its argument alone."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.anchors import anchor
+from mcmc_shape.geometry.pose import Pose
+from mcmc_shape.models.coarsening import coarsen
+from mcmc_shape.models.gaussian_process import kernel_basis
+from mcmc_shape.models.kernels import Kernel
+from mcmc_shape.models.linear import ShapeModel
+from mcmc_shape.models.pca import falling_eigenpairs
+from mcmc_shape.models.reflection import reflection
+from mcmc_shape.models.truncation import check_size, count_modes
+
+
+def principal_variances(model: ShapeModel) -> Array:
+    """The variances along the model's principal directions, the largest first, (rank,).
+
+    They are summed over the points, and leave out `noise_variance`. The basis need not be orthogonal.
+    """
+    columns = model.basis.reshape(-1, model.rank)
+    return np.clip(np.linalg.eigvalsh(columns.T @ columns)[::-1], 0, None)
+
+
+def truncate_model(
+    model: ShapeModel, rank: int | None = None, *, variance: float | None = None, residual: bool = True
+) -> ShapeModel:
+    """The model's leading `rank` principal modes, or enough for the share `variance` of their variance.
+
+    The variance that is dropped joins `noise_variance`, unless `residual` is False. The new basis is orthogonal,
+    so coefficients keep their meaning only if the old one was too.
+    """
+    check_size(rank, variance, required=True)
+    columns = model.basis.reshape(-1, model.rank)
+    values, vectors = falling_eigenpairs(columns.T @ columns)
+    count = count_modes(values, rank, variance)
+    kept = vectors[:, :count]
+    kept = kept * np.sign(kept[np.abs(kept).argmax(axis=0), np.arange(count)])
+    dropped = values[count:].sum() / model.mean.size if residual else 0.0
+    return ShapeModel(
+        model.mean,
+        columns @ kept,
+        model.cells,
+        reference=model.reference,
+        noise_variance=model.noise_variance + dropped,
+    )
+
+
+def augment_model(
+    model: ShapeModel, kernel: Kernel, rank: int | None = None, *, variance: float | None = None
+) -> ShapeModel:
+    """The model plus an independent deformation from `kernel`, whose modes follow the model's own.
+
+    `rank` or `variance` says how many modes are added, as in `build_gp_model`.
+    """
+    added = kernel_basis(model.mean_shape(), kernel, rank, variance)
+    return ShapeModel(
+        model.mean,
+        np.concatenate([model.basis, added], axis=2),
+        model.cells,
+        reference=model.reference,
+        noise_variance=model.noise_variance,
+    )
+
+
+def decimate_model(model: ShapeModel, n_points: int) -> ShapeModel:
+    """The model on a coarser mesh of about `n_points` points. Coefficients keep their meaning."""
+    coarse = coarsen(model.mean_shape(), n_points)
+    anchors = anchor(coarse.points, model.mean, model.cells)
+    return ShapeModel(
+        coarse.points,
+        anchors.interpolate(model.basis),
+        coarse.cells,
+        reference=anchors.interpolate(model.reference) + anchors.offsets,
+        noise_variance=model.noise_variance,
+    )
+
+
+def mirror_model(model: ShapeModel, normal: str | int | ArrayLike = "x", origin: ArrayLike | None = None) -> ShapeModel:
+    """The model of the other side of the body. Point ids and coefficients keep their meaning.
+
+    The mirror plane has this `normal`, an axis or a vector, and passes through `origin`, by default zero.
+    """
+    # Reversing each cell's orientation keeps its normal pointing outwards.
+    cells = None if model.cells is None else model.cells[:, [1, 0, *range(2, model.cells.shape[1])]]
+    return _transformed(model, *reflection(normal, origin, model.dim), cells)
+
+
+def move_model(model: ShapeModel, pose: Pose | ArrayLike) -> ShapeModel:
+    """The model moved by a Pose, or by a (d + 1, d + 1) matrix that turns, shifts and perhaps scales it evenly."""
+    dim = model.dim
+    if isinstance(pose, Pose):
+        if len(pose.center) != dim:
+            raise ValueError(f"The pose has dimension {len(pose.center)}, but the model {dim}.")
+        return _transformed(model, pose.scale * pose.matrix, pose.apply(np.zeros((1, dim)))[0], model.cells)
+    matrix = np.asarray(pose, dtype=np.float64)
+    if matrix.shape != (dim + 1, dim + 1) or not np.allclose(matrix[dim], np.eye(dim + 1)[dim]):
+        raise ValueError(
+            f"Give a Pose, or a ({dim + 1}, {dim + 1}) matrix with the translation in its last column, not {pose!r}."
+        )
+    linear = matrix[:dim, :dim]
+    stretches = np.linalg.svd(linear, compute_uv=False)
+    if np.linalg.det(linear) <= 0 or stretches[0] > 1.001 * stretches[-1]:
+        raise ValueError(
+            "The matrix must only turn, shift and scale evenly, but it mirrors or stretches. "
+            "For a mirror image, use mirror_model."
+        )
+    return _transformed(model, linear, matrix[:dim, dim], model.cells)
+
+
+def _transformed(model: ShapeModel, matrix: Array, shift: Array, cells: Array | None) -> ShapeModel:
+    return ShapeModel(
+        model.mean @ matrix.T + shift,
+        matrix @ model.basis,
+        cells,
+        reference=model.reference @ matrix.T + shift,
+        noise_variance=model.noise_variance * np.vdot(matrix, matrix) / model.dim,
+    )
