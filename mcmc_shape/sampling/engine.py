@@ -57,7 +57,7 @@ class MetropolisHastings:
     def iterator(self, start: Any, *loggers: Loggers, seed: Seed = None) -> Iterator[Any]:
         """One endless chain, computed as it is read. Its first element is `start`."""
         watching = [logger for group in loggers for logger in as_loggers(group)]
-        value = self.begin([start], watching).log_density[0]
+        value = self.begin(as_batch([start]), watching).log_density[0]
         return self._walk(start, float(value), watching, np.random.default_rng(seed))
 
     def run(
