@@ -234,6 +234,8 @@ def _with_guessed_header(table: Table, dim: int | None) -> Table:
         (list(run) for kind, run in groupby(range(len(filled)), numeric.__getitem__) if kind), key=len, default=[]
     )
     names = next((index for index, cells in enumerate(filled) if cells and not numeric[index]), None)
+    if len(axes) == 2 and any(re.match(r"[-+.]*\d", cell) for cell in table.column(axes[1] + 1)):
+        axes.append(axes[1] + 1)  # A z with a fault in it must not make the rest pass for 2D.
     if len(axes) > 2 and not any(filled[: axes[0]]):
         first = filled[axes[0]]
         are_labels = all(cell.isdecimal() for cell in first) and len(set(first)) == len(rows)

@@ -1,6 +1,7 @@
 """Reading and writing landmarks."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -106,6 +107,8 @@ def _read_records(file: Path, kind: str, space: str | None, dim: int | None) -> 
         return [pts.parse_record(text)]
     if kind == "fcsv" or slicer.is_fcsv(text):  # A spreadsheet saves it again as .csv.
         return [slicer.parse_fcsv(text, space)]
+    if re.search(r"(?m)^v .*\nv ", text):
+        raise ValueError("it seems to be an OBJ mesh, not a table.")
     return landmark_tables.parse_records(text, space, dim)
 
 

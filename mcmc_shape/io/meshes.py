@@ -1,29 +1,17 @@
 """Reading and writing meshes."""
 
 import re
-from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import Mesh
-from mcmc_shape.io.files import FilePath, atomic_path, by_suffix, read_bytes, reading, require_instance
+from mcmc_shape.io import obj, ply, stl, vtk_legacy, vtk_xml, xyz
+from mcmc_shape.io.files import FilePath, atomic_path, by_suffix, first_bytes, read_bytes, reading, require_instance
 from mcmc_shape.io.landmarks import TABLE_SUFFIXES, read_landmarks
 from mcmc_shape.io.space import Space, in_3d, in_dimension, lps_signs, stated_space
 
 MAX_MESH_BYTES = 1_000_000_000
-# The module, parser and writer of each format; by name, so that VTK is loaded only for its own files.
-FORMATS = {
-    ".stl": ("stl", "parse", "write"),
-    ".ply": ("ply", "parse", "write"),
-    ".obj": ("obj", "parse", "write"),
-    ".vtk": ("vtk", "parse_legacy", "write_legacy"),
-    ".vtp": ("vtk", "parse_xml", "write_xml"),
-    ".vtu": ("vtk", "parse_xml", "write_xml"),
-}
+FORMATS = {".stl": stl, ".ply": ply, ".obj": obj, ".vtk": vtk_legacy, ".vtp": vtk_xml, ".vtu": vtk_xml}
 _CLOUD_SUFFIXES = (*TABLE_SUFFIXES, ".pts")
 
 
@@ -34,11 +22,13 @@ def read_mesh(path: FilePath, *, space: Space | None = None, dim: int | None = N
     needed: 2 turns a mesh stored with z = 0 into 2D, which happens by itself to those that `write_mesh` wrote.
     """
     with reading(path) as file:
-        names = by_suffix(file, FORMATS | dict.fromkeys(_CLOUD_SUFFIXES), "mesh")
-        if names is None:
+        module = by_suffix(file, FORMATS | dict.fromkeys(_CLOUD_SUFFIXES), "mesh")
+        if file.suffix.lower() == ".xyz" and xyz.is_plain(first_bytes(file)):
+            module = xyz
+        if module is None:
             cloud = read_landmarks(path, space=space, dim=dim)
             return Mesh(cloud.points[cloud.placed])
-        mesh, note = _function(names[0], names[1])(read_bytes(file, MAX_MESH_BYTES))
+        mesh, note = module.parse(read_bytes(file, MAX_MESH_BYTES))
         if dim is None and re.search(r"\bDIMENSION=2\b", note) and not mesh.points[:, 2:].any():
             dim = 2
         points = in_dimension(mesh.points, dim)
@@ -53,21 +43,17 @@ def write_mesh(mesh: Mesh, path: FilePath) -> None:
     """
     require_instance(mesh, Mesh, "write_mesh")
     with atomic_path(path) as temporary:
-        module, _, writer = by_suffix(Path(path), FORMATS, "mesh")
+        module = by_suffix(Path(path), FORMATS, "mesh")
         is_solid = mesh.cells is not None and mesh.cells.shape[1] == 4
         cells = mesh.surface_cells() if is_solid and temporary.suffix.lower() not in (".vtk", ".vtu") else mesh.cells
         arrays = {name: _as_columns(name, values) for name, values in mesh.point_data.items()}
         note = "SPACE=LPS" + (" DIMENSION=2" if mesh.dim == 2 else "")
-        _function(module, writer)(Mesh(in_3d(mesh.points), cells, arrays), f"mcmc-shape {note}", temporary)
-
-
-def _function(module: str, name: str) -> Callable[..., Any]:
-    return getattr(import_module(f"mcmc_shape.io.{module}"), name)
+        module.write(Mesh(in_3d(mesh.points), cells, arrays), f"mcmc-shape {note}", temporary)
 
 
 def _as_columns(name: str, values: Array) -> Array:
     """A point array as (n,) or (n, components), in a type that the formats know."""
-    if not name or values.dtype.kind not in "biuf" or values.size == 0:
+    if not (name and name.isprintable()) or values.dtype.kind not in "biuf" or values.size == 0:
         raise ValueError(f"each point array needs a name and numbers, but {name!r} has type {values.dtype}.")
-    values = values.astype(np.uint8 if values.dtype.kind == "b" else values.dtype.newbyteorder("="), copy=False)
+    values = values.astype({"b1": "u1", "f2": "f4", "f16": "f8"}.get(values.dtype.str[1:], values.dtype.str[1:]))
     return values if values.ndim == 1 else values.reshape(len(values), -1)

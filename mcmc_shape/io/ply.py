@@ -41,7 +41,7 @@ class _Body:
         self._order = byte_order
         self._position = 0
         try:
-            self._content = content if byte_order else np.fromstring(content, sep=" ").tobytes()
+            self._content = content if byte_order else np.fromstring(content.strip(), sep=" ").tobytes()
         except ValueError:
             raise ValueError("its data has something other than numbers, or is cut short.") from None
 

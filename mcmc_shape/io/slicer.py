@@ -67,7 +67,9 @@ def parse_fcsv(text: str, space: str | None = None) -> Record:
     space = space or (stated and {"0": "RAS", "1": "LPS", "2": "IJK", "": "blank"}.get(stated[1], stated[1]))
     has_version = "markups fiducial file version" in table.notes.lower()
     is_slicer_3 = not has_version and len(table.rows[0].cells) <= _LABEL
-    if not (has_version or is_slicer_3 or space):
+    # Slicer 3's rows end in two flags. Without those or a header, this may be any table under the wrong name.
+    is_known = has_version or (is_slicer_3 and (is_fcsv(text) or {*table.column(4), *table.column(5)} <= {"0", "1"}))
+    if not (is_known or space):
         raise ValueError("its header lines are missing, so the coordinate system is unknown. Give it as RAS or LPS.")
     if [column_key(cell) for cell in table.rows[0].cells[1:4]] == ["x", "y", "z"]:
         table = replace(table, rows=table.rows[1:])

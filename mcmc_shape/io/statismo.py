@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.io import vtk_legacy
 from mcmc_shape.io.files import MAX_CELLS, MAX_POINTS, require_at_most
 from mcmc_shape.io.space import in_dimension
 from mcmc_shape.models.linear import ShapeModel
@@ -135,9 +136,7 @@ def _basis_is_scaled(tree: Tree, group: str) -> bool:
 
 def _read_reference(tree: Tree, representer: str) -> tuple[Array, Array | None]:
     if f"{representer}/points" not in tree and f"{representer}/reference" in tree:
-        from mcmc_shape.io.vtk import parse_legacy
-
-        mesh, _ = parse_legacy(_load(tree, f"{representer}/reference", _MAX_EMBEDDED_BYTES).tobytes())
+        mesh, _ = vtk_legacy.parse(_load(tree, f"{representer}/reference", _MAX_EMBEDDED_BYTES).tobytes())
         return mesh.points, mesh.cells
     points = _load(tree, f"{representer}/points", 3 * MAX_POINTS)
     if points.ndim != 2 or len(points) not in (2, 3):

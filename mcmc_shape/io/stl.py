@@ -50,7 +50,7 @@ def write(mesh: Mesh, note: str, path: Path) -> None:
 def _ascii_corners(text: bytes) -> Array:
     if b"endsolid" not in text[-1024:]:
         raise ValueError("it is cut short: it does not end with 'endsolid'.")
-    lines = re.findall(rb"\svertex\s+(\S+\s+\S+\s+\S+)", text[re.search(rb"solid[^\r\n]*", text).end() :])  # type: ignore[union-attr]
+    lines = re.findall(rb"\svertex\s+(\S+\s+\S+\s+\S+)", re.sub(rb"solid[^\r\n]*", b"", text))
     if len(lines) != 3 * text.count(b"endloop"):
         raise ValueError("some of its facets do not have three vertices.")
     return np.fromstring(b" ".join(lines), sep=" ").reshape(len(lines), 3)
