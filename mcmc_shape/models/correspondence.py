@@ -35,7 +35,7 @@ def check_correspondence(shapes: Array, names: list[str] | None, *, scale: bool)
     _check_handedness(units, typical)
     if shapes.shape[1] <= _MOST_RELABELLED:
         for index in np.flatnonzero(distances > max(2 * usual, 0.05)):
-            _check_labels(units[index], units[typical], index, names)
+            _check_labels(units[index], units[typical], int(index), names)
 
 
 def _distances(units: Array, reference: Array) -> Array:

@@ -13,6 +13,7 @@ _MOST_FOLDS = 40
 # A fold costs about the cube of the number of components. When that is large, so is each fold's evidence.
 _FOLD_BUDGET = 1.5e8
 _FEWEST_FOLDS = 3
+_MOST_REPEATS = 6
 
 
 class Fold(NamedTuple):
@@ -114,9 +115,12 @@ def number_subjects(components: Components, labels: Iterable[object] | None) -> 
     from scipy.spatial import KDTree
 
     usual = np.sqrt(2 * components.variances.sum())
-    nearest = KDTree(scores).query(scores, range(1, min(len(scores), 5) + 1), distance_upper_bound=0.2 * usual)[1]
-    rows, columns = np.nonzero(nearest < len(scores))
-    links = coo_array((np.ones(len(rows)), (rows, nearest[rows, columns])), shape=(len(scores), len(scores)))
-    subjects = connected_components(links, directed=False)[1]
-    # Where few modes hold most of the variance, different subjects lie close together too, in long chains.
-    return subjects if np.bincount(subjects).max() <= len(scores) / 3 else np.arange(len(scores))
+    distances, nearest = KDTree(scores).query(scores, range(1, _MOST_REPEATS + 2), distance_upper_bound=0.2 * usual)
+    # Large groups are species, or chains of different subjects, not repeats; only exact copies may be many.
+    for closeness in (0.2, 0.05, 0.01, 1e-5):
+        rows, columns = np.nonzero(distances < closeness * usual)
+        links = coo_array((np.ones(len(rows)), (rows, nearest[rows, columns])), shape=(len(scores), len(scores)))
+        subjects = connected_components(links, directed=False)[1]
+        if np.bincount(subjects).max() <= min(_MOST_REPEATS, len(scores) / 2):
+            break
+    return subjects

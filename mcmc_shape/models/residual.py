@@ -144,12 +144,11 @@ def _fit_kernel(components: Components, folds: list[Fold], pose: Array) -> tuple
 def _fit_amplitudes(
     parts: Array, frame: Array, folds: list[Fold], n_pose: int, level: float
 ) -> tuple[Array, float, float]:
-    """The best a ≥ 0 for the residual covariance Σ aₗ·parts[l] on each axis, the best weight of the modes'
-    covariance (at most 1), and the held-out log density per coordinate.
+    """The best a and trust ≤ 1 for C = trust·modes·modesᵀ + Σ aₗKₗ, and the held-out log density per coordinate.
 
-    `frame` (m, d, q) takes the folds' coordinates to the nodes. The last `n_pose` modes keep their size, and
-    `level` is the data's variance. At the optimum,
-    yᵀC⁻¹KₗC⁻¹y = tr(C⁻¹Kₗ) for the whole covariance C; each amplitude is multiplied by the ratio of the two.
+    Kₗ is `parts[l]` (m, m) on each axis, and `frame` (m, d, q) takes the folds' coordinates to the nodes. The last
+    `n_pose` modes keep their size, and `level` is the data's variance. At the optimum, yᵀC⁻¹KₗC⁻¹y = tr(C⁻¹Kₗ)
+    summed over held-out shapes y, so each round multiplies aₗ by the ratio of the two sides (MacKay's update).
     """
     size, dim, width = frame.shape
     fields = dim * sum(fold.held_out.shape[1] for fold in folds)

@@ -1,0 +1,156 @@
+import numpy as np
+import pytest
+from scipy.optimize import minimize_scalar
+from scipy.stats import multivariate_normal
+
+import mcmc_shape as ms
+from mcmc_shape.geometry.mesh import cell_sizes, enclosed_volume
+from mcmc_shape.models import residual
+from tests.models.examples import covariance, draw, ellipse, ellipsoid, landmark_population, scattered
+from tests.models.held_out import inside_region, lumbar_outlines, prediction_scores
+
+KERNEL = ms.GaussianKernel(2, 50) + ms.MaternKernel(1, 25, 2.5)
+
+
+@pytest.fixture(scope="module")
+def population():
+    return ms.build_gp_model(ellipsoid(200), KERNEL, rank=400)
+
+
+def leave_one_out(shapes, seen, cells=None, count=None, rng=None, **options):
+    """Coverage and error over all subjects, each predicted by `count` of the others."""
+    scores = []
+    for index, truth in enumerate(shapes):
+        model = ms.build_model(np.roll(shapes, -index, axis=0)[1:][:count], cells, **options)
+        scores.append(prediction_scores(model, truth, seen, rng))
+    return np.mean(scores, axis=0)
+
+
+@pytest.mark.parametrize("rank", [2, None])
+def test_the_variance_maximises_the_leave_one_out_density(rank, rng):
+    shapes = draw(landmark_population(rng, 6), 9, rng)
+    rows = shapes.reshape(9, -1)
+
+    def cost(variance):
+        total = 0
+        for index, row in enumerate(rows):
+            others = ms.build_model(np.delete(shapes, index, axis=0), rank=rank, align=False, residual=False)
+            total -= multivariate_normal.logpdf(row, others.mean.ravel(), covariance(others) + variance * np.eye(18))
+        return total
+
+    best = minimize_scalar(cost, bounds=(0.01, 10), options={"xatol": 1e-3}).x
+    assert ms.build_model(shapes, rank=rank, align=False).noise_variance == pytest.approx(best, rel=0.01)
+
+
+@pytest.mark.parametrize(("count", "rank"), [(5, None), (25, None), (25, 3), (150, None)])
+@pytest.mark.parametrize("dim", [2, 3])
+def test_landmark_intervals_hold_on_new_subjects(count, rank, dim, rng):
+    truth, scores = landmark_population(rng, 30, dim), []
+    for _ in range(12):
+        model = ms.build_model(scattered(draw(truth, count, rng), rng), rank=rank)
+        scores += [prediction_scores(model, shape, np.arange(0, 30, 3), rng)[0] for shape in draw(truth, 5, rng)]
+    assert model.rank < count
+    assert 0.85 < np.mean(scores) < 0.96  # The Monte Carlo error is about 0.012.
+
+
+@pytest.mark.parametrize(("count", "rank"), [(5, None), (20, 3)])
+def test_surface_intervals_hold_where_textbook_ones_fail(population, count, rank, rng):
+    scores = {True: [], False: []}
+    for _ in range(3):
+        shapes, subjects = draw(population, count, rng), draw(population, 4, rng)
+        for flag, found in scores.items():
+            model = ms.build_model(shapes, population.cells, rank=rank, residual=flag)
+            found += [[prediction_scores(model, s, np.arange(0, 200, k), rng)[0] for k in (13, 2)] for s in subjects]
+    assert np.mean(scores[True], axis=0) == pytest.approx(0.9, abs=0.07)
+    assert np.mean(scores[False], axis=0).max() < 0.4
+
+
+def test_sampled_surfaces_have_the_areas_and_volumes_of_real_ones(rng):
+    truth = ms.build_gp_model(ellipsoid(1500), KERNEL, rank=300)
+    shapes, cells = draw(truth, 8, rng), truth.cells
+
+    def sizes(surfaces):
+        return np.array([(cell_sizes(points, cells).sum(), enclosed_volume(points, cells)) for points in surfaces])
+
+    model = ms.build_model(shapes, cells, residual_rank=90)
+    np.testing.assert_allclose(sizes(draw(model, 200, rng)).mean(axis=0), sizes(shapes).mean(axis=0), rtol=0.03)
+    crumpled = ms.build_model(shapes, cells, residual="independent")
+    assert sizes(draw(crumpled, 20, rng))[:, 0].mean() > 1.2 * sizes(shapes)[:, 0].mean()
+    np.testing.assert_allclose(model.basis[..., :7], crumpled.basis, atol=1e-9)
+
+
+def test_the_residual_does_not_count_the_variance_of_many_shapes_again(population, rng, monkeypatch):
+    shapes = draw(population, 60, rng)
+
+    def total(**options):
+        return ms.principal_variances(ms.build_model(shapes, **options)).sum()
+
+    sample, whole, positive_part = total(residual=False), total(), residual._positive_part
+    monkeypatch.setattr(residual, "_positive_part", lambda gram, diagonal: positive_part(gram, diagonal.clip(0)))
+    assert 0 < whole - sample < 0.5 * (total() - sample)
+
+
+def test_particles_get_a_smooth_residual_only_if_theirs_is_correlated(population, rng):
+    assert ms.build_model(draw(population, 8, rng)).rank > 50
+    white = ms.build_model(population.mean + rng.normal(0, 0.5, (8, 200, 3)))
+    assert white.rank == 7
+    assert white.noise_variance == pytest.approx(0.25 * (1 + 1 / 7), rel=0.1)  # With the error of the mean.
+
+
+@pytest.mark.parametrize("count", [2, 3, 40])
+def test_outlines_of_one_exact_mode_need_no_residual(count, rng):
+    template = ellipse()
+    shapes = template.points * (1 + np.linspace(-0.1, 0.1, count)[:, None, None] * [1, -1])
+    variances = ms.principal_variances(ms.build_model(shapes, template.cells))
+    assert variances[0] > 0
+    assert count == 2 or variances[1:].sum() < 1e-3 * variances[0]
+
+
+def test_repeated_scans_do_not_hide_the_residual(rng):
+    shapes = draw(landmark_population(rng), 10, rng)
+    single = ms.build_model(shapes).noise_variance
+    for error, subjects in ((0, None), (0.05, None), (0.3, list("abcdefghij") * 2)):
+        twice = np.concatenate([shapes, shapes + rng.normal(0, error, shapes.shape)])
+        assert ms.build_model(twice, subjects=subjects).noise_variance > 0.85 * single
+    assert ms.build_model(twice, subjects=range(20)).noise_variance < 0.3 * single
+
+
+def test_the_residual_survives_saving(population, rng, tmp_path):
+    model = ms.build_model(draw(population, 5, rng) + rng.normal(0, 0.1, (5, 200, 3)), population.cells)
+    ms.write_model(model, tmp_path / "model.h5")
+    loaded = ms.read_model(tmp_path / "model.h5")
+    assert loaded.noise_variance == pytest.approx(model.noise_variance)
+    np.testing.assert_allclose(covariance(loaded), covariance(model), atol=1e-4)
+
+
+@pytest.fixture
+def brains(data):
+    return np.array([ms.read_landmarks(path).points for path in sorted(data.glob("brain_landmarks/*.fcsv"))])
+
+
+@pytest.mark.filterwarnings("ignore::mcmc_shape.DataConflictWarning")  # One subject is unlike all the others.
+def test_fitted_intervals_hold_on_real_brains(brains):
+    seen = np.arange(0, 32, 4)
+    hidden = np.setdiff1d(np.arange(32), seen)
+    inside, errors = [], []
+    for index, truth in enumerate(brains):
+        model = ms.build_model(np.delete(brains, index, axis=0))
+        posterior = ms.fit(model, ms.CorrespondenceEvaluator(model, seen, truth[seen], std=0.5), draws=500, seed=index)
+        draws = posterior.points(hidden).reshape(-1, 24, 3)
+        gaps = truth[hidden] - draws.mean(axis=0)
+        inside.append(inside_region(gaps, np.array([np.cov(draws[:, row].T) for row in range(24)])))
+        errors.append(np.linalg.norm(gaps, axis=1))
+    assert 0.85 <= np.mean(inside) <= 0.95
+    assert np.mean(errors) <= 2.6
+
+
+def test_five_brains_or_five_modes_are_enough_but_textbook_pca_is_not(brains):
+    seen = np.arange(0, 32, 4)
+    assert 0.85 <= leave_one_out(brains, seen, count=5)[0] <= 0.95
+    assert 0.85 <= leave_one_out(brains, seen, rank=5)[0] <= 0.95
+    assert leave_one_out(brains, seen, residual=False)[0] < 0.6
+
+
+def test_intervals_hold_on_real_outlines_from_six_subjects(data, rng):
+    spines, cells = lumbar_outlines(data)
+    assert 0.85 <= leave_one_out(spines[:20], np.arange(0, 160, 4), cells, count=6, rng=rng)[0] <= 0.95
