@@ -61,3 +61,6 @@ from .sampling.protocols import IndependenceProposal as IndependenceProposal
 from .sampling.protocols import Step as Step
 
 __version__: str
+from .evaluators.surface import SurfaceEvaluator as SurfaceEvaluator
+from .proposals.closest_point import ClosestPointProposal as ClosestPointProposal
+from .proposals.hamiltonian import HamiltonianProposal as HamiltonianProposal

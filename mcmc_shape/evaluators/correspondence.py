@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.evaluators.likelihood import PointLikelihood
+from mcmc_shape.evaluators.likelihood import PointLikelihood, Sensitivity
 from mcmc_shape.evaluators.unknown_noise import PRIOR_SHARE, UnknownNoise
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.noise import PointNoise
@@ -48,7 +48,7 @@ class CorrespondenceEvaluator(PointLikelihood):
         return evaluator
 
     def _use(self, model: Model, pairs: Correspondences) -> None:
-        self.model, self.pairs, self.notes = model, pairs, pairs.notes
+        self.model, self.pairs = model, pairs
         self.part = model.marginal(pairs.anchors)
         self.unknown_noise: UnknownNoise | None = None
         self._noise_std: float | None = None
@@ -92,10 +92,13 @@ class CorrespondenceEvaluator(PointLikelihood):
             gradient *= self.unknown_noise.expected_precision(self.squares(points))[:, None, None]
         return self.score(points), gradient
 
-    def curvature(self, points: Array, jacobian: Array) -> Array:
-        design = (self.noise.whitener @ jacobian).reshape(points.size, -1)
+    def sensitivities(self, points: Array) -> list[Sensitivity]:
         weight = self.unknown_noise.expected_precision(self.squares(points)) if self.unknown_noise else 1.0
-        return weight * (design.T @ design)
+        ids = np.repeat(np.arange(len(points)), self.model.dim)[:, None]
+        return [Sensitivity(ids, math.sqrt(weight) * self.noise.whitener.reshape(len(ids), 1, -1))]
+
+    def describe(self) -> list[str]:
+        return list(self.pairs.notes)
 
     def with_noise_for(self, points: Array, spent: float) -> "CorrespondenceEvaluator":
         if not self.unknown_noise:

@@ -53,7 +53,10 @@ class SmoothDensity:
             floors = np.full(chart.turn.stop, 0.3)
             floors[: chart.dim] = (100 * self.prior.model.radius) ** -2.0
             prior[np.diag_indices(len(floors))] += floors
-        return [prior] + [
-            likelihood.curvature(sample.points(likelihood.part), chart.jacobian(likelihood.part, sample))
-            for likelihood in self.likelihoods
-        ]
+        return [prior, *(_curvature(likelihood, chart, sample) for likelihood in self.likelihoods)]
+
+
+def _curvature(likelihood: PointLikelihood, chart: Chart, sample: Sample) -> Array:
+    parts = likelihood.sensitivities(sample.points(likelihood.part))
+    design = np.concatenate([chart.derivatives(likelihood.part, sample, *part) for part in parts])
+    return design.T @ design

@@ -1,6 +1,6 @@
 """The base of likelihoods that look only at posed points."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,17 +12,32 @@ from mcmc_shape.models.sample import Sample, Samples
 _COORDINATES_AT_ONCE = 100_000
 
 
+class Sensitivity(NamedTuple):
+    """Whitened errors, of which the i-th changes by Σⱼ vectors[i, j]·δpoints[ids[i, j]]: (q, c) and (q, c, d)."""
+
+    ids: Array
+    vectors: Array
+
+
+class Misfit(NamedTuple):
+    """How the subject departs from the model: a smooth field, of covariance std²·exp(−r²/length²) on each axis."""
+
+    std: float
+    length: float
+
+
 class PointLikelihood:
     """A likelihood of the posed points of `part`, the marginal of `model` that it needs.
 
-    A subclass gives `score`, and for `fit` to use gradients, `score_and_gradient` and `curvature`.
+    A subclass gives `score`, and for `fit` to use gradients, `score_and_gradient` and `sensitivities`.
     The pose and the chain rule are not its concern.
     """
 
     model: Model
     part: Model
-    notes: tuple[str, ...] = ()
-    """What users should be told about how their data were used."""
+
+    is_scan = False
+    """Whether this is a SurfaceEvaluator. Asking this way spares other fits from loading the compiled search."""
 
     def score(self, points: Array) -> Any:
         """The log likelihood of posed points (..., k, d)."""
@@ -32,8 +47,8 @@ class PointLikelihood:
         """For points (b, k, d): the scores, and their gradients (b, k, d)."""
         raise NotImplementedError
 
-    def curvature(self, points: Array, jacobian: Array) -> Array:
-        """Gauss-Newton curvature (p, p) of minus the score at points (k, d) whose derivative is (k, d, p)."""
+    def sensitivities(self, points: Array) -> list[Sensitivity]:
+        """The Gauss-Newton curvature of minus the score at points (k, d), as a sum of squares."""
         raise NotImplementedError
 
     def with_noise_for(self, points: Array, spent: float) -> "PointLikelihood":
@@ -47,6 +62,23 @@ class PointLikelihood:
     def noise_std(self) -> float | None:
         """The estimate that `with_noise_for` fixed, if it did."""
         return None
+
+    def for_sampling(self, fixed: "PointLikelihood") -> "PointLikelihood":
+        """What to sample: this likelihood, which integrates its noise out, or `with_noise_for` at the mode."""
+        return self
+
+    @property
+    def misfit(self) -> Misfit | None:
+        """What `with_noise_for` found that the model cannot represent. Predictions carry it."""
+        return None
+
+    def focus(self, points: Array) -> Array:
+        """The middle of where the data hold the posed points (k, d)."""
+        return points.mean(axis=0)
+
+    def describe(self) -> list[str]:
+        """What users should be told about how their data were used."""
+        return []
 
     def log_density(self, sample: Sample) -> float:
         return float(self.score(sample.points(self.part)))

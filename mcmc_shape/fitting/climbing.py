@@ -75,19 +75,43 @@ def settle(density: SmoothDensity, chart: Chart, *, tolerance: float = 1e-4, mos
     The joint mode of shape and noise would pass through the data and call the noise zero. Here the
     noise starts at the misfit of the chart's origin and comes down as the fit improves.
     """
-    likelihoods = _with_noise(density, chart.origin, [0.0] * len(density.likelihoods))
+    likelihoods = with_noise(density, chart.origin, [0.0] * len(density.likelihoods))
     if all(fixed is given for fixed, given in zip(likelihoods, density.likelihoods, strict=True)):
         return climb(density, chart, tolerance=tolerance, most_steps=most_steps)
     for _ in range(min(_NOISE_ROUNDS, most_steps)):
         peak = climb(SmoothDensity([density.prior, *likelihoods]), chart, tolerance=max(tolerance, 0.1), most_steps=3)
-        chart, before, likelihoods = peak.laplace.chart, likelihoods, _with_noise(density, peak.sample, peak.spent)
+        chart, before, likelihoods = peak.laplace.chart, likelihoods, with_noise(density, peak.sample, peak.spent)
         ratios = [(new.noise_std or 1) / (old.noise_std or 1) for old, new in zip(before, likelihoods, strict=True)]
         if max(abs(math.log(ratio)) for ratio in ratios) < 0.02:
             break
     return climb(SmoothDensity([density.prior, *likelihoods]), chart, tolerance=tolerance, most_steps=most_steps)
 
 
-def _with_noise(density: SmoothDensity, sample: Sample, spent: list[float]) -> list[PointLikelihood]:
+def shares(peaks: list[Peak]) -> Array:
+    """Each peak's share of the posterior, by Laplace's estimate."""
+    masses = np.array([peak.log_mass for peak in peaks])
+    return np.exp(masses - np.logaddexp.reduce(masses))
+
+
+def separate(peaks: list[Peak], margin: float) -> list[Peak]:
+    """Of peaks sorted by mass, those within `margin` of the best that are clearly other places than the better ones."""
+    kept: list[Peak] = []
+    for peak in peaks:
+        if kept and peak.log_mass < kept[0].log_mass - margin:
+            break
+        if all(_elsewhere(other, peak) for other in kept):
+            kept.append(peak)
+    return kept
+
+
+def _elsewhere(first: Peak, second: Peak) -> bool:
+    model = first.density.prior.model
+    shift = math.sqrt(((first.sample.points(model) - second.sample.points(model)) ** 2).sum(axis=1).mean())
+    return shift > 0.05 * model.radius and first.laplace.pose_distances(Sample.stack([second.sample]))[0] > 4
+
+
+def with_noise(density: SmoothDensity, sample: Sample, spent: list[float]) -> list[PointLikelihood]:
+    """The likelihoods, with unknown noise fixed at its estimate for this sample."""
     return [
         term.with_noise_for(sample.points(term.part), used)
         for term, used in zip(density.likelihoods, spent, strict=True)

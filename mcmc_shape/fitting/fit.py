@@ -3,12 +3,13 @@
 import secrets
 import warnings
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 
-from mcmc_shape.evaluators.likelihood import PointLikelihood
+from mcmc_shape.fitting.climbing import Peak, shares
 from mcmc_shape.fitting.ensemble import Ensembles
-from mcmc_shape.fitting.modes import Start, Survey, survey
+from mcmc_shape.fitting.modes import Start, survey
 from mcmc_shape.fitting.problem import Problem
 from mcmc_shape.fitting.progress import Progress
 from mcmc_shape.fitting.stopping import EngineSampler, Sampler, sample_until_converged
@@ -23,7 +24,7 @@ from mcmc_shape.sampling.loggers import AcceptRejectLogger
 from mcmc_shape.sampling.proposals import MixtureProposal
 from mcmc_shape.sampling.protocols import EvaluatorLike, Loggers, ProposalLike, as_loggers, as_proposal, name_of
 
-_SAMPLERS = ("auto", "tutorial", "emcee")
+_SAMPLERS = ("auto", "hamiltonian", "closest_point", "crank_nicolson", "tutorial", "emcee")
 _MOST_STORED_VALUES = 2**30
 _EMCEE_DRAWS, _EMCEE_BUDGET = 2000, 32_000
 
@@ -60,7 +61,8 @@ def fit(
         chains: How many independent chains to run.
         draws: Draws per chain. By default, as many as convergence takes.
         max_steps: Without `draws`, the steps per chain after which to give up.
-        sampler: "auto"; "tutorial" for Scalismo's random walks; "emcee"; or a proposal to use alone.
+        sampler: "auto"; "hamiltonian", "closest_point" or "crank_nicolson" for those moves, tuned;
+            "tutorial" for Scalismo's random walks; "emcee"; or a proposal to use alone.
         proposal: A move of your own, to take a quarter of the steps among the sampler's.
         loggers: They see the steps after warm-up.
         strict: Raise DataConflictError if the data plainly contradict the model. If False, fit all
@@ -83,11 +85,13 @@ def fit(
         if isinstance(sampler, str) and sampler == "emcee":
             source = ensembles = Ensembles(found.problem, found.laplace(rng), chains, rng, shown)
             first, most, warmup_acceptance = _EMCEE_DRAWS, _EMCEE_BUDGET, ensembles.warmup_acceptance
+            places = found.places
         else:
             counts = AcceptRejectLogger()
             plan = _plan(Warmup(found, chains, rng, [counts, shown]), sampler, proposal, draws)
             source = EngineSampler(plan, found.problem.target, rng, [shown, *as_loggers(loggers)])
             first, most, warmup_acceptance = plan.first_draws, plan.most_steps, counts.acceptance_ratios()
+            places = plan.alternatives
 
         def conclude(drawn: Chains, thin: int) -> Posterior:
             record = Record(
@@ -100,7 +104,9 @@ def fit(
                 fixed_pose=problem.fixed is not None,
                 free_scale=problem.free_scale,
                 conflicts=list(found.conflicts),
-                notes=_notes(found),
+                notes=[note for term in found.problem.likelihoods for note in term.describe()],
+                misfits=[list(misfit) for term in found.problem.likelihoods if (misfit := term.misfit)],
+                alternatives=_alternatives(places),
             )
             return Posterior(model, drawn, record, found.problem.landmarks)
 
@@ -120,14 +126,20 @@ def _plan(warmup: Warmup, sampler: str | ProposalLike, extra: ProposalLike | Non
     elif sampler == "tutorial":
         plan = warmup.given(tutorial_mixture(warmup.problem.fixed is None, warmup.problem.free_scale), draws)
     else:
-        plan = warmup.automatic()
+        plan = warmup.automatic() if sampler == "auto" else getattr(warmup, sampler)()
     if extra is not None:
         plan.proposal = MixtureProposal([(0.75, plan.proposal), (0.25, extra)])
     return plan
 
 
-def _notes(found: Survey) -> list[str]:
-    return [note for term in found.problem.terms if isinstance(term, PointLikelihood) for note in term.notes]
+def _alternatives(places: list[Peak]) -> list[dict[str, Any]]:
+    if len(places) < 2:
+        return []
+    fields = ("translation", "rotation", "coefficients", "center", "scale")
+    return [
+        {"share": float(share), "sample": {name: np.asarray(getattr(peak.sample, name)).tolist() for name in fields}}
+        for share, peak in zip(shares(places), places, strict=True)
+    ]
 
 
 def _check_options(

@@ -2,14 +2,14 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array, as_points
-from mcmc_shape.fitting.climbing import Peak, settle
+from mcmc_shape.fitting.climbing import Peak, separate, settle
 from mcmc_shape.fitting.conflicts import Conflicts, DataConflictError, DataConflictWarning, landmark_conflicts
 from mcmc_shape.fitting.landmark_start import check_pose_is_determined, landmark_peaks
 from mcmc_shape.fitting.opaque import refine
@@ -20,12 +20,14 @@ from mcmc_shape.geometry.pose import Pose, align
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.proposals.laplace import Laplace
-from mcmc_shape.sampling.protocols import EvaluatorLike
+from mcmc_shape.sampling.protocols import Evaluator, EvaluatorLike
 
 Start: TypeAlias = ArrayLike | Mesh | Pose | Sample
 
 # A mode with less than this share of the best one's mass is dropped.
 _NEGLIGIBLE = 1e-4
+# Landmarks that fix the rotation to this many radians make a search for the scan's place needless.
+_PINNED_TURN = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +39,9 @@ class Survey:
     conflicts: Conflicts
 
     @property
-    def shares(self) -> Array:
-        masses = np.exp([peak.log_mass - self.peaks[0].log_mass for peak in self.peaks])
-        return masses / masses.sum()
+    def places(self) -> list[Peak]:
+        """The peaks that are too far apart for local moves to pass between them."""
+        return separate(self.peaks, math.inf)
 
     def laplace(self, rng: np.random.Generator) -> Laplace:
         """The normal approximation of the whole target at its best mode."""
@@ -48,12 +50,16 @@ class Survey:
 
 @dataclass(frozen=True, eq=False)
 class Mode:
-    """The most probable `sample`, its posed `shape`, and the normal approximation around it."""
+    """The most probable `sample`, its posed `shape`, and the normal approximation around it.
+
+    `target` is the density that `fit` would sample, with whatever it infers about a scan settled.
+    """
 
     sample: Sample
     shape: Mesh
     log_density: float
     laplace: Laplace
+    target: Evaluator
 
     @property
     def points(self) -> Array:
@@ -77,25 +83,61 @@ def find_mode(
     with one_blas_thread():
         found = survey(Problem.of(model, evaluators, prior, pose, scale), start, strict)
         laplace = found.laplace(rng)
-    sample = laplace.chart.origin
-    return Mode(sample, Mesh(sample.points(model), model.cells), found.problem.target.log_density(sample), laplace)
+    sample, target = laplace.chart.origin, found.problem.target
+    return Mode(sample, Mesh(sample.points(model), model.cells), target.log_density(sample), laplace, target)
 
 
 def survey(problem: Problem, start: Start | None, strict: bool) -> Survey:
     """Find the modes, and raise or warn if the data contradict the model."""
-    given, conflicts = None if start is None else _as_sample(problem, start), Conflicts()
-    if problem.only_landmarks:
-        if not problem.opaque:
-            check_pose_is_determined(problem)
-        peaks = _distinct(landmark_peaks(problem, given))
-        conflicts = landmark_conflicts(problem, peaks[0])
-    else:
-        peaks = [settle(problem.smooth, problem.chart(given or _as_sample(problem, Sample.initial(problem.model))))]
+    given = None if start is None else _as_sample(problem, start)
+    peaks, conflicts, pinned = _landmark_survey(problem, given)
     if conflicts.fatal and strict:
-        raise DataConflictError(f"The data contradict the model. {' '.join(conflicts)}")
+        raise _refusal(conflicts)
+    if not problem.only_landmarks:
+        starts = [given] if given else [peak.sample for peak in peaks[:3]]
+        search = given is None and problem.fixed is None and not pinned
+        if problem.scans:
+            from mcmc_shape.fitting.scan_start import scan_peaks
+
+            problem, peaks, more = scan_peaks(problem, starts if starts or search else [_initial(problem)], search)
+            conflicts.extend(finding for finding in more if finding not in conflicts)
+            if more.fatal and strict:
+                raise _refusal(more)
+        else:
+            peaks = _distinct(
+                [settle(problem.smooth, problem.chart(origin)) for origin in starts or [_initial(problem)]]
+            )
+        pairs = zip(problem.likelihoods, peaks[0].density.likelihoods, strict=True)
+        problem = problem.swapping(problem.likelihoods, [term.for_sampling(fixed) for term, fixed in pairs])
     for finding in conflicts:
         warnings.warn(finding, DataConflictWarning, stacklevel=3)
     return Survey(problem, peaks, conflicts)
+
+
+def _landmark_survey(problem: Problem, start: Sample | None) -> tuple[list[Peak], Conflicts, bool]:
+    """The modes of the landmarks alone, what is amiss with them, and whether they pin the pose."""
+    if not problem.landmarks:
+        return [], Conflicts(), False
+    alone = replace(problem, terms=[problem.prior, *problem.landmarks])
+    try:
+        check_pose_is_determined(alone)
+    except ValueError:
+        if not problem.only_landmarks:
+            return [], Conflicts(), False
+        if not problem.opaque:
+            raise
+    peaks = _distinct(landmark_peaks(alone, start))
+    laplace = peaks[0].laplace
+    pinned = len(peaks) == 1 and np.diag(laplace.covariance)[laplace.chart.turn].max(initial=0.0) < _PINNED_TURN**2
+    return peaks, landmark_conflicts(alone, peaks[0]), pinned
+
+
+def _refusal(conflicts: Conflicts) -> DataConflictError:
+    return DataConflictError(f"The data contradict the model. {' '.join(conflicts)}")
+
+
+def _initial(problem: Problem) -> Sample:
+    return _as_sample(problem, Sample.initial(problem.model))
 
 
 def _distinct(peaks: list[Peak]) -> list[Peak]:
@@ -103,16 +145,9 @@ def _distinct(peaks: list[Peak]) -> list[Peak]:
     for peak in sorted(peaks, key=lambda peak: -peak.log_mass):
         if kept and peak.log_mass < kept[0].log_mass + math.log(_NEGLIGIBLE):
             break
-        if all(_pose_distance(other.laplace, peak.sample) > 1.5 for other in kept):
+        if all(other.laplace.pose_distances(Sample.stack([peak.sample]))[0] > 1.5 for other in kept):
             kept.append(peak)
     return kept
-
-
-def _pose_distance(laplace: Laplace, sample: Sample) -> float:
-    """How many standard deviations the sample's pose is from the mode's."""
-    pose = slice(laplace.chart.n_pose)
-    gap = (laplace.chart.vectors(Sample.stack([sample]))[0] - laplace.mean)[pose]
-    return math.sqrt(gap @ np.linalg.solve(laplace.covariance[pose, pose], gap)) if len(gap) else 0.0
 
 
 def _as_sample(problem: Problem, start: Start) -> Sample:

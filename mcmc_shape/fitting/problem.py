@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.correspondence import CorrespondenceEvaluator
 from mcmc_shape.evaluators.density import SmoothDensity, is_smooth
 from mcmc_shape.evaluators.likelihood import PointLikelihood
@@ -78,6 +77,10 @@ class Problem:
         return [term for term in self.likelihoods if isinstance(term, CorrespondenceEvaluator)]
 
     @property
+    def scans(self) -> list[Any]:
+        return [term for term in self.likelihoods if term.is_scan]
+
+    @property
     def opaque(self) -> list[Evaluator]:
         """The terms of which only values can be had, such as a user's own."""
         return [term for term in self.terms if not is_smooth(term)]
@@ -97,10 +100,14 @@ class Problem:
         terms = [changes.get(id(term), term) for term in self.terms]
         return replace(self, terms=terms, prior=changes.get(id(self.prior), self.prior))
 
-    def chart(self, origin: Sample, pivot: Array | None = None) -> Chart:
-        if pivot is None and self.landmarks:
+    def chart(self, origin: Sample) -> Chart:
+        """Coordinates about `origin` that turn about the middle of the data."""
+        pivot = self.model.center
+        if self.only_landmarks:
             pivot = np.concatenate([term.part.mean for term in self.landmarks]).mean(axis=0)
-        return Chart(origin, self.model.center if pivot is None else pivot, self.fixed is None, self.free_scale)
+        elif dense := [term for term in self.likelihoods if term not in self.landmarks]:
+            pivot = origin.pose.inverse().apply(dense[0].focus(origin.points(dense[0].part)))
+        return Chart(origin, pivot, self.fixed is None, self.free_scale)
 
 
 def _same_model(first: Model, second: Model) -> bool:

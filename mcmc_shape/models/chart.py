@@ -106,17 +106,25 @@ class Chart:
     def pull_back(self, model: Model, samples: Samples, arms: Array, gradient: Array) -> Array:
         """Gradients with respect to posed points (b, k, d), in body terms. `arms` is from `posed`."""
         local = gradient @ samples.matrix
-        moments = (local.mT @ arms).reshape(len(arms), -1) @ self._motions.reshape(len(self._motions), -1).T
         force = np.ones(arms.shape[1]) @ gradient
-        return np.concatenate([force, moments, model.pull_back(samples.coefficients, local)], axis=1)
+        return np.concatenate([force, self._moments(local, arms), model.pull_back(samples.coefficients, local)], axis=1)
 
     def jacobian(self, model: Model, sample: Sample) -> Array:
         """Derivative (k, d, free) of the posed points, in body terms."""
-        arms = model.instance(sample.coefficients) - self.pivot
-        shifts = np.broadcast_to(np.eye(self.dim), (len(arms), self.dim, self.dim))
-        turns = (arms @ (sample.matrix @ self._motions).mT).transpose(1, 2, 0)
-        pose = np.concatenate([shifts, turns], axis=2)[:, :, self.free[: self.n_pose]]
-        return np.concatenate([pose, sample.matrix @ model.jacobian(sample.coefficients)], axis=2)
+        ids = np.repeat(np.arange(model.n_points), self.dim)[:, None]
+        axes = np.tile(np.eye(self.dim), (model.n_points, 1))[:, None]
+        return self.derivatives(model, sample, ids, axes).reshape(model.n_points, self.dim, -1)
+
+    def derivatives(self, model: Model, sample: Sample, ids: Array, vectors: Array) -> Array:
+        """Derivative (q, free), in body terms, of each Σⱼ vectors[i, j]·(posed point ids[i, j])."""
+        arms, basis = model.instance(sample.coefficients)[ids] - self.pivot, model.jacobian(sample.coefficients)
+        local = vectors @ sample.matrix
+        pose = np.concatenate([vectors.sum(axis=1), self._moments(local, arms)], axis=1)
+        result = np.zeros((len(ids), len(self.free)))
+        result[:, : self.n_pose] = pose[:, self.free[: self.n_pose]]
+        for corner in range(ids.shape[1]):
+            result[:, self.n_pose :] += (local[:, corner, None] @ basis[ids[:, corner]])[:, 0]
+        return result
 
     def translation_jacobian(self, samples: Samples) -> Array:
         """Derivative (b, d, pose) of the translation with respect to the pose's body terms."""
@@ -129,6 +137,10 @@ class Chart:
         if self.free_pose:
             gradient[:, self.turn] = (gradient[:, None, self.turn] @ turn_jacobian(vectors[:, self.turn]))[:, 0]
         return gradient
+
+    def _moments(self, forces: Array, arms: Array) -> Array:
+        """The work that forces (b, k, d) at `arms` do in each turn and in growth."""
+        return (forces.mT @ arms).reshape(len(arms), -1) @ self._motions.reshape(len(self._motions), -1).T
 
     @cached_property
     def _motions(self) -> Array:

@@ -57,7 +57,7 @@ class Posterior:
         self.samples: Samples = chains.samples
         self.log_density = chains.log_density
         self.n_chains, self.n_draws = chains.log_density.shape
-        self._subjects = Subjects(model, self.samples, self.landmarks, record.seed or 0)
+        self._subjects = Subjects(model, self.samples, self.landmarks, record.seed or 0, record.misfits)
 
     @classmethod
     def from_samples(
@@ -136,8 +136,8 @@ class Posterior:
 
     @property
     def converged(self) -> bool:
-        """Whether R-hat ≤ 1.01 and bulk and tail ESS ≥ 400 on every parameter."""
-        return self.diagnostics.converged
+        """Whether R-hat ≤ 1.01 and bulk and tail ESS ≥ 400 on every parameter, with no alternative unexplored."""
+        return self.diagnostics.converged and not self.record.alternatives
 
     @property
     def trusted(self) -> bool:
@@ -230,6 +230,13 @@ class Posterior:
 
     def best_shape(self) -> Mesh:
         return Mesh(self._subjects.points(None, np.array([self._best_row()]), scatter=False)[0], self.model.cells)
+
+    def alternatives(self) -> list[tuple[float, Mesh]]:
+        """If the data fit in several separate places: the best shape in each, with its rough share of the posterior."""
+        return [
+            (entry["share"], Mesh(Sample(**entry["sample"]).points(self.model), self.model.cells))
+            for entry in self.record.alternatives
+        ]
 
     def shapes(self, count: int) -> list[Mesh]:
         """Up to `count` possible subjects, spread evenly over the draws."""

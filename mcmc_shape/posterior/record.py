@@ -1,6 +1,7 @@
 """How a posterior came about."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from mcmc_shape import __version__
 
@@ -19,4 +20,8 @@ class Record:
     free_scale: bool = False
     conflicts: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    misfits: list[list[float]] = field(default_factory=list)
+    """The std and length of each smooth field by which the data showed the subject to depart from the model."""
+    alternatives: list[dict[str, Any]] = field(default_factory=list)
+    """If the data fit in several places that the chains could not weigh: each one's `share` and best `sample`."""
     version: str = __version__

@@ -15,6 +15,7 @@ from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.sample import Samples
 
 COORDINATES_AT_ONCE = 2**21
+_WAVES = 16
 
 
 class Subjects:
@@ -22,11 +23,21 @@ class Subjects:
 
     A subject is the posed instance plus the model's independent residual, which the likelihood had
     integrated out. That is drawn here: from its prior at most vertices, and given the landmark's error
-    at a vertex that was seen. It is a function of (seed, draw, vertex), so every query agrees.
+    at a vertex that was seen, or partly seen through a landmark between vertices. It is a function of
+    (seed, draw, vertex), so every query agrees.
+    `misfits` are smooth departures from the model that a scan revealed; each adds a field with mean zero.
     """
 
-    def __init__(self, model: Model, samples: Samples, landmarks: Sequence[CorrespondenceEvaluator], seed: int) -> None:
+    def __init__(
+        self,
+        model: Model,
+        samples: Samples,
+        landmarks: Sequence[CorrespondenceEvaluator],
+        seed: int,
+        misfits: Sequence[Sequence[float]] = (),
+    ) -> None:
         self.model, self.samples, self.landmarks, self._seed = model, samples, landmarks, seed
+        self._misfits = misfits
 
     @cached_property
     def noise_variances(self) -> list[Array | None]:
@@ -43,10 +54,14 @@ class Subjects:
         Without `scatter`, the residual is its expectation and not a draw.
         """
         samples = self.samples[rows]
-        points = samples.points(self.model if anchors is None else self.model.marginal(anchors))
+        part = self.model if anchors is None else self.model.marginal(anchors)
+        points = samples.points(part)
+        if scatter and self._misfits:
+            points += self._misfit(part.mean, rows)
         if not self.model.noise_variance:
             return points
-        vertices = np.arange(self.model.n_points) if anchors is None else anchors.nearest
+        places = self.model.locate(np.arange(self.model.n_points)) if anchors is None else anchors
+        vertices = places.nearest
         residual = np.zeros(points.shape)
         if scatter:
             residual = math.sqrt(self.model.noise_variance) * self._normals(rows, vertices)
@@ -59,8 +74,9 @@ class Subjects:
                 errors = term.pairs.target[seen] - samples.points(term.part.marginal(seen))
                 total = term.noise.variances[seen] * (1.0 if variances is None else variances[rows, None, None])
                 gain, axes = np.minimum(self.model.noise_variance / total, 1.0), term.noise.axes[seen]
-                along = gain * np.einsum("kij,bkj->bki", axes, errors)
-                along += np.sqrt(1 - gain) * np.einsum("kij,bkj->bki", axes, residual[:, columns])
+                overlap = places.select(columns).overlap(term.pairs.anchors.select(seen))[:, None]
+                along = overlap * gain * np.einsum("kij,bkj->bki", axes, errors)
+                along += np.sqrt(np.maximum(1 - overlap**2 * gain, 0)) * np.einsum("kij,bkj->bki", axes, residual[:, columns])
                 residual[:, columns] = np.einsum("kij,bki->bkj", axes, along)
         return points + residual
 
@@ -112,16 +128,26 @@ class Subjects:
         basis = matrix @ self._linear(anchors).given(seen, seen.mean, np.concatenate(whiteners)).basis
         return basis @ basis.mT + self.model.noise_variance * np.eye(self.model.dim)
 
+    def _misfit(self, places: Array, rows: Array) -> Array:
+        """Smooth random fields at `places` on the mean, (rows, k, d), each a sum of plane waves."""
+        rng, dim = np.random.default_rng([self._seed, 2]), self.model.dim
+        waves = []
+        for std, length in self._misfits:
+            phases = places @ rng.normal(0, math.sqrt(2) / length, (dim, _WAVES))
+            waves += [std / math.sqrt(_WAVES) * wave(phases) for wave in (np.cos, np.sin)]
+        basis = np.hstack(waves)
+        return basis @ self._normals(rows, np.arange(basis.shape[1]), stream=1)
+
     def _linear(self, anchors: Anchors) -> ShapeModel:
         """The marginal there, linearised at the mean coefficients if it is not linear already."""
         part = self.model.marginal(anchors)
         return ShapeModel(part.mean, part.jacobian(self.samples.coefficients.mean(axis=0)))
 
-    def _normals(self, rows: Array, vertices: Array) -> Array:
+    def _normals(self, rows: Array, vertices: Array, stream: int = 0) -> Array:
         from scipy.special import ndtri
 
         dim = self.model.dim
-        counters = ((rows[:, None] * self.model.n_points + vertices)[..., None] * dim + np.arange(dim)).astype(
+        counters = ((((2 * rows[:, None] + stream) << 28) + vertices)[..., None] * dim + np.arange(dim)).astype(
             np.uint64
         )
         # SplitMix64: NumPy's generators cannot jump to many scattered positions at once.

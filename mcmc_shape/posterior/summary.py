@@ -52,6 +52,14 @@ def verdict(posterior: "Posterior") -> str:
     parts = [f"Do not trust this fit. {' '.join(record.conflicts)}"] if record.conflicts else []
     if record.interrupted:
         parts.append(f"The run was interrupted after {posterior.n_draws} draws per chain.")
+    if record.alternatives:
+        shares = ", ".join(f"{entry['share']:.0%}" for entry in record.alternatives[:6])
+        parts.append(
+            f"Not converged, so do not rely on these means or intervals: the data fit the model in "
+            f"{len(record.alternatives)} separate places (roughly {shares} likely), which are listed as alternatives. "
+            "Add landmarks, scan more of the subject, or give a start."
+        )
+        return " ".join(parts)
     if found.converged:
         opening = "The chains themselves converged" if record.conflicts else "Converged"
         parts.append(

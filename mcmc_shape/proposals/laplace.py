@@ -56,6 +56,12 @@ class Laplace:
     def colour(self, whitened: Array) -> Array:
         return self.mean + whitened @ self.root
 
+    def pose_distances(self, samples: Samples) -> Array:
+        """How many standard deviations each sample's pose is from the mode's."""
+        pose = slice(self.chart.n_pose)
+        gaps = (self.chart.vectors(samples) - self.mean)[:, pose]
+        return np.sqrt(np.vecdot(gaps, np.linalg.solve(self.root[:, pose].T @ self.root[:, pose], gaps.T).T))
+
     def draw(self, count: int, rng: np.random.Generator, spread: float = 1.0) -> Samples:
         return self.chart.samples(self.colour(spread * rng.standard_normal((count, len(self.mean)))))
 

@@ -1,0 +1,39 @@
+"""Which parts of a scan and of a fitted model belong together."""
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.closest import FixedSurface
+from mcmc_shape.geometry.mesh import boundary_facets
+from mcmc_shape.geometry.scan import Neighbours
+
+_COMPANY = 8
+
+
+def belongs_to_surface(inlier_chances: Array, neighbours: Neighbours) -> Array:
+    """Which scan points to keep: those among others that fit.
+
+    A stray may by chance lie on a part of the model that the scan missed, and would then pin it.
+    """
+    company = inlier_chances[neighbours.ids[:, :_COMPANY]]
+    return company.mean(axis=1) > 0.4 if company.size else np.ones(len(company), dtype=bool)
+
+
+def covered_points(points: Array, scan: FixedSurface, tolerance: float, margin: float) -> Array:
+    """Which of the model's posed points (k, d) the scan has seen, at least `margin` inside its edge.
+
+    A point is unseen if it is further than `tolerance` from the scan, or closest to its open boundary.
+    """
+    closest = scan.closest(points)
+    unseen = closest.squared_distances > tolerance**2
+    if scan.cells.shape[1] > 1:
+        on_rim = np.zeros(len(scan.points), dtype=bool)
+        # STL-like files repeat vertices, and their seams are not boundaries.
+        same = np.unique(scan.points, axis=0, return_inverse=True)[1].ravel()
+        on_rim[boundary_facets(same[scan.cells])] = True
+        on_rim = on_rim[same]
+        involved = closest.weights > 0
+        unseen |= (on_rim[scan.cells[closest.cells]] | ~involved).all(axis=1) & ~involved.all(axis=1)
+    if unseen.all() or not unseen.any():
+        return ~unseen
+    return FixedSurface(points[unseen]).closest(points).squared_distances > margin**2

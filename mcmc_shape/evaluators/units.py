@@ -1,0 +1,46 @@
+"""Telling when a target is not in the model's length unit."""
+
+import math
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.scan import Neighbours, points_on
+from mcmc_shape.models.base import Model
+
+_UNITS = {
+    1000.0: "millimetres and metres",
+    100.0: "centimetres and metres",
+    25.4: "millimetres and inches",
+    10.0: "millimetres and centimetres",
+    2.54: "centimetres and inches",
+}
+_LARGEST, _SMALLEST = 3.0, 0.02
+
+
+def likely_units(ratio: float) -> tuple[float, str]:
+    """The change of unit nearest to a target `ratio` times the model's size, and what to tell the user."""
+    factor = min(_UNITS, key=lambda factor: abs(math.log(factor) - abs(math.log(ratio))))
+    size = f"{factor:g} times too {'large' if ratio > 1 else 'small'}"
+    advice = f"The target is about {size} for the model, so the units probably differ ({_UNITS[factor]})."
+    return factor if ratio > 1 else 1 / factor, advice
+
+
+def principal_spreads(points: Array) -> Array:
+    """Standard deviations along the principal axes, the largest first."""
+    return np.linalg.svd(points - points.mean(axis=0), compute_uv=False) / math.sqrt(len(points))
+
+
+def check_scan_size(model: Model, points: Array) -> None:
+    """Refuse a scan that is far too large or small, or that looks like the whole model in another unit."""
+    if len(points) <= 2 * model.dim:
+        return
+    points = points[:400]
+    own = principal_spreads(points[Neighbours.among(points).crowded()])
+    expected = principal_spreads(points_on(model.mean_shape(), 400, np.random.default_rng(0)))
+    ratio = max(float(np.linalg.norm(own) / np.linalg.norm(expected)), 1e-12)
+    factor, advice = likely_units(ratio)
+    # A small part of a round shape is round too, so proportions alone convict only an elongated one.
+    telling = ratio > 1 or ratio < 0.15 or expected[0] > 3 * expected[-1]
+    if not _SMALLEST < ratio < _LARGEST or (telling and (np.abs(own / factor - expected) < 0.2 * expected).all()):
+        raise ValueError(f"The scan is {ratio:.3g} times the size of the model. {advice}")

@@ -1,0 +1,154 @@
+"""Finding the modes of a problem that has a scan."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.evaluators.density import SmoothDensity
+from mcmc_shape.evaluators.mirrored import Mirrored, reflect
+from mcmc_shape.evaluators.surface import SurfaceEvaluator
+from mcmc_shape.fitting.climbing import Peak, climb, separate, settle, with_noise
+from mcmc_shape.fitting.conflicts import MIRRORED, Conflicts
+from mcmc_shape.fitting.placing import place_scan
+from mcmc_shape.fitting.problem import Problem
+from mcmc_shape.geometry.mesh import rms_radius
+from mcmc_shape.models.chart import Chart
+from mcmc_shape.models.sample import Sample
+
+_PLACES = 10
+_ROUNDS = 10
+# In log mass: how far behind a start is given up, at first and at last. Laplace's estimate is good to a few units.
+_HOPELESS, _PLAUSIBLE = 60.0, 12.0
+_SURELY_MIRRORED = 25.0
+# Inferred noise as a share of the radius, share of strays, and coefficients in standard deviations.
+_POOR_FIT, _MANY_STRAYS, _FAR_OUT = 0.04, 0.4, 3.0
+
+
+@dataclass(frozen=True)
+class _Runner:
+    chart: Chart
+    mirrored: bool
+
+
+def scan_peaks(problem: Problem, starts: list[Sample], search: bool) -> tuple[Problem, list[Peak], Conflicts]:
+    """The problem kept to where scan and model overlap, its modes, and what is amiss.
+
+    The modes are sought from `starts` and, if `search`, from wherever the scan fits the mean shape.
+    """
+    surfaces: list[Any] = problem.scans
+    scan = np.concatenate([surface.scan_points for surface in surfaces])
+    scan, plane = scan[np.random.default_rng(0).permutation(len(scan))], float(np.median(scan[:, 0]))
+    runners = []
+    for mirrored in (False, True) if problem.fixed is None and not all(s.is_plain for s in surfaces) else (False,):
+        own = starts + _placed(problem, scan, plane if mirrored else None) if search else starts
+        runners += [_Runner(problem.chart(start), mirrored) for start in own]
+    count = max(250, 2 * problem.model.rank)
+    coarse = problem.swapping(surfaces, [surface.for_search(count) for surface in surfaces])
+    finalists, mirror = _race(coarse.smooth, runners, plane)
+
+    best = finalists[0].sample
+    if not all(surface.is_plain for surface in surfaces):
+        searches = [surface if surface.is_plain else surface.for_search() for surface in surfaces]
+        whole = problem.swapping(surfaces, searches)
+        peak = settle(whole.smooth, problem.chart(best), tolerance=0.3, most_steps=12)
+        best, fixed = peak.sample, whole.swapping(whole.likelihoods, peak.density.likelihoods).scans
+        points = best.points(problem.model)
+        problem = problem.swapping(
+            surfaces, [old.for_overlap(new, points) for old, new in zip(surfaces, fixed, strict=True)]
+        )
+    first = settle(problem.smooth, problem.chart(best), tolerance=0.02, most_steps=30)
+    others = [climb(first.density, problem.chart(peak.sample), tolerance=0.1, most_steps=15) for peak in finalists[1:]]
+    peaks = sorted([first, *others], key=lambda peak: -peak.log_mass)
+    return problem, separate(peaks, _PLAUSIBLE), _conflicts(peaks[0], finalists[0], mirror)
+
+
+def _placed(problem: Problem, scan: Array, plane: float | None) -> list[Sample]:
+    """Starts from a rigid search, of the data as they are or reflected in `plane`."""
+    model = problem.model
+    marks = [
+        (term.part.mean, term.pairs.target)
+        for term in problem.landmarks
+        if term.noise.n_observed == term.part.mean.size
+    ]
+    on_model, on_scan = map(np.concatenate, zip(*marks, strict=True)) if marks else (scan[:0], scan[:0])
+    if plane is not None:
+        scan, on_scan = reflect(scan, plane), reflect(on_scan, plane)
+    scales = [1.0, rms_radius(scan) / model.radius] if problem.free_scale else [1.0]
+    found = [place for scale in scales for place in place_scan(model, scan, on_model, on_scan, _PLACES, scale)]
+    starts = [
+        Sample.from_pose(pose, np.zeros(model.rank))
+        for pose, cost in found
+        if cost < 2.5 * found[0][1] + 0.01 * model.radius
+    ]
+    if problem.prior.translation_precision or problem.prior.rotation_precision:
+        starts.append(Sample.initial(model))
+    squares = problem.prior.pose_squares(Sample.stack(starts))
+    return [start for start, own in zip(starts, squares, strict=True) if own < squares[0] + 4 * _HOPELESS]
+
+
+def _race(density: SmoothDensity, runners: list[_Runner], plane: float) -> tuple[list[Peak], Peak | None]:
+    """Climb from every start a little at a time, dropping those that fall behind.
+
+    All share the noise estimated at the leader, so their masses compare, and as that noise falls the
+    fits go from coarse to fine. Returns the plausible peaks, and the best mirrored one if it beats them.
+    """
+    leader, spent, noise = runners[0].chart.origin, [0.0] * len(density.likelihoods), math.inf
+    for done in range(_ROUNDS):
+        likelihoods = with_noise(density, leader, spent)
+        densities: list[Any] = [likelihoods, [Mirrored(likelihood, plane) for likelihood in likelihoods]]
+        peaks: list[list[Peak]] = [[], []]
+        for runner in runners:
+            shared = SmoothDensity([density.prior, *densities[runner.mirrored]])
+            peaks[runner.mirrored].append(climb(shared, runner.chart, tolerance=0.2, most_steps=3))
+        straight, mirrors = (sorted(own, key=lambda peak: -peak.log_mass) for own in peaks)
+        margin = max(_HOPELESS * 0.7**done, 2 * _PLAUSIBLE)
+        straight = separate(straight, margin)
+        mirrors = [peak for peak in separate(mirrors, margin)[:3] if peak.log_mass > straight[0].log_mass - margin / 2]
+        runners = [_Runner(peak.laplace.chart, own is mirrors) for own in (straight, mirrors) for peak in own]
+        leader, spent, before, noise = (
+            straight[0].sample,
+            straight[0].spent,
+            noise,
+            math.prod(t.noise_std or 1 for t in likelihoods),
+        )
+        if done and (len(runners) == 1 or noise > 0.93 * before):
+            break
+    return straight, mirrors[0] if mirrors and mirrors[0].log_mass > straight[0].log_mass else None
+
+
+def _conflicts(peak: Peak, straight: Peak, mirror: Peak | None) -> Conflicts:
+    conflicts, radius = Conflicts(), peak.density.prior.model.radius
+    import os
+
+    if os.environ.get("DBG"):
+        print(
+            "mirror",
+            mirror
+            and (
+                mirror.log_mass - straight.log_mass,
+                (mirror.sample.coefficients**2).sum(),
+                (straight.sample.coefficients**2).sum(),
+            ),
+            (peak.sample.coefficients**2).sum(),
+            peak.spent,
+        )
+    if mirror is not None and mirror.log_mass > straight.log_mass + _SURELY_MIRRORED:
+        return conflicts.add(MIRRORED, fatal=True)
+    for term in peak.density.likelihoods:
+        if isinstance(term, SurfaceEvaluator) and not term.is_plain:
+            noisy = term.inlier_std > max(_POOR_FIT * radius, 1.5 * (term.std or 0))
+            if noisy or term.stray_share > _MANY_STRAYS:
+                conflicts.add(
+                    f"The model does not fit the scan: {term.stray_share:.0%} of its points lie far from the fit, and "
+                    f"the rest are {term.inlier_std:.3g} off. Check that it shows this anatomy alone, in the model's unit."
+                )
+    size = math.sqrt(peak.sample.coefficients @ peak.sample.coefficients / max(sum(peak.spent), 10.0))
+    if size > _FAR_OUT:
+        conflicts.add(
+            f"To match the data, the shape lies {size:.1f} times as far from the mean as the model's subjects do. "
+            "Check the landmarks, the side and the unit, or use a model with more variation."
+        )
+    return conflicts
