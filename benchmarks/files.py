@@ -80,8 +80,8 @@ def samples(folder):
     for name in ("a.stl", "a.ply", "a.obj", "a.vtk", "a.vtp", "solid.vtk", "solid.vtu"):
         ms.write_mesh(solid if name.startswith("solid") else mesh, folder / name)
         yield folder / name, ms.read_mesh
-    for name in ("text.stl", "text.ply", "text.vtk", "text.vtp"):
-        pyvista.PolyData.from_regular_faces(mesh.points, mesh.cells).save(folder / name, binary=False)
+    for name in ("text.stl", "text.ply", "text.vtk", "text.vtp", "zipped.vtp"):
+        pyvista.PolyData.from_regular_faces(mesh.points, mesh.cells).save(folder / name, binary="text" not in name)
         yield folder / name, ms.read_mesh
 
 

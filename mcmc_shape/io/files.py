@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
+from mcmc_shape.arrays import Array
+
 if TYPE_CHECKING:
     import h5py
 
@@ -122,6 +124,14 @@ def read_text(path: Path, limit: int, errors: str = "strict") -> str:
     """The text of a UTF-8 file of at most `limit` bytes, with every kind of line end made a newline."""
     require_at_most(path.stat().st_size, limit, "bytes")
     return path.read_text(encoding="utf-8-sig", errors=errors)
+
+
+def parse_numbers(text: str | bytes, dtype: type = np.float64) -> Array:
+    """The numbers in a text that has only numbers and white space."""
+    try:
+        return np.fromstring(text.strip(), dtype, sep=" ")
+    except ValueError:
+        raise ValueError("it has something other than a number among its data, or is cut short.") from None
 
 
 @contextmanager

@@ -33,7 +33,7 @@ class JsonTree:
         return next((item["value"] for item in self._node(path).get("attributes", []) if item["name"] == name), None)
 
     def shape(self, path: str) -> tuple[int, ...]:
-        return tuple(self._node(path)["shape"].get("dims", ()))
+        return tuple(map(int, self._node(path)["shape"].get("dims", ())))
 
     def array(self, path: str) -> Array:
         node = self._node(path)

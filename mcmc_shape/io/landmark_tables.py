@@ -102,6 +102,7 @@ def _long_records(table: Table, axes: list[int], space: str | None) -> list[Reco
         if keys.count(keys[axis]) > 1:
             raise ValueError(f"its header has more than one column {keys[axis]!r}.")
     table, scale = _units(table, axes)
+    table = _without_total(table, axes)
     points = table.numbers(axes) * scale
     blank = np.array([[not cell for cell in table.column(axis)] for axis in axes])
     partial = np.flatnonzero(blank.any(axis=0) & ~np.isnan(points).all(axis=1))
@@ -131,12 +132,23 @@ def _units(table: Table, axes: list[int]) -> tuple[Table, Array]:
     """The table without its row of units, if it has one, and the millimetres per unit of each axis."""
     titles = [table.header[axis] for axis in axes]
     below = [column_key(table.column(axis)[0]) for axis in axes]
-    if all(key in _FILLER for key in below):
+    if any(key in _FILLER for key in below) and not any(re.search(r"\d", key) for key in below):
         table, titles = replace(table, rows=table.rows[1:]), below
+    elif table.find(*_NAME_KEYS) is not None and not any(map(column_key, table.rows[0].cells)):  # Only dashes.
+        table = replace(table, rows=table.rows[1:])
     words = [column_key(title).split("_") for title in titles]
     if any(parts[-1] == "in" for parts in words):
         return table, np.full(len(axes), 25.4)
     return table, np.array([next((MILLIMETRES[word] for word in parts if word in MILLIMETRES), 1.0) for parts in words])
+
+
+def _without_total(table: Table, axes: list[int]) -> Table:
+    """The table without a last row in which a spreadsheet sums up or averages the others."""
+    if len(table.rows) > 2 and {*map(column_key, table.rows[-1].cells)} & {"total", "sum", "mean", "average"}:
+        points = table.numbers(axes)
+        if any(np.allclose(points[-1], f(np.nan_to_num(points[:-1]), axis=0), atol=0.5) for f in (np.sum, np.mean)):
+            return replace(table, rows=table.rows[:-1])
+    return table
 
 
 def _name_column(table: Table, axes: list[int]) -> int | None:

@@ -12,7 +12,7 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.io.cells import triangles_of_polygons
-from mcmc_shape.io.files import MAX_CELLS, MAX_POINTS, require_at_most, wrong_format
+from mcmc_shape.io.files import MAX_CELLS, MAX_POINTS, parse_numbers, require_at_most, wrong_format
 
 _NAMES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"}
 _NAMES |= {"f4": "float", "f8": "double"}
@@ -40,52 +40,52 @@ class _Body:
     def __init__(self, content: bytes, byte_order: str | None) -> None:
         self._order = byte_order
         self._position = 0
-        try:
-            self._content = content if byte_order else np.fromstring(content.strip(), sep=" ").tobytes()
-        except ValueError:
-            raise ValueError("its data has something other than numbers, or is cut short.") from None
+        self._content = content if byte_order else parse_numbers(content).tobytes()
 
     def read(self, element: _Element) -> dict[str, Array]:
         """Each property's values. Those of a list are run together, with the lengths under `name lengths`."""
-        start = self._position
-        if element.count == 0 or not element.properties:
+        if not element.properties:
             return {}
         self._require(element.count * sum(self._type(p.count_code or p.code).itemsize for p in element.properties))
-        # Lists nearly always have one length throughout, and then the element is a single array of records.
-        layout = np.dtype([(name, values.dtype, values.shape) for name, values in self._read_row(element).items()])
-        self._position = start
-        if element.count * layout.itemsize <= len(self._content) - start:
-            records = self._take(layout, element.count)
-            columns = {name: records[name].ravel() for name in layout.names or ()}
-            if all((values == values[0]).all() for name, values in columns.items() if name.endswith(" lengths")):
-                return columns
-        self._position = start
         parts: dict[str, bytearray] = defaultdict(bytearray)
-        for _ in range(element.count):
-            for name, values in self._read_row(element).items():
-                parts[name] += values.tobytes()
+        remaining, run = element.count, 1
+        # A run of rows whose lists have equal lengths is one array of records; usually that is all of them.
+        while remaining:
+            layout = self._layout(element)
+            fitting = (len(self._content) - self._position) // layout.itemsize
+            records = np.frombuffer(self._content, layout, min(remaining, fitting, 16 * run), self._position)
+            run = len(records)
+            for lengths in (records[f"{p.name} lengths"] for p in element.properties if p.count_code):
+                run = min(run, int((lengths != lengths[0]).argmax()) or run)
+            for name in layout.names or ():
+                parts[name] += records[name][:run].tobytes()
+            self._position += run * layout.itemsize
+            remaining -= run
         return {name: np.frombuffer(part, layout[name].base) for name, part in parts.items()}
 
     def require_end(self) -> None:
         if self._content[self._position :].strip(b" \r\n\0" if self._order else b""):
             raise ValueError("it has more data than its header declares.")
 
-    def _read_row(self, element: _Element) -> dict[str, Array]:
-        row = {}
+    def _layout(self, element: _Element) -> np.dtype:
+        """The type of the next row."""
+        fields: list[tuple[str, np.dtype, tuple[int, ...]]] = []
+        size = 0
         for name, code, count_code in element.properties:
+            length = 1
             if count_code:
-                row[f"{name} lengths"] = self._take(self._type(count_code), 1)
-            row[name] = self._take(self._type(code), int(row[f"{name} lengths"][0]) if count_code else 1)
-        return row
+                counter = self._type(count_code)
+                self._require(size + counter.itemsize)
+                length = int(np.frombuffer(self._content, counter, 1, self._position + size)[0])
+                fields.append((f"{name} lengths", counter, ()))
+                size += counter.itemsize
+            fields.append((name, self._type(code), (length,)))
+            size += length * self._type(code).itemsize
+            self._require(size)
+        return np.dtype(fields)
 
     def _type(self, code: str) -> np.dtype:
         return np.dtype(self._order + code if self._order else np.float64)
-
-    def _take(self, dtype: np.dtype, count: int) -> Array:
-        self._require(count * dtype.itemsize)
-        values = np.frombuffer(self._content, dtype, count, self._position)
-        self._position += values.nbytes
-        return values
 
     def _require(self, size: int) -> None:
         if not 0 <= size <= len(self._content) - self._position:

@@ -5,6 +5,7 @@ import io
 import json
 import re
 from dataclasses import replace
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.io.space import MILLIMETRES, in_3d, lps_signs
 from mcmc_shape.io.specimens import Record, names_or_numbers, require_whole_points
-from mcmc_shape.io.tables import column_key, parse_table
+from mcmc_shape.io.tables import Row, column_key, parse_table
 
 # Slicer goes by the end of this address to recognise the format and its version.
 _SCHEMA = (
@@ -61,6 +62,7 @@ def is_fcsv(text: str) -> bool:
 def parse_fcsv(text: str, space: str | None = None) -> Record:
     # A spreadsheet may put quotes around the header lines, and then they no longer look like comments.
     table = parse_table(re.sub(r'(?m)^"#', "#", text), lambda cells: False)
+    table = replace(table, rows=list(dropwhile(_is_heading, table.rows)))
     if not table.rows:
         raise ValueError("it has no landmarks.")
     stated = re.search(r"CoordinateSystem[ \"]*=[ \"]*(\w*)", table.notes, re.IGNORECASE)
@@ -71,8 +73,6 @@ def parse_fcsv(text: str, space: str | None = None) -> Record:
     is_known = has_version or (is_slicer_3 and (is_fcsv(text) or {*table.column(4), *table.column(5)} <= {"0", "1"}))
     if not (is_known or space):
         raise ValueError("its header lines are missing, so the coordinate system is unknown. Give it as RAS or LPS.")
-    if [column_key(cell) for cell in table.rows[0].cells[1:4]] == ["x", "y", "z"]:
-        table = replace(table, rows=table.rows[1:])
     needed = 4 if is_slicer_3 else _LABEL + 1
     for row in table.rows:
         if len(row.cells) < needed:
@@ -98,6 +98,10 @@ def format_fcsv(landmarks: Landmarks) -> str:
         for number, (name, position) in enumerate(_labelled_positions(landmarks), 1)
     )
     return _FCSV_HEADER + text.getvalue()
+
+
+def _is_heading(row: Row) -> bool:
+    return not any(re.match(r"-?[\d.]", cell) for cell in row.cells[1:])
 
 
 def _labelled_positions(landmarks: Landmarks) -> list[tuple[str, list[float] | None]]:

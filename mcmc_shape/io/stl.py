@@ -8,7 +8,7 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import Mesh, area_vectors
-from mcmc_shape.io.files import MAX_CELLS, require_at_most, wrong_format
+from mcmc_shape.io.files import MAX_CELLS, parse_numbers, require_at_most, wrong_format
 
 _FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 _HEADER_BYTES = 84
@@ -53,7 +53,7 @@ def _ascii_corners(text: bytes) -> Array:
     lines = re.findall(rb"\svertex\s+(\S+\s+\S+\s+\S+)", re.sub(rb"solid[^\r\n]*", b"", text))
     if len(lines) != 3 * text.count(b"endloop"):
         raise ValueError("some of its facets do not have three vertices.")
-    return np.fromstring(b" ".join(lines), sep=" ").reshape(len(lines), 3)
+    return parse_numbers(b" ".join(lines)).reshape(len(lines), 3)
 
 
 def _merged(corners: Array) -> Mesh:

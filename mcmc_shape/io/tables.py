@@ -99,6 +99,8 @@ def parse_table(text: str, is_header: Callable[[list[str]], bool]) -> Table:
     """Find the separator, and the first row that `is_header`. Empty rows and lines that begin with # are left out."""
     require_at_most(text.count("\n"), MAX_LINES, "lines")
     separator = _find_separator(text, is_header)
+    if separator != " ":  # Before the cells take up memory.
+        require_at_most(text.count(separator), MAX_TABLE_CELLS, "cells")
     rows = list(split_rows(text, separator))
     require_at_most(len(rows) * max((len(row.cells) for row in rows), default=0), MAX_TABLE_CELLS, "cells")
     start, header = _find_header(rows[:_ROWS_TO_INSPECT], is_header)

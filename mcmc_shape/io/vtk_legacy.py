@@ -10,7 +10,7 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.io import vtk_cells
-from mcmc_shape.io.files import MAX_POINTS, require_at_most, wrong_format
+from mcmc_shape.io.files import MAX_POINTS, parse_numbers, require_at_most, wrong_format
 from mcmc_shape.io.vtk_cells import Block
 
 _NAMES = {"i1": "char", "u1": "unsigned_char", "i2": "short", "u2": "unsigned_short", "i4": "int"}
@@ -57,7 +57,7 @@ class _Stream:
             values = np.frombuffer(self._take(size * dtype.itemsize), dtype.newbyteorder(">"))
         else:
             text = self._skip(re.compile(rb"(?:\s*+[-+.\dEeNnAaIiFf]++(?!\S)){%d}+" % size))
-            values = np.fromstring(text, np.float64 if dtype.kind == "f" else np.int64, sep=" ")
+            values = parse_numbers(text, np.float64 if dtype.kind == "f" else np.int64)
             if len(values) != size:
                 raise ValueError(_CUT_SHORT)
         return values.astype(dtype).reshape((count,) if components == 1 else (count, components))
@@ -86,7 +86,9 @@ def parse(content: bytes) -> tuple[Mesh, str]:
     content = content.removeprefix(codecs.BOM_UTF8)
     header = _HEADER.match(content[:2048])
     if header is None:
-        raise wrong_format(content, "a complete legacy VTK file")
+        if content.startswith(b"# vtk"):
+            raise ValueError("its header is damaged: it needs lines for version, title, ASCII or BINARY, and DATASET.")
+        raise wrong_format(content, "a legacy VTK file")
     title, form, dataset = (part.decode("latin-1") for part in header.groups())
     if dataset.upper() not in ("POLYDATA", "UNSTRUCTURED_GRID"):
         held = "an image" if dataset.upper() == "STRUCTURED_POINTS" else dataset

@@ -14,7 +14,7 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.io import vtk_cells
-from mcmc_shape.io.files import MAX_CELLS, MAX_POINTS, require_at_most, wrong_format
+from mcmc_shape.io.files import MAX_CELLS, MAX_POINTS, parse_numbers, require_at_most, wrong_format
 from mcmc_shape.io.safe_xml import parse_xml
 from mcmc_shape.io.vtk_cells import Block
 
@@ -71,7 +71,7 @@ class _Arrays:
         require_at_most(self._unpacked, MAX_UNPACKED_BYTES, "bytes of arrays")
         text = "".join([element.text or "", *(child.tail or "" for child in element)]).strip()
         if most <= 0 or element.get("format", "ascii") == "ascii":
-            return np.fromstring(text if most > 0 else "", np.float64 if dtype.kind == "f" else np.int64, sep=" ")
+            return parse_numbers(text if most > 0 else "", np.float64 if dtype.kind == "f" else np.int64)
         if element.get("format") == "appended":
             start = int(element.attrib["offset"])
             end = self._offsets[min(bisect.bisect(self._offsets, start), len(self._offsets) - 1)]

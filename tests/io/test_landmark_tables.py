@@ -34,6 +34,8 @@ NAMED = {
     "wordy header": "Landmark,Position X (mm),pos_y,Z [mm]\n" + ROWS,
     "untitled names": ",x,y,z\n" + ROWS,
     "unit row": "name,x,y,z\n,mm,mm,mm\n" + ROWS,
+    "no units": "name,x,y,z\n,-,-,-\n" + ROWS,
+    "total": CLEAN + "Total,5.5,3.25,36",
     "centimetres": "name,x (cm),y (cm),z (cm)\népine,.15,-.2,3\nleft eye,.4,.525,.6",
     "extra columns": "id,name,x,y,z,note\n7,épine,1.5,-2,30,ok\n8,left eye,4,5.25,6",
     "typography": CLEAN.replace("-", "−").replace("é", "e\u0301").replace("30", "3E+01"),

@@ -170,3 +170,19 @@ def test_sample_collections(data):
         ("outlines/lumbar-mri/landmarks.csv", (185, 32, 2)),
     ]:
         assert np.shape([specimen.points for specimen in ms.read_specimens(data / name)]) == shape
+
+
+def test_sample_brains_have_their_known_variances(data):
+    shapes = np.array([ms.read_landmarks(path).points for path in sorted((data / "brain_landmarks").iterdir())])
+    shapes -= shapes.mean(axis=1, keepdims=True)
+    for _ in range(5):  # Rigid Procrustes alignment.
+        left, _, right = np.linalg.svd(shapes.mT @ shapes.mean(axis=0))
+        shapes = shapes @ left @ right
+    variances = np.linalg.eigvalsh(np.cov(shapes.reshape(30, -1).T))[::-1]
+    assert_allclose([*variances[:3], variances.sum()], [162.58, 54.61, 35.54, 426.16], atol=0.01)
+
+
+def test_sample_femur_landmarks_meet_their_vertices(data):
+    mean = ms.read_model(data / "femur/femur_gp_model_50-components.h5").mean
+    distances = np.linalg.norm(mean[:, None] - ms.read_landmarks(data / "femur/femur_reference.json").points, axis=2)
+    assert sorted(distances.argmin(axis=0)) == [415, 524, 620, 1244, 1363, 1524]
