@@ -103,7 +103,9 @@ class Problem:
     def chart(self, origin: Sample) -> Chart:
         """Coordinates about `origin` that turn about the middle of the data."""
         pivot = self.model.center
-        if self.only_landmarks:
+        if self.fixed is not None:  # A held pose can only grow, about its own centre.
+            pivot = origin.center
+        elif self.only_landmarks:
             pivot = np.concatenate([term.part.mean for term in self.landmarks]).mean(axis=0)
         elif dense := [term for term in self.likelihoods if term not in self.landmarks]:
             pivot = origin.pose.inverse().apply(dense[0].focus(origin.points(dense[0].part)))
