@@ -116,7 +116,10 @@ class LandmarkProposal(IndependenceProposal):
                 break
             split = attempt > 0 and pilot.efficiency > 0.1 and 2 * mixture.n_components <= _MOST_COMPONENTS
             refitted = copy.copy(self)
-            refitted._mixture = mixture.refitted(pilot.settings, _tempered(pilot.log_weights), split=split)
+            # A posterior that one fitted component misses is far from normal, and so are its unseen tails.
+            caution = float(np.interp(pilot.efficiency, (0.6, _GOOD_ENOUGH), (1.0, 0.0))) if not attempt else 1.0
+            weights = _tempered(pilot.log_weights)
+            refitted._mixture = mixture.refitted(pilot.settings, weights, split=split, caution=caution)
             pilot = refitted._pilot(target, rng, size=_PILOT_DRAWS * (2 if split else 1))
             setbacks = 0 if pilot.efficiency > 1.05 * best.efficiency else setbacks + 1
             # A pilot that missed a tail flatters its proposal, so a later one wins unless clearly worse.

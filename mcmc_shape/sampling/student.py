@@ -8,9 +8,10 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 
-_DOF = 30.0
-# A small share of heavy, wide tails keeps p/q bounded where the fitted components fall short.
-_GUARD_SHARE, _GUARD_DOF, _GUARD_WIDTH = 0.02, 2.0, 1.5
+# From the boldest to the most cautious: the components' degrees of freedom, and the guard's share.
+_DOFS, _GUARD_SHARES = (30.0, 15.0), (0.02, 0.2)
+# The guard's heavy, wide tails keep p/q bounded where the fitted components fall short.
+_GUARD_DOF, _GUARD_WIDTH = 2.0, 1.5
 _EM_STEPS = 12
 
 
@@ -24,14 +25,16 @@ class StudentMixture:
     dofs: Array
 
     @classmethod
-    def around(cls, weights: Array, means: Array, covariances: Array, dof: float = _DOF) -> "StudentMixture":
-        """A heavy-tailed cover for this mixture of normal distributions."""
+    def around(cls, weights: Array, means: Array, covariances: Array, caution: float = 0.0) -> "StudentMixture":
+        """A cover for this mixture of normal distributions, whose tails grow heavier as `caution` goes from 0 to 1."""
+        dof = 1 / np.interp(caution, (0, 1), np.reciprocal(_DOFS))
+        guard = np.interp(caution, (0, 1), _GUARD_SHARES)
         center = weights @ means
         spread = np.einsum("k,kij->ij", weights, covariances) + (weights * (means - center).T) @ (means - center)
         return cls(
-            np.append(weights * (1 - _GUARD_SHARE), _GUARD_SHARE),
+            np.append(weights * (1 - guard), guard),
             np.vstack([means, center]),
-            np.linalg.cholesky(np.concatenate([covariances * (1 - 2 / _DOF), [_GUARD_WIDTH**2 * spread]])),
+            np.linalg.cholesky(np.concatenate([covariances * (1 - 2 / dof), [_GUARD_WIDTH**2 * spread]])),
             np.append(np.full(len(weights), dof), _GUARD_DOF),
         )
 
@@ -53,7 +56,7 @@ class StudentMixture:
     def log_density(self, points: Array) -> Array:
         return log_sum_exp(self._log_components(points))
 
-    def refitted(self, points: Array, weights: Array, *, split: bool) -> "StudentMixture":
+    def refitted(self, points: Array, weights: Array, *, split: bool, caution: float = 0.0) -> "StudentMixture":
         """Fit to `points` with `weights` that sum to 1, by EM from this mixture. `split` adds components."""
         shares = _normalised(self._log_components(points)[:-1]) * weights
         if split:
@@ -68,7 +71,8 @@ class StudentMixture:
             trust = (masses * effective / (masses * effective + 1))[:, None, None]
             old = self.roots[self.weights.argmax()]
             covariances = trust * np.array([cov for _, cov in moments]) + (1 - trust) * (old @ old.T)
-            fitted = StudentMixture.around(masses / masses.sum(), np.array([mean for mean, _ in moments]), covariances)
+            means = np.array([mean for mean, _ in moments])
+            fitted = StudentMixture.around(masses / masses.sum(), means, covariances, caution)
             shares = _normalised(fitted._log_components(points)[:-1]) * weights
         return fitted
 
@@ -108,7 +112,7 @@ def _halves(points: Array, weights: Array) -> Array:
     if weights.sum() < 1e-12:
         return weights[None]
     mean, covariance = _moments(points, weights)
-    spread = np.sqrt(np.diag(covariance)) + 1e-300
+    spread = np.sqrt(np.diag(covariance)) + 1e-100
     values, vectors = np.linalg.eigh(covariance / np.outer(spread, spread))
     standard = (points - mean) / spread @ vectors / np.sqrt(np.maximum(values, 1e-12))
     skew = weights * (standard**2).sum(axis=1) @ standard
