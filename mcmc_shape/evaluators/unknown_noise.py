@@ -10,6 +10,7 @@ from mcmc_shape.arrays import Array
 
 # The prior's scale, as a share of the model's radius.
 PRIOR_SHARE = 0.01
+_UNDERFLOW = 1e-200
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,16 @@ class UnknownNoise:
             return rate / rng.standard_gamma(self._shape, rate.shape)
         from scipy.special import gammainc, gammaincinv
 
-        gamma = gammaincinv(self._shape, (1 - rng.random(rate.shape)) * gammainc(self._shape, rate / self.floor))
-        return rate / np.where(gamma > 0, gamma, rate / self.floor)
+        cut = rate / self.floor
+        share = gammainc(self._shape, cut)
+        variances = rate / gammaincinv(self._shape, (1 - rng.random(rate.shape)) * np.maximum(share, _UNDERFLOW))
+        # Far below the floor, log(v/floor) is nearly exponential, and rejection makes that exact.
+        left = np.flatnonzero(share <= _UNDERFLOW)
+        while len(left):
+            excess = rng.standard_exponential(len(left)) / (self._shape - cut[left])
+            variances[left] = self.floor * np.exp(excess)
+            left = left[rng.standard_exponential(len(left)) < cut[left] * (np.expm1(-excess) + excess)]
+        return variances
 
     def coordinate(self, variance: Array) -> Array:
         """An unbounded stand-in for v: the log of the noise's own std, without the floor."""
@@ -85,7 +94,7 @@ class UnknownNoise:
 
         cut = np.asarray(rate / self.floor)
         share = gammainc(shape, cut)
-        if (share > 1e-200).all():
+        if (share > _UNDERFLOW).all():
             return whole + np.log(share)
         series = np.log(hyp1f1(1, shape + 1, np.minimum(cut, shape)) / shape) - cut - shape * math.log(self.floor)
-        return np.where(share > 1e-200, whole + np.log(np.maximum(share, 1e-200)), series)
+        return np.where(share > _UNDERFLOW, whole + np.log(np.maximum(share, _UNDERFLOW)), series)
