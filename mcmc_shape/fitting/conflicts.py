@@ -13,16 +13,17 @@ from mcmc_shape.fitting.climbing import Peak, settle
 from mcmc_shape.fitting.landmark_start import aligned_start
 from mcmc_shape.fitting.problem import Problem
 from mcmc_shape.geometry.mesh import rms_radius
+from mcmc_shape.geometry.pose import align
 from mcmc_shape.models.sample import Sample
 
 # Chances, for a subject from the model, of a misfit large enough to look into and to report.
 _SUSPICIOUS, _UNLIKELY = 0.02, 1e-5
 # Bayes factors for a mistake that is mentioned, and for one that stops the fit. By Markov's
 # inequality, sound data reach a factor K less than once in K times.
-_LIKELY, _CERTAIN = math.log(300), math.log(1e4)
+_LIKELY, _CERTAIN = math.log(50), math.log(1e4)
 # Inferred noise, as a share of the model's radius, to look into and to report.
 _NOISY, _ABSURD = 0.015, 0.12
-_SWAP_CANDIDATES = 7
+_SWAP_CANDIDATES, _SWAPS_FITTED = 8, 3
 _UNITS = {
     1000.0: "millimetres and metres",
     100.0: "centimetres and metres",
@@ -99,35 +100,54 @@ def landmark_conflicts(problem: Problem, peak: Peak) -> Conflicts:
     if held and (_chance(problem, peak) < _UNLIKELY or _noise_share(problem, peak) > max(3 * share, _NOISY)):
         pose, shift = "fixed pose" if problem.fixed else "prior on the pose", np.linalg.norm(best.sample.translation)
         conflicts.add(
-            f"The {pose} contradicts the landmarks, which by themselves ask for a translation of {shift:.3g} and angles "
-            f"of {np.round(best.sample.rotation, 2).tolist()}. The shape is bent to make up for it. Free the pose, "
-            "or align the target first."
+            f"The {pose} contradicts the landmarks, which by themselves ask for a translation of {shift:.3g} and "
+            f"angles of {np.round(best.sample.rotation, 2).tolist()}. The shape is bent to make up for it. "
+            "Free the pose, or align the target first."
         )
     return conflicts
 
 
 def _mistakes(problem: Problem, peak: Peak) -> Iterator[tuple[Problem, float, str]]:
-    """The problem with one common mistake undone, the log of how many like it there are, and its description."""
+    """The problem with one common mistake undone, what to take off its log evidence, and its description."""
     terms, dim = problem.landmarks, problem.model.dim
     size = rms_radius(np.concatenate([term.pairs.target for term in terms]))
     expected = rms_radius(np.concatenate([term.part.mean for term in terms]))
     if min(size, expected) > 0 and abs(math.log(size / expected)) > math.log(1.8):
         factor, advice = likely_units(size / expected)
-        # Dividing by the factor would flatter any oversized target, so it has to bring the size about right.
         if abs(math.log(size / expected / factor)) < math.log(1.3):
-            yield problem.swapping(terms, [term.with_target(term.pairs.target / factor) for term in terms]), 0.0, advice
+            # The Jacobian of the change, without which shrinking would flatter any target.
+            cost = (sum(term.noise.n_observed for term in terms) - dim) * math.log(factor)
+            converted = [term.with_target(term.pairs.target / factor) for term in terms]
+            yield problem.swapping(terms, converted), cost, advice
             return
     flip = np.array([-1.0, 1.0, 1.0])[:dim]
     yield problem.swapping(terms, [term.with_target(term.pairs.target * flip) for term in terms]), 0.0, MIRRORED
     for term in terms:
         count = term.part.n_points
-        for first, second in combinations(np.sort(_by_error(term, aligned_start(problem))[:_SWAP_CANDIDATES]), 2):
-            rows = np.arange(count)
-            rows[[first, second]] = second, first
-            names = term.pairs.names[first], term.pairs.names[second]
+        for rows in _likely_swaps(problem, term):
+            names = [term.pairs.names[row] for row in np.flatnonzero(rows != np.arange(count))]
             why = f"Landmarks {names[0]!r} and {names[1]!r} are swapped: exchanged, they fit the model far better."
             swapped = term.with_target(term.pairs.target[rows], rows)
             yield problem.swapping([term], [swapped]), math.log(count * (count - 1) / 2), why
+
+
+def _likely_swaps(problem: Problem, term: CorrespondenceEvaluator) -> list[np.ndarray]:
+    """Orders of the target with two rows exchanged: those that a rough fit finds worth a proper one."""
+    part, target, orders = term.part, term.pairs.target, []
+    for first, second in combinations(_by_error(term, aligned_start(problem))[:_SWAP_CANDIDATES], 2):
+        orders.append(rows := np.arange(len(target)))
+        rows[[first, second]] = second, first
+    if term.noise.n_observed < target.size or rms_radius(target) == 0:
+        return orders
+    std = _NOISY * problem.model.radius
+
+    def rough_misfit(rows: np.ndarray) -> float:
+        points = align(target[rows], part.mean, scale=problem.free_scale).apply(target[rows])
+        alpha = part.coefficients(points, std)
+        return alpha @ alpha + ((part.instance(alpha) - points) ** 2).sum() / (std**2 + part.noise_variance)
+
+    misfits, as_given = np.array([rough_misfit(rows) for rows in orders]), rough_misfit(np.arange(len(target)))
+    return [orders[index] for index in misfits.argsort()[:_SWAPS_FITTED] if misfits[index] < as_given]
 
 
 def _best_peak(problem: Problem) -> Peak:
