@@ -38,6 +38,8 @@ class Ensembles:
             sampler = emcee.EnsembleSampler(
                 self._walkers, self._size, self._log_density, moves=emcee.moves.DEMove(), vectorize=True
             )
+            # emcee's wrapper would print every walker and a traceback on Ctrl-C.
+            sampler.log_prob_fn = self._log_density
             sampler.random_state = np.random.RandomState(rng.integers(2**32)).get_state()
             self._samplers.append(sampler)
             self._states.append(self._chart.vectors(possible_draws(problem, laplace, self._walkers, rng, START_SPREAD)))

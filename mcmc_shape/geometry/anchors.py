@@ -37,6 +37,12 @@ class Anchors(NamedTuple):
     def select(self, rows: slice | Array) -> "Anchors":
         return Anchors(self.ids[rows], self.weights[rows], self.offsets[rows])
 
+    def overlap(self, other: "Anchors") -> Array:
+        """Row by row, the correlation of two places if the vertices vary independently."""
+        shared = self.ids[:, :, None] == other.ids[:, None]
+        lengths = np.linalg.norm(self.weights, axis=1) * np.linalg.norm(other.weights, axis=1)
+        return np.einsum("ki,kij,kj->k", self.weights, shared, other.weights) / lengths
+
     def interpolate(self, values: Array) -> Array:
         """Values (n, ...) at the vertices, carried to the anchored points, (k, ...). Offsets are not added."""
         return np.einsum("kj,kj...->k...", self.weights, values[self.ids])

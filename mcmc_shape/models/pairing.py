@@ -99,8 +99,8 @@ def _pair_rows(source: Landmarks | Array, target: Landmarks) -> tuple[Array, Arr
             )
         return np.arange(len(target)), np.arange(len(target)), []
     model_rows, target_rows = pair_by_name(source.names, target.names, ("model's", "target's"))
-    only_model = [name for row, name in enumerate(source.names) if row not in set(model_rows)]
-    only_target = [name for row, name in enumerate(target.names) if row not in set(target_rows)]
+    only_model = [source.names[row] for row in np.setdiff1d(np.arange(len(source)), model_rows)]
+    only_target = [target.names[row] for row in np.setdiff1d(np.arange(len(target)), target_rows)]
     # Spare names on one side are a subset; on both, more likely one landmark spelled two ways.
     if only_model and only_target:
         raise ValueError(

@@ -134,4 +134,9 @@ class Area(SurfaceMeasure):
 def _closed(cells: Array) -> Array:
     if open_facets := len(boundary_facets(cells)):
         raise ValueError(f"The shape is not closed, so it encloses nothing: it has {open_facets} open edges or ends.")
+    # Neighbours that agree on the outside pass their shared edge, or point, in opposite directions.
+    edges = cells if cells.shape[1] == 2 else cells[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2)
+    forth, back = edges.T if cells.shape[1] == 2 else np.array([[cells.max() + 1, 1], [1, cells.max() + 1]]) @ edges.T
+    if (np.sort(forth) != np.sort(back)).any():
+        raise ValueError("The shape's cells do not all face the same way, so its inside is unknown. Orient them first.")
     return cells

@@ -76,7 +76,9 @@ class Subjects:
                 gain, axes = np.minimum(self.model.noise_variance / total, 1.0), term.noise.axes[seen]
                 overlap = places.select(columns).overlap(term.pairs.anchors.select(seen))[:, None]
                 along = overlap * gain * np.einsum("kij,bkj->bki", axes, errors)
-                along += np.sqrt(np.maximum(1 - overlap**2 * gain, 0)) * np.einsum("kij,bkj->bki", axes, residual[:, columns])
+                along += np.sqrt(np.maximum(1 - overlap**2 * gain, 0)) * np.einsum(
+                    "kij,bkj->bki", axes, residual[:, columns]
+                )
                 residual[:, columns] = np.einsum("kij,bki->bkj", axes, along)
         return points + residual
 
