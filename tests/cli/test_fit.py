@@ -1,0 +1,103 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import mcmc_shape as ms
+from mcmc_shape.cli.app import main
+from tests.support.problems import PLAIN
+
+RESULTS = {"posterior.nc", "summary.json", "mean.vtp"}
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs the command in an empty folder, and gives its exit status and what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["mcmc-shape", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def fit(command):
+    ms.write_model(PLAIN.model, "model.h5")
+    ms.write_landmarks(ms.Landmarks(PLAIN.model.mean[:5], "abcde"), "marks.json")
+
+    def run(*options, seen=PLAIN.seen):
+        ms.write_landmarks(ms.Landmarks(seen, "abcde"), "seen.json")
+        inputs = "model.h5", "--model-landmarks", "marks.json", "--landmarks", "seen.json"
+        return command("fit", *inputs, "--std", 1, "--out", "out", *options)
+
+    return run
+
+
+def test_a_fit_writes_three_files_that_agree(fit, tmp_path):
+    status, printed = fit()
+    assert status == 0
+    assert printed.startswith("Converged")
+    assert RESULTS.issubset(path.name for path in (tmp_path / "out").iterdir())
+    posterior, mean = ms.read_posterior("out/posterior.nc"), ms.read_mesh("out/mean.vtp")
+    assert json.loads((tmp_path / "out/summary.json").read_text())["verdict"] == posterior.verdict
+    np.testing.assert_allclose(mean.points, PLAIN.exact_draws.points(PLAIN.model).mean(axis=0), atol=0.3)
+    for name, values in posterior.uncertainty().point_data.items():
+        np.testing.assert_allclose(mean.point_data[name], values, rtol=1e-5)
+
+
+def test_an_unconverged_fit_has_its_own_status_and_is_replaced_only_on_request(fit, tmp_path):
+    status, printed = fit("--draws", 10)
+    assert (status, "Not converged" in printed) == (3, True)
+    before = (tmp_path / "out/summary.json").read_text()
+    status, printed = fit("--draws", 20)
+    assert (status, "--overwrite" in printed) == (1, True)
+    assert (tmp_path / "out/summary.json").read_text() == before
+    fit("--draws", 20, "--overwrite")
+    assert ms.read_posterior("out/posterior.nc").n_draws == 20
+
+
+def test_contradictory_data_write_nothing_unless_forced(fit, tmp_path):
+    status, printed = fit(seen=PLAIN.seen / 1000)
+    assert (status, "units" in printed) == (1, True)
+    assert not (tmp_path / "out").exists()
+    status, printed = fit("--force", "--draws", 20, seen=PLAIN.seen / 1000)
+    assert (status, "Do not trust" in printed) == (3, True)
+
+
+def test_a_missing_file_is_named_without_a_traceback(command):
+    status, printed = command("fit", "absent.h5", "--model-landmarks", "a", "--landmarks", "b", "--out", "out")
+    assert status == 1
+    assert printed.startswith("Error:")
+    assert "absent.h5" in printed
+
+
+@pytest.mark.parametrize("options", [[], ["--std", 3]])
+def test_the_femur_is_fitted(command, data, options):
+    names = "gp_model_50-components.h5", "reference.json", "target.json"
+    model, marks, seen = (data / f"femur/femur_{name}" for name in names)
+    assert command("fit", model, "--model-landmarks", marks, "--landmarks", seen, "--out", "out", *options)[0] == 0
+    truth = ms.read_mesh(data / "femur/femur_target.stl")
+    gaps = np.linalg.norm(ms.read_mesh("out/mean.vtp").points[::10, None] - truth.points, axis=2).min(axis=1)
+    assert gaps.mean() < 5
+
+
+def test_the_demo_needs_no_input_and_compares_with_the_truth(command, tmp_path):
+    (tmp_path / "demo-output").mkdir()
+    status, printed = command("demo")
+    assert (status, "Converged" in printed, "The truth is" in printed) == (0, True, True)
+    assert RESULTS.issubset(path.name for path in (tmp_path / "demo-output-2").iterdir())
+
+
+def test_the_import_and_the_help_load_nothing_heavy():
+    script = (
+        "import sys; from mcmc_shape.cli.app import app; app(['--help'], standalone_mode=False); print(*sys.modules)"
+    )
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert "Usage" in printed
+    assert not {"scipy", "numba", "pyvista", "xarray", "h5py", "emcee"} & set(printed.split())

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from scipy.spatial import ConvexHull
+
+import mcmc_shape as ms
+from tests.support.problems import blob
+
+CORNER = ms.Mesh([[0, 0, 0], [3, 0, 0], [0, 4, 0], [3, 0, 3]])
+
+
+def test_distances_and_angles():
+    assert ms.Distance(1, 2)(CORNER) == 5
+    assert ms.Angle(1, 0, 2)(CORNER) == pytest.approx(90)
+    assert ms.Angle(1, 0, 3)(CORNER) == pytest.approx(45)
+    assert ms.Angle(0, 1, 3, 0)(CORNER) == pytest.approx(135)
+
+
+def test_areas_and_volumes():
+    hull = ConvexHull(blob().mean)
+    assert ms.Volume()(blob().mean_shape()) == pytest.approx(hull.volume)
+    assert ms.Volume()(ms.Mesh(CORNER, [[0, 1, 2, 3]])) == pytest.approx(6)
+    assert ms.Area()(blob().mean_shape()) == pytest.approx(hull.area)
+    assert ms.Area()(blob(2).mean_shape()) == pytest.approx(ConvexHull(blob(2).mean).volume)
+
+
+@pytest.mark.parametrize(("dim", "measure"), [(2, ms.Area()), (3, ms.Volume())])
+def test_a_shape_with_no_clear_inside_is_refused(dim, measure):
+    model = blob(dim)
+    with pytest.raises(ValueError, match="not closed"):
+        measure(ms.Mesh(model.mean, model.cells[1:]))
+    with pytest.raises(ValueError, match="face the same way"):
+        measure(ms.Mesh(model.mean, np.vstack([model.cells[:1, ::-1], model.cells[1:]])))
+    with pytest.raises(ValueError, match="needs triangles"):
+        measure(ms.Mesh(model.mean))
+
+
+def test_a_measurement_states_its_interval_and_whether_to_trust_it(rng):
+    found = ms.Measurement(rng.normal(400, 3, (4, 5000)), 0.95, converged=False)
+    assert found.interval == pytest.approx((400 - 5.88, 400 + 5.88), abs=0.3)
+    assert found.mcse == pytest.approx(3 / np.sqrt(20_000), rel=0.1)
+    assert "95% interval" in repr(found)
+    assert "NOT CONVERGED" in repr(found)
