@@ -64,3 +64,6 @@ __version__: str
 from .evaluators.surface import SurfaceEvaluator as SurfaceEvaluator
 from .proposals.closest_point import ClosestPointProposal as ClosestPointProposal
 from .proposals.hamiltonian import HamiltonianProposal as HamiltonianProposal
+from .geometry.image import Image as Image
+from .imaging.potential import EdgePotential as EdgePotential
+from .io.images import read_image as read_image

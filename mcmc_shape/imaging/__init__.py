@@ -1,0 +1,1 @@
+"""What images say about where a shape lies: edges, potentials and the U-net."""
