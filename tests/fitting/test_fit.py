@@ -232,5 +232,5 @@ def test_the_draws_of_a_funnel_are_not_held_up_in_its_tail():
     """With three landmarks and unknown noise, the pose's spread grows with the noise."""
     model, ids = ms.ShapeModel(blob().mean, blob().basis / 3), [2, 3, 4]
     clicks = ms.CorrespondenceEvaluator(model, ids, model.mean[ids])
-    posterior = ms.fit(model, clicks, scale=True, draws=2000, seed=0)
-    assert posterior.diagnostics.least_ess > 0.1 * 8000
+    sizes = [ms.fit(model, clicks, scale=True, draws=2000, seed=seed).diagnostics.least_ess for seed in range(7)]
+    assert np.median(sizes) > 0.3 * 8000

@@ -19,7 +19,7 @@ def test_vectors_and_samples_invert_each_other(case):
     _, chart, vectors = case
     np.testing.assert_allclose(chart.vectors(ms.Sample.stack(list(chart.samples(vectors)))), vectors)
     assert chart.covers(vectors).all()
-    assert not chart.covers(100 * vectors).any()
+    assert not chart.covers(vectors + 10).any()
 
 
 def test_the_jacobian_of_the_points_matches_finite_differences(case):
