@@ -37,12 +37,14 @@ class SmoothDensity:
         total = sum(term.log_densities(samples) for term in self.terms)
         return total - log_uniform_density(samples.rotation)
 
-    def gradient(self, chart: Chart, vectors: Array) -> Array:
+    def gradient(self, chart: Chart, vectors: Array, *, rough: bool = False) -> Array:
+        """With respect to the chart's vectors. `rough` trades digits for speed, which suits a proposal."""
         samples = chart.samples(vectors)
         total = self.prior.body_gradient(chart, samples)
         for likelihood in self.likelihoods:
-            arms, points = chart.posed(likelihood.part, samples)
-            total += chart.pull_back(likelihood.part, samples, arms, likelihood.score_and_gradient(points)[1])
+            part = likelihood.part.rough if rough else likelihood.part
+            arms, points = chart.posed(part, samples)
+            total += chart.pull_back(part, samples, arms, likelihood.score_and_gradient(points)[1])
         return chart.from_body(vectors, total)
 
     def curvatures(self, chart: Chart, sample: Sample) -> list[Array]:

@@ -51,6 +51,11 @@ class Model(ABC):
         """The model of these vertices or landmarks alone, in the order given. α keeps its meaning."""
 
     @property
+    def rough(self) -> Any:
+        """Something whose `instance` and `pull_back` for batches are quicker, and right to five digits."""
+        return self
+
+    @property
     def n_points(self) -> int:
         return len(self.mean)
 

@@ -100,8 +100,9 @@ class Chart:
 
     def posed(self, model: Model, samples: Samples) -> tuple[Array, Array]:
         """The model's points relative to the pivot before posing, and the posed points; both (b, k, d)."""
-        points = model.instance(samples.coefficients)
-        return points - self.pivot, transform(points, samples.matrix, samples.center, samples.translation)
+        arms = model.instance(samples.coefficients) - self.pivot
+        position = samples.matrix @ (self.pivot - samples.center) + samples.center + samples.translation
+        return arms, (samples.matrix @ arms.mT + position[:, :, None]).mT
 
     def pull_back(self, model: Model, samples: Samples, arms: Array, gradient: Array) -> Array:
         """Gradients with respect to posed points (b, k, d), in body terms. `arms` is from `posed`."""

@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import final
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,9 +13,11 @@ from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import Mesh, as_cells, describe_domain
 from mcmc_shape.geometry.noise import PointNoise
 from mcmc_shape.models.base import Model
+from mcmc_shape.models.factored import FactoredModel
 
 # Scalismo's noise variance when projecting a shape; it keeps a rank-deficient basis solvable.
 _PROJECTION_VARIANCE = 1e-5
+_WORTH_FACTORING = 100_000
 
 
 @final
@@ -127,6 +129,10 @@ class ShapeModel(Model):
             reference=self.reference,
             noise_variance=self.noise_variance,
         )
+
+    @cached_property
+    def rough(self) -> Any:
+        return FactoredModel(self.mean, self.basis) if self.basis.size > _WORTH_FACTORING else self
 
     @cached_property
     def _gram(self) -> Array:

@@ -46,9 +46,9 @@ class HamiltonianProposal(WhitenedProposal):
             if not np.abs(state.real).max() < _LOST:
                 lost |= ~(np.abs(state.real).max(axis=1) < _LOST)
                 state[lost] = 0
-            state.imag += step * (
-                self.density.gradient(laplace.chart, laplace.colour(state.real)) @ laplace.root.T + state.real
-            )
+            position = state.real.copy()
+            gradient = self.density.gradient(laplace.chart, laplace.colour(position), rough=True)
+            state.imag += step * (laplace.pull_back(position, gradient) + position)
             state *= half_turn
         log_ratios = 0.5 * (np.vecdot(momentum, momentum) - np.vecdot(state.imag, state.imag))
         return state.real, np.where(lost, -np.inf, log_ratios)

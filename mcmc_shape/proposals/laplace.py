@@ -56,6 +56,10 @@ class Laplace:
     def colour(self, whitened: Array) -> Array:
         return self.mean + whitened @ self.root
 
+    def pull_back(self, whitened: Array, gradient: Array) -> Array:
+        """A gradient with respect to `colour(whitened)`, as one with respect to `whitened`."""
+        return gradient @ self.root.T
+
     def pose_distances(self, samples: Samples) -> Array:
         """How many standard deviations each sample's pose is from the mode's."""
         pose = slice(self.chart.n_pose)
