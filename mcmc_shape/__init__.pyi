@@ -67,3 +67,11 @@ from .proposals.hamiltonian import HamiltonianProposal as HamiltonianProposal
 from .geometry.image import Image as Image
 from .imaging.potential import EdgePotential as EdgePotential
 from .io.images import read_image as read_image
+from .imaging.unet import UNet as UNet
+from .imaging.unet_training import train_unet as train_unet
+from .io.unet import read_unet as read_unet
+from .models.latent import LatentModel as LatentModel
+from .models.latent_training import build_latent_model as build_latent_model
+from .fitting.adapt import adapt as adapt
+from .posterior.joint_space import JointSpaceWidth as JointSpaceWidth
+from .evaluators.edge import EdgeEvaluator as EdgeEvaluator

@@ -10,13 +10,15 @@ import numpy as np
 import typer
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.image import Image
 from mcmc_shape.geometry.landmarks import Landmarks, list_names
 from mcmc_shape.geometry.mesh import Mesh, boundary_facets, cell_sizes, describe_domain, enclosed_volume
-from mcmc_shape.io import landmarks, meshes
+from mcmc_shape.io import images, landmarks, meshes
 from mcmc_shape.io.files import by_suffix, first_bytes, reading
 from mcmc_shape.io.specimens import Specimen
 
 if TYPE_CHECKING:
+    from mcmc_shape.models.latent import LatentModel
     from mcmc_shape.models.linear import ShapeModel
 
 _MOST_ROWS = 100
@@ -24,11 +26,12 @@ _KINDS = {
     **dict.fromkeys(landmarks.FORMATS, "landmarks"),
     **dict.fromkeys(meshes.FORMATS, "mesh"),
     **dict.fromkeys((".h5", ".hdf5"), "model"),
+    **dict.fromkeys(images.SUFFIXES, "image"),
 }
 
 
 def info(
-    files: Annotated[list[Path], typer.Argument(help="Models, landmarks, specimens or meshes.", show_default=False)],
+    files: Annotated[list[Path], typer.Argument(help="Models, landmarks, meshes or images.", show_default=False)],
     negative_missing: Annotated[
         bool | None, typer.Option(help="Whether negative coordinates in a .tps file mark missing points.")
     ] = None,
@@ -44,11 +47,15 @@ def info(
 def describe(path: Path, negative_missing: bool | None = None) -> list[str]:
     """Lines about a file, the first of which says what it is."""
     with reading(path):
-        kind = by_suffix(path, _KINDS, "model, landmark or mesh")
+        kind = by_suffix(path, _KINDS, "model, landmark, mesh or image")
         if kind == "model" or _is_json_model(path):
             from mcmc_shape.io.models import read_model
+            from mcmc_shape.models.latent import LatentModel
 
-            return list(_model_lines(read_model(path)))
+            model = read_model(path)
+            return list(_latent_lines(model) if isinstance(model, LatentModel) else _model_lines(model))
+        if kind == "image":
+            return list(_image_lines(images.read_image(path)))
         if kind == "mesh":
             return list(_mesh_lines(meshes.read_mesh(path)))
         specimens = landmarks.read_specimens(path, negative_missing=negative_missing)
@@ -75,6 +82,21 @@ def _model_lines(model: "ShapeModel") -> Iterator[str]:
         yield f"Components needed for 95% of the variance: {np.searchsorted(shares.cumsum(), 0.95) + 1}"
     if model.noise_variance:
         yield f"Noise variance on each coordinate, besides: {model.noise_variance:.6g}"
+
+
+def _latent_lines(model: "LatentModel") -> Iterator[str]:
+    yield f"a latent model of {model.latent_dim} dimensions, with {describe_domain(model.mean, model.cells)}"
+    yield from _extent_lines(model.mean)
+    motions = np.linalg.norm(model.jacobian(np.zeros(model.rank)), axis=(0, 1)) / np.sqrt(model.n_points)
+    yield "A point's typical move along each dimension: " + ", ".join(f"{x:.3g}" for x in motions[: model.latent_dim])
+    yield f"Size varies by {model.size_std:.1%}"
+    yield f"Deformations besides: {model.residual.shape[2]}, of std {np.sqrt(model.residual_variance):.3g} together"
+
+
+def _image_lines(image: Image) -> Iterator[str]:
+    yield f"a {image.dim}D image of {' x '.join(map(str, image.size))} pixels, with spacing {_numbers(image.spacing)}"
+    yield from _extent_lines(np.array(image.bounds()))
+    yield f"Values: {image.array.dtype}, from {image.array.min():.6g} to {image.array.max():.6g}"
 
 
 def _mesh_lines(mesh: Mesh) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import Mesh
@@ -38,7 +38,7 @@ def femur(rank: int = 51) -> Femur:
     if rank not in (51, 201):
         raise ValueError(f"The femur model comes in ranks 51 and 201, not {rank}.")
     return Femur(
-        read_model(fetch(f"femur/femur_gp_model_{rank - 1}-components.h5")),
+        cast(ShapeModel, read_model(fetch(f"femur/femur_gp_model_{rank - 1}-components.h5"))),
         read_landmarks(fetch("femur/femur_reference.json")),
         read_landmarks(fetch("femur/femur_target.json")),
         read_mesh(fetch("femur/femur_target.stl")),

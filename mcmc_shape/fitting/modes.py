@@ -89,6 +89,10 @@ def find_mode(
 
 def survey(problem: Problem, start: Start | None, strict: bool) -> Survey:
     """Find the modes, and raise or warn if the data contradict the model."""
+    if not problem.only_landmarks:
+        from mcmc_shape.fitting.edge_start import start_on_edges
+
+        start = start_on_edges(problem, start)
     given = None if start is None else _as_sample(problem, start)
     peaks, conflicts, pinned = _landmark_survey(problem, given)
     if conflicts.fatal and strict:

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from mcmc_shape.imaging.unet import UNet
 
 # In pixels: how far each source's edges typically lie from the subject's outline.
-_OUTLINE_STD, _MASK_STD, _HESSIAN_STD = 0.1, 0.3, 1.5
-_HESSIAN_SIGMA = 1.5
+_OUTLINE_STD, _MASK_STD, _PROBABILITY_STD, _HESSIAN_STD = 0.1, 0.3, 1.0, 2.0
+_HESSIAN_SIGMA = 1.0
 _MOST_LABELS = 64
 _PIXELS_AT_ONCE = 2**18
 
@@ -72,6 +72,8 @@ class EdgePotential:
             values = np.where(np.isin(values, list(labels) if isinstance(labels, Iterable) else labels), values, 0)
         if level is None and values.dtype.kind == "f" and values.min() >= 0 and values.max() <= 1:
             level = 0.5
+            if std is None and ((values > 0) & (values < 1)).any():
+                std = _PROBABILITY_STD * grid.pixel
         region = values != 0 if level is None else values > level
         touching = level is None and _labels_touch(values, region)
         if touching:
@@ -91,13 +93,13 @@ class EdgePotential:
         image: Image | ArrayLike,
         *,
         sigma: float | None = None,
-        keep: float = 0.25,
+        keep: float = 0.35,
         kind: str = "dark",
         std: float | None = None,
     ) -> "EdgePotential":
         """From "dark" lines, such as cortical bone in MR, "bright" lines, or a "step" in brightness.
 
-        `sigma` is the smoothing in the image's unit, by default 1.5 pixels. `keep` is the share of the
+        `sigma` is the smoothing in the image's unit, by default one pixel. `keep` is the share of the
         candidates, the strongest, that count as edges.
         """
         grid = _as_grey(image)
@@ -121,7 +123,7 @@ class EdgePotential:
         chances = unet.predict(image)
         if not chances.array.min() < 0.5 < chances.array.max():
             raise ValueError("The U-net finds no edges in this image. Check that it is like the training images.")
-        return cls.from_mask(chances, std=unet.edge_std * chances.pixel if std is None else std)
+        return cls.from_mask(chances, std=unet.edge_std(chances) if std is None else std)
 
     @property
     def dim(self) -> int:

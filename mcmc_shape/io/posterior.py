@@ -13,6 +13,10 @@ from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.noise import PointNoise
 from mcmc_shape.io.files import FilePath, atomic_path, first_bytes, reading, wrong_format
 from mcmc_shape.io.hdf5 import Hdf5Tree
+from mcmc_shape.io.latent import latent_from_parts, latent_to_parts
+from mcmc_shape.io.versioned import HEADER, read_header
+from mcmc_shape.models.base import Model
+from mcmc_shape.models.latent import LatentModel
 from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.pairing import Correspondences
 from mcmc_shape.models.sample import Samples
@@ -21,23 +25,21 @@ from mcmc_shape.posterior.record import Record
 from mcmc_shape.sampling.chains import Chains
 
 FORMAT_VERSION = 1
-_HEADER = "mcmc_shape"
 
 
 def write_posterior(posterior: Posterior, path: FilePath) -> None:
     import xarray
 
     model, samples = posterior.model, posterior.samples
-    if not isinstance(model, ShapeModel):
-        raise ValueError(f"A posterior of a {type(model).__name__} cannot be saved.")
+    numbers, model_arrays = _model_parts(model)
     groups = {
-        "model": {"mean": model.mean, "basis": model.basis, "cells": model.cells, "reference": model.reference},
+        "model": model_arrays,
         "pose": {name: getattr(samples, name) for name in ("translation", "rotation", "scale", "center")},
     }
     header: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "record": asdict(posterior.record),
-        "noise_variance": model.noise_variance,
+        **numbers,
         "landmarks": [],
     }
     for index, pairs in enumerate(term.pairs for term in posterior.landmarks):
@@ -52,7 +54,7 @@ def write_posterior(posterior: Posterior, path: FilePath) -> None:
         header["landmarks"].append({**names, "inferred": pairs.inferred, "notes": pairs.notes})
 
     tree = posterior.to_arviz()
-    tree.attrs[_HEADER] = json.dumps(header)
+    tree.attrs[HEADER] = json.dumps(header)
     for group, arrays in groups.items():
         tree[group] = xarray.Dataset(
             {
@@ -65,6 +67,17 @@ def write_posterior(posterior: Posterior, path: FilePath) -> None:
         tree.to_netcdf(temporary, engine="h5netcdf")
 
 
+def _model_parts(model: Model) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What the header says of the model, and its arrays."""
+    if isinstance(model, LatentModel):
+        numbers, arrays = latent_to_parts(model)
+        return {"latent": numbers}, arrays
+    if not isinstance(model, ShapeModel):
+        raise ValueError(f"A posterior of a {type(model).__name__} cannot be saved.")
+    names = ("mean", "basis", "cells", "reference")
+    return {"noise_variance": model.noise_variance}, {name: getattr(model, name) for name in names}
+
+
 def read_posterior(path: FilePath) -> Posterior:
     """Read what `Posterior.save` wrote."""
     with reading(path) as source:
@@ -75,23 +88,21 @@ def read_posterior(path: FilePath) -> Posterior:
 
 
 def _read(tree: Hdf5Tree) -> Posterior:
-    if (text := tree.attribute("/", _HEADER)) is None:
+    if (header := read_header(tree, "posterior", FORMAT_VERSION)) is None:
         raise ValueError("it is not a posterior that mcmc_shape saved.")
-    header = json.loads(text)
-    if header["format_version"] != FORMAT_VERSION:
-        raise ValueError(
-            f"it has format version {header['format_version']}, and this release reads up to {FORMAT_VERSION}. "
-            "Upgrade mcmc_shape."
-        )
 
     def array(name: str) -> Any:
         return tree.array(name) if name in tree else None
 
-    model = ShapeModel(
-        *(array(f"model/{name}") for name in ("mean", "basis", "cells")),
-        reference=array("model/reference"),
-        noise_variance=header["noise_variance"],
-    )
+    model: Model
+    if "latent" in header:
+        model = latent_from_parts(header["latent"], tree, "model/")
+    else:
+        model = ShapeModel(
+            *(array(f"model/{name}") for name in ("mean", "basis", "cells")),
+            reference=array("model/reference"),
+            noise_variance=header["noise_variance"],
+        )
     log_density = tree.array("sample_stats/lp")
     pose = {name: array(f"pose/{name}") for name in ("translation", "rotation", "scale", "center")}
     samples = Samples(coefficients=tree.array("posterior/coefficients").reshape(log_density.size, model.rank), **pose)

@@ -1,0 +1,117 @@
+"""The likelihood of an image's edges."""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+
+from mcmc_shape.arrays import Array, as_positive
+from mcmc_shape.evaluators.likelihood import PointLikelihood, Sensitivity
+from mcmc_shape.evaluators.robust import DistanceMixture
+from mcmc_shape.geometry.anchors import Anchors
+from mcmc_shape.imaging.potential import EdgePotential, describe_boxes
+from mcmc_shape.models.base import Model
+from mcmc_shape.models.quadrature import spread_points
+
+_MOST_PLACES = 600
+# As a share of the model's radius: the distance over which the edges' errors stay alike.
+_SHARED_LENGTH = 0.3
+
+
+class EdgeEvaluator(PointLikelihood):
+    """Scores the distance from each place on the posed model's outline or surface to the nearest edge.
+
+    A distance is normal, or three times as wide, or belongs to a place whose edge is missing. `fit` infers these
+    shares and the noise, but never takes that for less than `std`, by default the potential's own: a shape can
+    follow edges that are all displaced, so a close fit does not show them to be right. Places within `length`
+    of each other share their errors, and together count as one. Places outside the image do not count.
+    """
+
+    def __init__(
+        self, model: Model, potential: EdgePotential, std: float | None = None, *, length: float | None = None
+    ) -> None:
+        check_potential(potential, model.dim)
+        self.model, self.potential, self.part = model, potential, model.marginal(edge_places(model))
+        self.std = potential.std if std is None else as_positive(std, "The edges' std")
+        self.redundancy = redundancy(self.part, None if length is None else as_positive(length, "length"))
+        self._least_std = math.sqrt(self.std**2 + model.noise_variance)
+        self.mixture = DistanceMixture(np.array([self._least_std]), max(model.radius, 10 * self._least_std))
+        self._seen: Any = slice(None)
+        self._estimated = False
+
+    def score(self, points: Array) -> Any:
+        return self.mixture.score(self.potential(points[..., self._seen, :]) ** 2)[0] / self.redundancy
+
+    def score_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        distances, slopes = self.potential.distances.interpolate(points[..., self._seen, :])
+        values, weights = self.mixture.score(distances**2)
+        gradient = np.zeros(points.shape)
+        gradient[..., self._seen, :] = slopes * (weights * distances / -self.redundancy)[..., None]
+        return values / self.redundancy, gradient
+
+    def sensitivities(self, points: Array) -> list[Sensitivity]:
+        distances, slopes = self.potential.value_and_gradient(points[self._seen])
+        stiffness = np.sqrt(self.mixture.score(distances**2)[1] / self.redundancy)
+        return [Sensitivity(np.arange(len(points))[self._seen, None], (slopes * stiffness[:, None])[:, None])]
+
+    def with_noise_for(self, points: Array, spent: float) -> "EdgeEvaluator":
+        check_overlap(points, self.potential, "The fit")
+        fitted, within = copy.copy(self), self.potential.distances.contains(points)
+        fitted._seen = slice(None) if within.all() else np.flatnonzero(within)
+        fitted.mixture = self.mixture.refitted(self.potential(points[within]) ** 2, spent, self._least_std)
+        fitted._estimated = True
+        return fitted
+
+    @property
+    def noise_std(self) -> float | None:
+        """The noise of independent places that would carry as much information."""
+        return math.sqrt(self.mixture.inlier_variance * self.redundancy) if self._estimated else None
+
+    def for_sampling(self, fixed: PointLikelihood) -> PointLikelihood:
+        return fixed
+
+    def describe(self) -> list[str]:
+        if not self._estimated:
+            return []
+        total, count = self.part.n_points, len(self.part.mean[self._seen])
+        outside = f" The other {total - count} lie outside the image." if count < total else ""
+        return [
+            f"Edges were compared at {count} places, which count as {count / self.redundancy:.0f}, with a noise of "
+            f"{math.sqrt(self.mixture.inlier_variance):.3g}; {self.mixture.shares[2]:.0%} have no edge.{outside}"
+        ]
+
+
+def edge_places(model: Model, midpoints: bool = True) -> Anchors:
+    """Where the model is compared with edges: its surface's vertices, or an even choice of them.
+
+    With `midpoints`, the middles of an outline's segments count too, so that it does not cut corners.
+    """
+    cells = model.mean_shape().surface_cells()
+    places = model.locate(np.arange(model.n_points) if cells is None else np.unique(cells))
+    if midpoints and cells is not None and cells.shape[1] == 2:
+        places = Anchors.joined([places, Anchors(cells, np.full(cells.shape, 0.5), np.zeros((len(cells), model.dim)))])
+    if len(places.ids) > _MOST_PLACES:
+        places = places.select(np.sort(spread_points(places.interpolate(model.mean), _MOST_PLACES)[0]))
+    return places
+
+
+def redundancy(part: Model, length: float | None = None) -> float:
+    """How many of these points carry the information of one, if errors have correlation exp(−r²/length²)."""
+    squares = ((part.mean[:, None] - part.mean) ** 2).sum(axis=2)
+    return float(np.exp(-squares / (length or _SHARED_LENGTH * part.radius) ** 2).sum() / part.n_points)
+
+
+def check_potential(potential: EdgePotential, dim: int) -> None:
+    if not isinstance(potential, EdgePotential):
+        raise ValueError(f"Edges must be an EdgePotential, such as from_hessian gives, not {type(potential).__name__}.")
+    if dim != potential.dim:
+        raise ValueError(f"The model has dimension {dim}, but the image {potential.dim}.")
+
+
+def check_overlap(points: Array, potential: EdgePotential, what: str) -> None:
+    if (share := potential.distances.contains(points).mean()) < 0.5:
+        raise ValueError(
+            f"{what} lies outside the image: {1 - share:.0%} of its points do. "
+            + describe_boxes(points, potential.distances)
+        )

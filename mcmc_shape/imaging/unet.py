@@ -1,0 +1,107 @@
+"""A U-net that finds a region, such as bone, in 2D images."""
+
+import math
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.extras import import_extra
+from mcmc_shape.geometry.image import Image, as_image
+
+MOST_LEVELS, MOST_CHANNELS = 8, 1024
+
+
+class Validation(NamedTuple):
+    """On `count` images left out of training: the mean Dice score, and the std of the edges' error in pixels."""
+
+    count: int  # type: ignore[assignment]
+    dice: float
+    edge_std: float
+
+
+class UNet:
+    """A network with its `validation` score. `train_unet` makes one, and `read_unet` reads a saved one.
+
+    `pixel` is the size of the training images' pixels, if they had one. `device` is by default a GPU if there is one.
+    """
+
+    def __init__(
+        self,
+        widths: Sequence[int],
+        validation: Validation | None = None,
+        pixel: float | None = None,
+        device: str | None = None,
+    ) -> None:
+        torch = import_extra("torch", "unet")
+        from mcmc_shape.imaging.network import Network
+
+        self.widths, self.validation, self.pixel = [int(width) for width in widths], validation, pixel
+        if not 1 < len(self.widths) <= MOST_LEVELS or any(w % 2 or not 0 < w <= MOST_CHANNELS for w in self.widths):
+            raise ValueError(
+                f"widths must be 2 to {MOST_LEVELS} even numbers of channels up to {MOST_CHANNELS}, not {self.widths}."
+            )
+        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        self.network = Network(self.widths).to(self.device, memory_format=torch.channels_last)
+
+    def predict(self, image: Image | ArrayLike) -> Image:
+        """Each pixel's probability of lying in the region, on the image's grid."""
+        import torch
+        from torch.nn.functional import interpolate
+
+        grid = as_image(image)
+        values, shape = self.as_input(grid), grid.array.shape
+        with torch.inference_mode():
+            scaled = interpolate(values, self.working_shape(grid), mode="bilinear", antialias=True)
+            logits = interpolate(self.network(scaled), shape, mode="bilinear")
+            return grid.with_array(logits.sigmoid()[0, 0].cpu().numpy())
+
+    def working_shape(self, image: Image) -> tuple[int, ...]:
+        """The image's shape at the resolution that the network knows."""
+        if self.pixel is None or not has_spacing(image):
+            return image.array.shape
+        return tuple(max(2, round(count)) for count in (image.size * image.spacing / self.pixel)[::-1])
+
+    def edge_std(self, image: Image) -> float:
+        """How far the edges found in this image may lie from the true outline, in its unit."""
+        if self.validation is None:
+            raise ValueError("This U-net was trained with validation=0, so its edges' error is unknown. Give std.")
+        return (
+            self.validation.edge_std * image.pixel * math.sqrt(image.array.size / math.prod(self.working_shape(image)))
+        )
+
+    def as_input(self, image: Image) -> Any:
+        """The image as a tensor (1, 1, rows, columns) with mean 0 and std 1."""
+        import torch
+
+        if image.dim != 2:
+            raise ValueError(f"The U-net takes 2D grey images, but this one has shape {image.array.shape}.")
+        values = image.array.astype(np.float32)
+        if values.min() == values.max():
+            raise ValueError("The image is blank, so it has no edges.")
+        return torch.from_numpy((values - values.mean()) / values.std())[None, None].to(self.device)
+
+    @property
+    def weights(self) -> dict[str, Array]:
+        return {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write an HDF5 file of plain arrays. See `read_unet`."""
+        from mcmc_shape.io.unet import write_unet
+
+        write_unet(self, path)
+
+    def __repr__(self) -> str:
+        score = "not validated"
+        if self.validation is not None:
+            count, dice, std = self.validation
+            score = f"Dice {dice:.3f} and edges within {std:.2f} px on {count} images left out"
+        return f"UNet(widths {'-'.join(map(str, self.widths))}, {score})"
+
+
+def has_spacing(image: Image) -> bool:
+    """A spacing of exactly 1 is what an image gets when its size is unknown."""
+    return bool((image.spacing != 1).any())

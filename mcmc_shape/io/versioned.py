@@ -1,0 +1,36 @@
+"""Our own HDF5 files: plain arrays, under a header that names the format and its version."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import h5py
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.io.files import FilePath, atomic_path
+
+HEADER = "mcmc_shape"
+
+
+def write_versioned(
+    path: FilePath, kind: str, version: int, header: dict[str, Any], arrays: Mapping[str, Array]
+) -> None:
+    with atomic_path(path) as temporary, h5py.File(temporary, "w") as file:
+        file.attrs[HEADER] = json.dumps({"format": kind, "format_version": version, **header})
+        for name, array in arrays.items():
+            file.create_dataset(name, data=array, fletcher32=array.ndim > 0 and array.size > 0)
+
+
+def read_header(tree: Any, kind: str, version: int) -> dict[str, Any] | None:
+    """The header of a file of this kind; None if the file is not one of ours."""
+    if (text := tree.attribute("/", HEADER)) is None:
+        return None
+    header = json.loads(text)
+    if (found := header.get("format", "posterior")) != kind:
+        raise ValueError(f"it holds a {found}, not a {kind}.")
+    if header["format_version"] != version:
+        raise ValueError(
+            f"it has format version {header['format_version']}, and this release reads up to {version}. "
+            "Upgrade mcmc_shape."
+        )
+    return header

@@ -1,0 +1,218 @@
+"""The latent shape model: a Gaussian process from a few latent coordinates to the points."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, final
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmc_shape.arrays import Array, as_points
+from mcmc_shape.geometry.anchors import Anchors
+from mcmc_shape.geometry.landmarks import Landmarks
+from mcmc_shape.geometry.mesh import Mesh, as_cells, describe_domain
+from mcmc_shape.models.base import Model
+
+_PROJECTION_VARIANCE = 1e-5
+_PROJECTION_STEPS = 50
+
+
+class Prediction(NamedTuple):
+    """The mean shape μ(t), (..., n, d), and the variance σ²(t), (...), of each of its coordinates."""
+
+    mean: Array
+    variance: Array
+
+
+class PredictionGradients(NamedTuple):
+    """Derivatives of a Prediction with respect to t: (..., n, d, Q) and (..., Q)."""
+
+    mean: Array
+    variance: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """A trained Gaussian process with the kernel kᵢ(t) = exp(−½|(t − inputs[i])/lengthscales|²).
+
+    μ(t) = offset + Σᵢ kᵢ·weights[i] and σ²(t) = variance − kᵀ·reduction·k, both in the shapes' unit.
+    The training shapes' latent positions have the mean `center` and the covariance spread·spreadᵀ.
+    """
+
+    inputs: Array
+    lengthscales: Array
+    offset: Array
+    weights: Array
+    variance: float
+    reduction: Array
+    center: Array
+    spread: Array
+
+    def __post_init__(self) -> None:
+        count, size = self.inputs.shape
+        shapes = {
+            "lengthscales": (size,),
+            "weights": (count, *self.offset.shape),
+            "reduction": (count, count),
+            "center": (size,),
+            "spread": (size, size),
+        }
+        for name, value in vars(self).items():
+            if np.shape(value) != shapes.get(name, np.shape(value)) or not np.isfinite(value).all():
+                raise ValueError(f"The latent model's {name} are not finite, or do not go with its other parts.")
+        if (self.lengthscales <= 0).any():
+            raise ValueError("The latent model's lengthscales must be positive.")
+
+    def kernel(self, positions: Array) -> tuple[Array, Array]:
+        """k (..., m), and the slopes of log k, (..., m, Q)."""
+        gaps = self.inputs - positions[..., None, :]
+        slopes = gaps * self._precisions
+        return np.exp(-0.5 * np.vecdot(gaps, slopes)), slopes
+
+    def mean_from(self, kernel: Array) -> Array:
+        return self.offset + (kernel @ self.rows).reshape(kernel.shape[:-1] + self.offset.shape)
+
+    def variance_from(self, kernel: Array) -> tuple[Array, Array]:
+        """σ², and its derivative with respect to each log kᵢ."""
+        parts = (kernel @ self.reduction) * kernel
+        return np.maximum(self.variance - parts.sum(axis=-1), 0.0), -2 * parts
+
+    @cached_property
+    def rows(self) -> Array:
+        return self.weights.reshape(len(self.weights), -1)
+
+    @cached_property
+    def _precisions(self) -> Array:
+        return self.lengthscales**-2.0
+
+
+@final
+class LatentModel(Model):
+    """Shapes e^(size_std·a)·(μ(t) + w(t)·residual·β − pivot) + pivot. `build_latent_model` makes one.
+
+    The coefficients are (u, a, β), all standard normal. The latent position is t = center + spread·u. Training
+    removes size, and `a` puts it back. `residual` (n, d, r) holds the deformations that μ cannot represent, and
+    w(t)² = 1 + σ²(t)/`residual_variance` adds the process's own variance to theirs.
+    """
+
+    def __init__(
+        self,
+        process: Process,
+        cells: ArrayLike | None,
+        residual: Array,
+        residual_variance: float,
+        size_std: float,
+        pivot: Array,
+        noise_variance: float = 0.0,
+    ) -> None:
+        self.process, self.residual, self.pivot = process, np.ascontiguousarray(residual), pivot
+        self.residual_variance, self.size_std, self.noise_variance = residual_variance, size_std, noise_variance
+        self.mean = self.reference = as_points(self.predict(process.center).mean, "The model's mean")
+        self.cells = as_cells(cells, len(self.mean))
+        if residual.shape[:-1] != self.mean.shape or pivot.shape != (self.dim,) or not np.isfinite(residual).all():
+            raise ValueError("The latent model's residual is not finite, or does not go with its mean.")
+        if not (0 < residual_variance < math.inf and 0 <= size_std < math.inf and 0 <= noise_variance < math.inf):
+            raise ValueError("The latent model's variances must be positive and finite.")
+        self._columns = self.residual.reshape(self.mean.size, -1)
+
+    @property
+    def latent_dim(self) -> int:
+        return len(self.process.center)
+
+    @property
+    def rank(self) -> int:
+        return self.latent_dim + 1 + self.residual.shape[2]
+
+    def predict(self, positions: ArrayLike) -> Prediction:
+        """The process's mean and variance at latent positions t, (..., Q), without noise."""
+        kernel = self.process.kernel(self._as_positions(positions))[0]
+        return Prediction(self.process.mean_from(kernel), self.process.variance_from(kernel)[0])
+
+    def predict_gradients(self, positions: ArrayLike) -> PredictionGradients:
+        kernel, slopes = self.process.kernel(self._as_positions(positions))
+        mean = self.process.rows.T @ (kernel[..., None] * slopes)
+        variance = (self.process.variance_from(kernel)[1][..., None, :] @ slopes)[..., 0, :]
+        return PredictionGradients(mean.reshape(*kernel.shape[:-1], *self.process.offset.shape, -1), variance)
+
+    def position(self, coefficients: Array) -> Array:
+        """The latent position t for coefficients (..., rank), or for their first Q alone."""
+        return self.process.center + coefficients[..., : self.latent_dim] @ self.process.spread.T
+
+    def instance(self, coefficients: ArrayLike) -> Array:
+        alpha = np.asarray(coefficients)
+        if alpha.shape[-1:] != (self.rank,):
+            raise ValueError(f"The model has rank {self.rank}, but the coefficients have shape {alpha.shape}.")
+        mean, variance = self.predict(self.position(alpha))
+        growth, widening, detail = self._parts(alpha, variance)
+        return growth[..., None, None] * (mean - self.pivot + widening[..., None, None] * detail) + self.pivot
+
+    def jacobian(self, coefficients: Array) -> Array:
+        position = self.position(coefficients)
+        (mean, variance), slopes = self.predict(position), self.predict_gradients(position)
+        growth, widening, detail = self._parts(coefficients, variance)
+        latent = slopes.mean + detail[..., None] * slopes.variance / (2 * widening * self.residual_variance)
+        size = self.size_std * (mean - self.pivot + widening * detail)
+        return growth * np.dstack([latent @ self.process.spread, size, widening * self.residual])
+
+    def pull_back(self, coefficients: Array, gradient: Array) -> Array:
+        process, flat = self.process, gradient.reshape(len(gradient), -1)
+        kernel, slopes = process.kernel(self.position(coefficients))
+        variance, variance_slopes = process.variance_from(kernel)
+        growth, widening = self._factors(coefficients, variance)
+        on_kernel, on_residual = kernel * (flat @ process.rows.T), flat @ self._columns
+        on_widening = np.vecdot(on_residual, coefficients[:, self.latent_dim + 1 :])
+        on_size = flat @ (process.offset - self.pivot).ravel() + on_kernel.sum(axis=1) + widening * on_widening
+        on_kernel += variance_slopes * (on_widening / (2 * widening * self.residual_variance))[:, None]
+        latent = (on_kernel[:, None] @ slopes)[:, 0] @ process.spread
+        parts = [latent, self.size_std * on_size[:, None], widening[:, None] * on_residual]
+        return growth[:, None] * np.concatenate(parts, axis=1)
+
+    def coefficients(self, shape: ArrayLike | Mesh, std: float | None = None) -> Array:
+        """The coefficients that best explain a shape in the model's frame. It is not aligned first."""
+        points = as_points(shape, "The shape")
+        if points.shape != self.mean.shape:
+            raise ValueError(
+                f"The shape has {describe_domain(points, None)}, but the model {describe_domain(self.mean, None)}. "
+                "A shape that is not in correspondence needs a fit."
+            )
+        noise = self.noise_variance + (std or 0.0) ** 2 or _PROJECTION_VARIANCE
+
+        def cost(alpha: Array) -> float:
+            return float(((self.instance(alpha) - points) ** 2).sum() + noise * alpha @ alpha)
+
+        alpha = np.zeros(self.rank)
+        for _ in range(_PROJECTION_STEPS):  # Gauss-Newton, halving a step until it helps.
+            design, before = self.jacobian(alpha).reshape(-1, self.rank), cost(alpha)
+            pull = (points - self.instance(alpha)).ravel() @ design - noise * alpha
+            step = np.linalg.solve(design.T @ design + noise * np.eye(self.rank), pull)
+            step /= max(1.0, np.abs(step[: self.latent_dim + 1]).max() / 3)
+            alpha = next((moved for half in range(12) if cost(moved := alpha + step / 2**half) < before), alpha)
+            if before - cost(alpha) < 1e-6 * noise:
+                break
+        return alpha
+
+    def marginal(self, where: ArrayLike | Landmarks | Anchors) -> "LatentModel":
+        anchors, process = self.locate(where), self.process
+        weights = np.ascontiguousarray(anchors.interpolate(process.weights.swapaxes(0, 1)).swapaxes(0, 1))
+        part = replace(process, offset=anchors.interpolate(process.offset) + anchors.offsets, weights=weights)
+        residual = anchors.interpolate(self.residual)
+        return LatentModel(part, None, residual, self.residual_variance, self.size_std, self.pivot, self.noise_variance)
+
+    def __repr__(self) -> str:
+        return f"LatentModel({self.latent_dim} latent dimensions, {describe_domain(self.mean, self.cells)})"
+
+    def _factors(self, coefficients: Array, variance: Array) -> tuple[Array, Array]:
+        """The growth and w(t). A diverging trajectory must not overflow."""
+        log_growth = np.minimum(self.size_std * coefficients[..., self.latent_dim], 50.0)
+        return np.exp(log_growth), np.sqrt(1 + variance / self.residual_variance)
+
+    def _parts(self, coefficients: Array, variance: Array) -> tuple[Array, Array, Array]:
+        detail = coefficients[..., self.latent_dim + 1 :] @ self._columns.T
+        return *self._factors(coefficients, variance), detail.reshape(coefficients.shape[:-1] + self.mean.shape)
+
+    def _as_positions(self, positions: ArrayLike) -> Array:
+        array = np.asarray(positions, dtype=np.float64)
+        if array.shape[-1:] != self.process.center.shape:
+            raise ValueError(f"The model has {self.latent_dim} latent dimensions, but t has shape {array.shape}.")
+        return array

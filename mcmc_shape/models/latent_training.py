@@ -1,0 +1,144 @@
+"""Training a latent shape model with GPy. Nothing else needs GPy."""
+
+import math
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.mesh import rms_radius
+from mcmc_shape.models.building import analyse, build_model
+from mcmc_shape.models.latent import LatentModel, Process
+from mcmc_shape.models.pca import Components, falling_eigenpairs
+from mcmc_shape.models.training import Shapes, gather
+from mcmc_shape.models.truncation import count_modes
+
+_FEWEST_SHAPES = 5
+# Where training starts. From GPy's own defaults, the Bayesian model often ends as pure noise.
+_LENGTHSCALE, _NOISE, _POSITION_VARIANCE = 3.0, 0.1, 0.1
+# As shares of the data's variance: the noise that counts as a collapse, and the least, which keeps matrices invertible.
+_COLLAPSED, _LEAST_NOISE = 0.9, 1e-4
+_RESIDUAL_SHARE = 0.98
+
+
+def build_latent_model(
+    shapes: Shapes,
+    cells: ArrayLike | None = None,
+    latent_dim: int = 8,
+    *,
+    bayesian: bool = True,
+    inducing: int = 30,
+    max_iters: int = 500,
+    subjects: Iterable[object] | None = None,
+    check: bool = True,
+) -> LatentModel:
+    """Align shapes in correspondence, and learn a GPLVM of them with an ARD kernel and `latent_dim` dimensions.
+
+    A shape may hold several outlines, such as both bones of a joint. The Bayesian GPLVM has `inducing` inducing
+    points; `bayesian=False` gives the plain one. `shapes`, `subjects` and `check` are as for `build_model`.
+    """
+    for name, value in [("latent_dim", latent_dim), ("inducing", inducing), ("max_iters", max_iters)]:
+        if not isinstance(value, int | np.integer) or value < 1:
+            raise ValueError(f"{name} must be a whole number, at least 1, but it is {value!r}.")
+    points, cells, _ = gather(shapes, cells)
+    if len(points) < (needed := max(latent_dim + 2, _FEWEST_SHAPES)):
+        raise ValueError(
+            f"Too few training shapes: latent_dim={latent_dim} needs at least {needed}, but there are {len(points)}. "
+            "Add shapes, lower latent_dim, or use build_model."
+        )
+    components = analyse(points, cells, scale=True, align=True, check=check)[0]
+    if len(components.variances) < latent_dim:
+        raise ValueError(
+            f"These shapes vary in only {len(components.variances)} ways once aligned, so latent_dim can be at most "
+            f"that, not {latent_dim}."
+        )
+    trained, unit = train_gplvm(components, len(points), latent_dim, inducing if bayesian else None, max_iters)
+    process = process_of(trained, components.mean, unit)
+
+    # What μ leaves of the training shapes, and what leaving subjects out shows to lie beyond all of them.
+    linear = build_model(points, cells, scale=True, subjects=subjects, check=False)
+    fitted = process.mean_from(process.kernel(_positions(trained)[0])[0]) - components.mean
+    errors = unit * np.asarray(trained.Y) - fitted.reshape(len(points), -1)
+    beyond = linear.basis.reshape(linear.mean.size, -1)[:, len(components.variances) :]
+    columns = np.hstack([errors.T / math.sqrt(len(points) - 1), beyond])
+    variances, vectors = falling_eigenpairs(columns.T @ columns)
+    count = count_modes(variances, None, _RESIDUAL_SHARE)
+    sizes = [rms_radius(shape[placed]) / rms_radius(components.mean[placed]) for shape, placed in _placed(points)]
+    return LatentModel(
+        process,
+        cells,
+        (columns @ vectors[:, :count]).reshape(*components.mean.shape, count),
+        residual_variance=float(variances[:count].sum() / components.mean.size),
+        size_std=float(np.sqrt((np.log(sizes) ** 2).sum() / (len(sizes) - 1))),
+        pivot=components.mean.mean(axis=0),
+        noise_variance=linear.noise_variance + float(variances[count:].sum() / components.mean.size),
+    )
+
+
+def train_gplvm(
+    components: Components, count: int, latent_dim: int, inducing: int | None, max_iters: int
+) -> tuple[Any, float]:
+    """GPy's model of the `count` aligned shapes, and the length that was divided out to give them unit variance."""
+    import GPy
+
+    scores = components.scores.reshape(components.copies, count, -1).mean(axis=0)
+    data = scores @ components.directions.T
+    unit = float(data.std())
+    positions = scores[:, :latent_dim] / scores[:, :latent_dim].std(axis=0)
+    kernel = GPy.kern.RBF(latent_dim, lengthscale=np.full(latent_dim, _LENGTHSCALE), ARD=True)
+    if inducing is None:
+        model = GPy.models.GPLVM(data / unit, latent_dim, X=positions, kernel=kernel)
+    else:
+        inputs = positions[np.random.default_rng(0).permutation(count)[:inducing]]
+        model = GPy.models.BayesianGPLVM(
+            data / unit,
+            latent_dim,
+            X=positions,
+            X_variance=np.full(positions.shape, _POSITION_VARIANCE),
+            num_inducing=len(inputs),
+            Z=inputs,
+            kernel=kernel,
+        )
+    model.likelihood.variance = _NOISE
+    model.likelihood.variance.constrain_bounded(_LEAST_NOISE, 2.0, warning=False)
+    with warnings.catch_warnings(), np.errstate(all="ignore"):  # The line search probes values that overflow.
+        warnings.simplefilter("ignore")
+        model.optimize(max_iters=max_iters)
+    if not (noise := float(model.likelihood.variance[0])) < _COLLAPSED:
+        raise ValueError(
+            f"Training collapsed: the latent model takes {min(noise, 1):.0%} of the shapes' variation for noise. "
+            "Check that they are in correspondence. With few shapes, try bayesian=False or build_model."
+        )
+    return model, unit
+
+
+def process_of(model: Any, mean: Array, unit: float) -> Process:
+    """The arrays that GPy predicts from, for data (shape − mean)/unit."""
+    positions, variances = _positions(model)
+    height = float(model.kern.variance[0])
+    covariance = np.atleast_2d(np.cov(positions.T)) + np.diag(variances)
+    reduction = np.asarray(model.posterior.woodbury_inv)
+    return Process(
+        inputs=np.array(model.Z if hasattr(model, "Z") else model.X),
+        lengthscales=np.array(model.kern.lengthscale),
+        offset=mean,
+        weights=unit * height * np.ascontiguousarray(model.posterior.woodbury_vector).reshape(-1, *mean.shape),
+        variance=unit**2 * height,
+        reduction=(unit * height) ** 2 * (reduction + reduction.T) / 2,
+        center=positions.mean(axis=0),
+        spread=np.linalg.cholesky(covariance + 1e-12 * np.eye(len(covariance))),
+    )
+
+
+def _positions(model: Any) -> tuple[Array, Array]:
+    """The training shapes' latent positions, and their average variance on each axis."""
+    if hasattr(model, "Z"):
+        return np.array(model.X.mean), np.array(model.X.variance).mean(axis=0)
+    return np.array(model.X), np.zeros(model.input_dim)
+
+
+def _placed(points: Array) -> Iterable[tuple[Array, Array]]:
+    return zip(points, ~np.isnan(points[..., 0]), strict=True)
