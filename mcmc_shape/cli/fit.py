@@ -1,6 +1,5 @@
 """`mcmc-shape fit`: one subject."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -18,43 +17,44 @@ def fit(
     std: Annotated[
         float | None, typer.Option(help="The landmarks' noise. By default the file's uncertainties, or else inferred.")
     ] = None,
+    surface: Annotated[Path | None, typer.Option(help="A scan, whole or partial: a mesh or a point cloud.")] = None,
+    surface_std: Annotated[float | None, typer.Option(help="The least noise to infer for the scan.")] = None,
+    direction: Annotated[
+        str | None, typer.Option(help="For the scan: target_to_model (the default), model_to_target or both.")
+    ] = None,
+    space: Annotated[str | None, typer.Option(help="LPS or RAS, if the subject's files have a wrong header.")] = None,
     scale: Annotated[bool, typer.Option("--scale", help="Also fit a size factor.")] = False,
     fixed_pose: Annotated[
         bool, typer.Option("--fixed-pose", help="The subject is already in the model's frame.")
     ] = False,
-    sampler: Annotated[str, typer.Option(help="auto, emcee or tutorial.")] = "auto",
+    sampler: Annotated[
+        str, typer.Option(help="auto, hamiltonian, closest_point, crank_nicolson, tutorial or emcee.")
+    ] = "auto",
     chains: Annotated[int, typer.Option(help="How many independent chains to run.")] = 4,
     draws: Annotated[int | None, typer.Option(help="Draws per chain. By default, until converged.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same draws.")] = 0,
     force: Annotated[bool, typer.Option("--force", help="Fit even if the data contradict the model.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result in the folder.")] = False,
 ) -> None:
-    """Fit a model to one subject's landmarks.
+    """Fit a model to one subject's landmarks, surface or both.
 
     Writes posterior.nc, summary.json and mean.vtp. The exit status is 3 if they were written but
     should not be relied on.
     """
-    if model_landmarks is None or landmarks is None:
-        raise ValueError("Give both --model-landmarks and --landmarks.")
+    from mcmc_shape.fitting.case import Case
+
     claim_folder(out, overwrite)
-    shape_model = ms.read_model(model)
-    on_model, on_target = (ms.read_landmarks(path, dim=shape_model.dim) for path in (model_landmarks, landmarks))
-    clicks = ms.CorrespondenceEvaluator(shape_model, on_model, on_target, std=std)
-    with warnings.catch_warnings():  # The verdict says the same.
-        warnings.simplefilter("ignore", ms.DataConflictWarning)
-        warnings.simplefilter("ignore", ms.ConvergenceWarning)
-        posterior = ms.fit(
-            shape_model,
-            clicks,
-            pose="fixed" if fixed_pose else "free",
-            scale=scale,
-            sampler=sampler,
-            chains=chains,
-            draws=draws,
-            strict=not force,
-            seed=seed,
-        )
-    inputs = {"model": str(model), "model_landmarks": str(model_landmarks), "landmarks": str(landmarks), "std": std}
-    write_results(posterior, out, {"inputs": inputs})
+    case = Case(model_landmarks, landmarks, std, surface, surface_std, direction, space)
+    posterior = case.fit(
+        ms.read_model(model),
+        pose="fixed" if fixed_pose else "free",
+        scale=scale,
+        sampler=sampler,
+        chains=chains,
+        draws=draws,
+        strict=not force,
+        seed=seed,
+    )
+    write_results(posterior, out, {"inputs": {"model": str(model), **case.inputs()}})
     if not posterior.trusted:
         raise typer.Exit(UNTRUSTED)

@@ -9,6 +9,7 @@ import numpy as np
 
 from mcmc_shape.evaluators.correspondence import CorrespondenceEvaluator
 from mcmc_shape.evaluators.prior import PriorEvaluator
+from mcmc_shape.evaluators.units import likely_units
 from mcmc_shape.fitting.climbing import Peak, settle
 from mcmc_shape.fitting.landmark_start import aligned_start
 from mcmc_shape.fitting.problem import Problem
@@ -24,13 +25,6 @@ _LIKELY, _CERTAIN = math.log(50), math.log(1e4)
 # Inferred noise, as a share of the model's radius, to look into and to report.
 _NOISY, _ABSURD = 0.015, 0.12
 _SWAP_CANDIDATES, _SWAPS_FITTED = 8, 3
-_UNITS = {
-    1000.0: "millimetres and metres",
-    100.0: "centimetres and metres",
-    25.4: "millimetres and inches",
-    10.0: "millimetres and centimetres",
-    2.54: "centimetres and inches",
-}
 
 MIRRORED = (
     "The target is a mirror image of the model: the other side (a left bone for a right one), one flipped axis, "
@@ -55,14 +49,6 @@ class Conflicts(list[str]):
         self.append(finding)
         self.fatal |= fatal
         return self
-
-
-def likely_units(ratio: float) -> tuple[float, str]:
-    """The change of unit nearest to a target `ratio` times the model's size, and what to tell the user."""
-    factor = min(_UNITS, key=lambda factor: abs(math.log(factor) - abs(math.log(ratio))))
-    size = f"{factor:g} times too {'large' if ratio > 1 else 'small'}"
-    advice = f"The target is about {size} for the model, so the units probably differ ({_UNITS[factor]})."
-    return factor if ratio > 1 else 1 / factor, advice
 
 
 def landmark_conflicts(problem: Problem, peak: Peak) -> Conflicts:

@@ -121,20 +121,6 @@ def _race(density: SmoothDensity, runners: list[_Runner], plane: float) -> tuple
 
 def _conflicts(peak: Peak, straight: Peak, mirror: Peak | None) -> Conflicts:
     conflicts, radius = Conflicts(), peak.density.prior.model.radius
-    import os
-
-    if os.environ.get("DBG"):
-        print(
-            "mirror",
-            mirror
-            and (
-                mirror.log_mass - straight.log_mass,
-                (mirror.sample.coefficients**2).sum(),
-                (straight.sample.coefficients**2).sum(),
-            ),
-            (peak.sample.coefficients**2).sum(),
-            peak.spent,
-        )
     if mirror is not None and mirror.log_mass > straight.log_mass + _SURELY_MIRRORED:
         return conflicts.add(MIRRORED, fatal=True)
     for term in peak.density.likelihoods:
@@ -143,7 +129,7 @@ def _conflicts(peak: Peak, straight: Peak, mirror: Peak | None) -> Conflicts:
             if noisy or term.stray_share > _MANY_STRAYS:
                 conflicts.add(
                     f"The model does not fit the scan: {term.stray_share:.0%} of its points lie far from the fit, and "
-                    f"the rest are {term.inlier_std:.3g} off. Check that it shows this anatomy alone, in the model's unit."
+                    f"the rest are {term.inlier_std:.3g} off. Check the unit, and that it shows this anatomy alone."
                 )
     size = math.sqrt(peak.sample.coefficients @ peak.sample.coefficients / max(sum(peak.spent), 10.0))
     if size > _FAR_OUT:

@@ -13,6 +13,7 @@ from mcmc_shape.evaluators.density import SmoothDensity
 from mcmc_shape.fitting.climbing import Peak, shares
 from mcmc_shape.fitting.modes import Survey
 from mcmc_shape.fitting.opaque import possible_draws
+from mcmc_shape.fitting.straightening import straighten
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.sample import Sample, Samples
@@ -26,7 +27,6 @@ from mcmc_shape.proposals.random_walk import (
     TranslationUpdateProposal,
 )
 from mcmc_shape.proposals.regional import RegionalProposal
-from mcmc_shape.proposals.ridge import BentLaplace
 from mcmc_shape.sampling.engine import MetropolisHastings
 from mcmc_shape.sampling.evaluators import ProductEvaluator, checked_log_densities
 from mcmc_shape.sampling.proposals import MixtureProposal
@@ -37,7 +37,6 @@ START_SPREAD = 1.25
 _INDEPENDENT_IS_ENOUGH = 0.1
 # Hamiltonian trajectories: their angle, longest step and most steps, and a chain's budget of gradients.
 _TURN, _LONGEST_STEP, _MOST_STEPS, _MOST_GRADIENTS = 1.75, 0.7, 40, 60_000
-_SLIDING_MODES = 12
 
 Move = TypeVar("Move", bound=Proposal)
 
@@ -120,14 +119,14 @@ class Warmup:
         laplace = self.survey.laplace(self.rng)
         # A term with no gradient, a wall above all, can reject at any step size, so it is left out of the tuning.
         self.target = ProductEvaluator(*density.terms)
-        bent = [self._bent(peak.laplace) for peak in places]
-        self.start_around(bent[0])
-        tuned = self.tune(partial(_quarter_turn, bent[0], density), 0.3, _LONGEST_STEP, 0.8, 40)
+        ridges = [straighten(peak.laplace, density, self.rng) for peak in places]
+        self.start_around(ridges[0])
+        tuned = self.tune(partial(_quarter_turn, ridges[0], density), 0.3, _LONGEST_STEP, 0.8, 40)
         self.target, step = self.problem.target, tuned.step
         proposal: Proposal = tuned
         if len(places) > 1:
-            proposal = RegionalProposal([(own, _quarter_turn(own, density, step)) for own in bent])
-            starts = [possible_draws(self.problem, own, self.chains, self.rng, 0.5) for own in bent]
+            proposal = RegionalProposal([(own, _quarter_turn(own, density, step)) for own in ridges])
+            starts = [possible_draws(self.problem, own, self.chains, self.rng, 0.5) for own in ridges]
             self.samples = Sample.stack([starts[chain % len(places)][chain] for chain in range(self.chains)])
         elif self.problem.opaque:
             self.start_around(laplace)
@@ -145,11 +144,6 @@ class Warmup:
         self.start_around(self.survey.laplace(self.rng))
         self.run(proposal, min(max(1000, (draws or 0) // 10), 10_000))
         return Plan(proposal, self.samples, first_draws=2000, alternatives=self.survey.places)
-
-    def _bent(self, laplace: Laplace) -> Laplace:
-        return BentLaplace.fitted(
-            laplace, self.problem.smooth, min(_SLIDING_MODES, self.problem.model.rank // 4), self.rng
-        )
 
     def _landmark_proposal(self) -> LandmarkProposal:
         # Laplace's masses are rough, so every mode gets enough draws for the pilot to weigh it.

@@ -47,8 +47,8 @@ class HamiltonianProposal(WhitenedProposal):
                 lost |= ~(np.abs(state.real).max(axis=1) < _LOST)
                 state[lost] = 0
             position = state.real.copy()
-            gradient = self.density.gradient(laplace.chart, laplace.colour(position), rough=True)
-            state.imag += step * (laplace.pull_back(position, gradient) + position)
+            vectors, pull_back = laplace.colour_for_gradient(position)
+            state.imag += step * (pull_back(self.density.gradient(laplace.chart, vectors, rough=True)) + position)
             state *= half_turn
         log_ratios = 0.5 * (np.vecdot(momentum, momentum) - np.vecdot(state.imag, state.imag))
         return state.real, np.where(lost, -np.inf, log_ratios)

@@ -1,6 +1,7 @@
 """The normal approximation at a mode, and moves that it preconditions."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -56,9 +57,9 @@ class Laplace:
     def colour(self, whitened: Array) -> Array:
         return self.mean + whitened @ self.root
 
-    def pull_back(self, whitened: Array, gradient: Array) -> Array:
-        """A gradient with respect to `colour(whitened)`, as one with respect to `whitened`."""
-        return gradient @ self.root.T
+    def colour_for_gradient(self, whitened: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """`colour(whitened)`, and what turns a gradient there into one with respect to `whitened`."""
+        return self.colour(whitened), lambda gradient: gradient @ self.root.T
 
     def pose_distances(self, samples: Samples) -> Array:
         """How many standard deviations each sample's pose is from the mode's."""

@@ -1,86 +1,158 @@
-"""Straightening the curved ridge along which a shape slides over a scan."""
+"""Straightening the curved ridge on which a shape lies when a scan holds it tightly.
 
-from dataclasses import dataclass
+A shape can slide millimetres along a scan, or turn while its coefficients turn it back, and yet be held
+to a fiftieth of a millimetre across it. Second-order terms then bend the posterior into a banana many
+standard deviations deep. The maps here undo that. Each has a constant determinant and an exact inverse,
+so a move in the straightened coordinates needs no further correction, however good or bad the maps are.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.evaluators.density import SmoothDensity
+from mcmc_shape.geometry.rotations import GENERATORS, matrix_from_turn, turn_jacobian
 from mcmc_shape.proposals.laplace import Laplace
 
-_PROBES_PER_TERM = 2.5
-_PROBES_AT_ONCE = 32
+
+class Layer(Protocol):
+    """A map of whitened vectors (b, size)."""
+
+    def forward(self, values: Array) -> Array: ...
+
+    def inverse(self, values: Array) -> Array: ...
+
+    def pull_back(self, values: Array, gradient: Array) -> Array:
+        """A gradient with respect to `forward(values)`, as one with respect to `values`."""
 
 
 @dataclass(frozen=True, eq=False)
-class BentLaplace(Laplace):
-    """A normal approximation whose tight directions are shifted by a quadratic of its loose ones.
+class Stretch:
+    """z ↦ shift + z·matrix."""
 
-    A shape can slide millimetres along a scan while it is held to a tenth of one across it. Sliding on
-    a curved surface leaves it at second order, so the posterior is a banana. With s = z·loose, the
-    map is z ↦ z + Σᵢⱼ sᵢsⱼ·bend[i, j] for s extended by a 1. The shift has no part along `loose`, so
-    the map keeps volume and is undone by subtracting.
+    shift: Array
+    matrix: Array
+    matrix_inverse: Array
+
+    def forward(self, values: Array) -> Array:
+        return self.shift + values @ self.matrix
+
+    def inverse(self, values: Array) -> Array:
+        return (values - self.shift) @ self.matrix_inverse
+
+    def pull_back(self, values: Array, gradient: Array) -> Array:
+        return gradient @ self.matrix.T
+
+
+@dataclass(frozen=True, eq=False)
+class Bend:
+    """Adds a polynomial of the loose coordinates s = z·`loose`, in directions that leave s alone.
+
+    Each row of `factors` names the three entries of (s, 1) whose product is one term.
     """
 
     loose: Array
-    bend: Array
+    factors: Array
+    weights: Array
 
-    @classmethod
-    def fitted(cls, laplace: Laplace, density: SmoothDensity, count: int, rng: np.random.Generator) -> "BentLaplace":
-        """Bend along the pose and the `count` directions that slide most, by regression on Newton's steps."""
-        loose = _loose_directions(laplace, density, count)
-        first, second = np.triu_indices(loose.shape[1] + 1)
-        probes = rng.standard_normal((int(_PROBES_PER_TERM * len(first)), loose.shape[1]))
-        vectors = laplace.colour(probes @ loose.T)
-        forces = (
-            np.concatenate(
-                [
-                    density.gradient(laplace.chart, part, rough=True)
-                    for part in np.array_split(vectors, len(vectors) // _PROBES_AT_ONCE + 1)
-                ]
-            )
-            @ laplace.root.T
-        )
-        forces -= forces @ loose @ loose.T
-        extended = _extended(probes)
-        terms = extended[:, first] * extended[:, second]
-        bend = np.zeros((loose.shape[1] + 1, loose.shape[1] + 1, len(loose)))
-        bend[first, second] = np.linalg.solve(terms.T @ terms + np.eye(len(first)), terms.T @ forces)
-        return cls(laplace.chart, laplace.precision, loose, (bend + bend.transpose(1, 0, 2)) / 2)
+    def terms(self, values: Array) -> Array:
+        return self._entries(values).prod(axis=2)
 
-    def whiten(self, vectors: Array) -> Array:
-        whitened = super().whiten(vectors)
-        return whitened - self._shift(whitened)
+    def forward(self, values: Array) -> Array:
+        return values + self.terms(values) @ self.weights
+
+    def inverse(self, values: Array) -> Array:
+        return values - self.terms(values) @ self.weights
+
+    def pull_back(self, values: Array, gradient: Array) -> Array:
+        entries = self._entries(values)
+        slopes = (gradient @ self.weights.T)[..., None] * entries[..., [1, 0, 0]] * entries[..., [2, 2, 1]]
+        count = self.loose.shape[1] + 1
+        bins = np.arange(len(values))[:, None] * count + self.factors.ravel()
+        along = np.bincount(bins.ravel(), slopes.ravel(), len(values) * count).reshape(len(values), count)
+        return gradient + along[:, :-1] @ self.loose.T
+
+    def _entries(self, values: Array) -> Array:
+        return np.concatenate([values @ self.loose, np.ones((len(values), 1))], axis=1)[:, self.factors]
+
+
+@dataclass(frozen=True, eq=False)
+class Twist:
+    """z ↦ z + Σᵢ ωᵢ·z·`shears`[:, i], for the turn ω = z·`turns`. Each shear moves only later coordinates."""
+
+    turns: Array
+    shears: Array
+
+    def forward(self, values: Array) -> Array:
+        return values + ((values @ self.turns)[:, None] @ self._sheared(values))[:, 0]
+
+    def inverse(self, values: Array) -> Array:
+        from scipy.linalg.blas import dtrsv
+
+        shears = (turn @ self.shears for turn in values @ self.turns)
+        return np.array([dtrsv(shear.T, row, lower=True, diag=True) for shear, row in zip(shears, values, strict=True)])
+
+    def pull_back(self, values: Array, gradient: Array) -> Array:
+        size = values.shape[1]
+        back = (gradient @ self.shears.reshape(-1, size).T).reshape(len(values), size, -1)
+        by_turn = (values[:, None] @ back)[:, 0]
+        return gradient + (back @ (values @ self.turns)[..., None])[..., 0] + by_turn @ self.turns.T
+
+    def _sheared(self, values: Array) -> Array:
+        return (values @ self.shears.reshape(values.shape[1], -1)).reshape(len(values), -1, values.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Ridge(Laplace):
+    """A Laplace approximation with curved coordinates: `layers` in order, then z ↦ mode + z·`axes`.
+
+    Last, the shift of the pose is turned with the body, as is the part of the shape that cancels it.
+    """
+
+    axes: Array
+    axes_inverse: Array
+    layers: tuple[Layer, ...] = ()
+
+    def with_layers(self, *layers: Layer) -> "Ridge":
+        return replace(self, layers=layers)
 
     def colour(self, whitened: Array) -> Array:
-        return super().colour(whitened + self._shift(whitened))
+        return self.colour_for_gradient(whitened)[0]
 
-    def pull_back(self, whitened: Array, gradient: Array) -> Array:
-        straight = super().pull_back(whitened, gradient)
-        along = (straight @ self.bend.reshape(-1, straight.shape[1]).T).reshape(len(straight), len(self.bend), -1)
-        return straight + 2 * (_extended(whitened @ self.loose)[:, None] @ along)[:, 0, :-1] @ self.loose.T
+    def whiten(self, vectors: Array) -> Array:
+        offsets = vectors - self.mean
+        if self.chart.free_pose:
+            shift = slice(self.chart.dim)
+            offsets[:, shift] = (offsets[:, None, shift] @ self._turned(offsets))[:, 0] @ self.chart.base.T
+        values = offsets @ self.axes_inverse
+        for layer in reversed(self.layers):
+            values = layer.inverse(values)
+        return values
 
-    def _shift(self, whitened: Array) -> Array:
-        extended = _extended(whitened @ self.loose)
-        return (extended[:, :, None] * extended[:, None]).reshape(len(extended), -1) @ self.bend.reshape(
-            -1, len(self.loose)
-        )
+    def colour_for_gradient(self, whitened: Array) -> tuple[Array, Callable[[Array], Array]]:
+        chart, shift = self.chart, slice(self.chart.dim)
+        inputs = [whitened]
+        for layer in self.layers:
+            inputs.append(layer.forward(inputs[-1]))
+        offsets = inputs.pop() @ self.axes
+        if chart.free_pose:
+            rotations, local = self._turned(offsets), offsets[:, shift] @ chart.base
+            offsets[:, shift] = (rotations @ local[..., None])[..., 0]
 
+        def pull_back(gradient: Array) -> Array:
+            if chart.free_pose:
+                force, gradient = (gradient[:, None, shift] @ rotations)[:, 0], gradient.copy()
+                torque = np.einsum("bi,aij,bj->ba", force, GENERATORS[chart.dim], local)
+                gradient[:, chart.turn] += (torque[:, None] @ turn_jacobian(offsets[:, chart.turn]))[:, 0]
+                gradient[:, shift] = force @ chart.base.T
+            gradient = gradient @ self.axes.T
+            for layer, values in zip(reversed(self.layers), reversed(inputs), strict=True):
+                gradient = layer.pull_back(values, gradient)
+            return gradient
 
-def _extended(values: Array) -> Array:
-    return np.concatenate([values, np.ones((len(values), 1))], axis=1)
+        return self.mean + offsets, pull_back
 
-
-def _loose_directions(laplace: Laplace, density: SmoothDensity, count: int) -> Array:
-    """Orthonormal whitened directions: the pose's, then those that move the measured points most."""
-    chart = laplace.chart
-    motion = np.zeros(laplace.precision.shape)
-    for term in density.likelihoods:
-        for ids, vectors in term.sensitivities(chart.origin.points(term.part)):
-            for axis in np.eye(chart.dim):
-                design = chart.derivatives(
-                    term.part, chart.origin, ids, np.linalg.norm(vectors, axis=2)[..., None] * axis
-                )
-                motion += design.T @ design
-    sliding = np.linalg.eigh(laplace.root @ motion @ laplace.root.T)[1][:, ::-1][:, :count]
-    return np.linalg.qr(np.hstack([laplace.root[:, : chart.n_pose], sliding]))[0]
+    def _turned(self, offsets: Array) -> Array:
+        return self.chart.base @ matrix_from_turn(offsets[:, self.chart.turn])

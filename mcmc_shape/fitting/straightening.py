@@ -1,0 +1,141 @@
+"""Fitting the maps of a Ridge to a density, from gradients at made-up points. No chain is needed."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.evaluators.density import SmoothDensity
+from mcmc_shape.geometry.rotations import GENERATORS
+from mcmc_shape.proposals.laplace import Laplace
+from mcmc_shape.proposals.ridge import Bend, Layer, Ridge, Stretch, Twist
+
+_SLIDING_MODES = 12
+# Probes start near the mode, where Newton's step is accurate, and move out as the bend improves.
+_BEND_SPREADS = (0.6, 1.2, 1.4)
+_STRETCH_ROUNDS = 4
+_PROBES_PER_TERM, _PROBES_PER_DIMENSION, _PROBES_AT_ONCE = 2, 3, 16
+# A map that moves typical points by less than this many standard deviations is not worth its cost.
+_SLIGHT = 0.5
+
+
+def straighten(laplace: Laplace, density: SmoothDensity, rng: np.random.Generator) -> Laplace:
+    """Coordinates in which `density` is closer to a standard normal than in those of `laplace`."""
+    ridge = _sorted_axes(laplace)
+    layers: list[Layer] = []
+    if ridge.chart.free_pose:
+        twist = _twist(ridge, density)
+        if np.linalg.norm(np.linalg.norm(twist.turns, axis=0)[:, None] * twist.shears) > _SLIGHT:
+            layers = [twist]
+    bend = _no_bend(ridge, density, min(_SLIDING_MODES, len(ridge.mean) // 5))
+    for spread in _BEND_SPREADS:
+        probes = (
+            spread * rng.standard_normal((_PROBES_PER_TERM * len(bend.factors), bend.loose.shape[1])) @ bend.loose.T
+        )
+        change = _regress(bend, probes, _forces(ridge.with_layers(bend, *layers), density, probes))
+        bend = replace(bend, weights=bend.weights + change)
+        if _rms_length(bend.terms(probes) @ change) < _SLIGHT * spread**2:
+            break
+    ridge = ridge.with_layers(bend, *layers)
+    stretch = _stretch(ridge, density, rng)
+    return ridge if stretch is None else ridge.with_layers(stretch, *ridge.layers)
+
+
+def _sorted_axes(laplace: Laplace) -> Ridge:
+    """Whitened coordinates: the turn, the rest of the pose, and the shape's axes from loosest to tightest."""
+    count, size = laplace.chart.n_pose, len(laplace.mean)
+    axes = np.zeros((size, size))
+    order = np.roll(np.arange(count), -laplace.chart.turn.start)
+    covariance = laplace.covariance[order]
+    axes[:count] = np.linalg.solve(np.linalg.cholesky(covariance[:, order]), covariance)
+    axes[:count, order] = np.triu(axes[:count, order])  # Exactly: a layer must not change the turn that it uses.
+    values, vectors = np.linalg.eigh(laplace.precision[count:, count:])
+    axes[count:, count:] = (vectors / np.sqrt(np.maximum(values, 1.0))).T
+    return Ridge(laplace.chart, laplace.precision, axes, np.linalg.inv(axes))
+
+
+def _design(ridge: Ridge, density: SmoothDensity, redirect: Callable[[Array], Array] = np.asarray) -> Array:
+    """How the likelihoods' whitened errors follow the whitened coordinates, if measured in other directions."""
+    chart = ridge.chart
+    parts = [
+        chart.derivatives(term.part, chart.origin, ids, redirect(vectors))
+        for term in density.likelihoods
+        for ids, vectors in term.sensitivities(chart.origin.points(term.part))
+    ]
+    return np.concatenate(parts) @ ridge.axes.T
+
+
+def _twist(ridge: Ridge, density: SmoothDensity) -> Twist:
+    """A turn tilts every slide out of the surface. This is Newton's step back, wherever that is a tighter axis."""
+    chart, plain = ridge.chart, _design(ridge, density)
+    generators = chart.base @ GENERATORS[chart.dim] @ chart.base.T
+    shears = np.array([-np.triu(_design(ridge, density, partial(_times, turn)).T @ plain, 1) for turn in generators])
+    shears[:, : chart.n_pose] = 0
+    return Twist(ridge.axes[:, chart.turn], np.ascontiguousarray(shears.transpose(1, 0, 2)))
+
+
+def _no_bend(ridge: Ridge, density: SmoothDensity, count: int) -> Bend:
+    """Room for a bend along the pose and the `count` directions that move the measured points most."""
+    chart, size, shape = ridge.chart, len(ridge.mean), slice(ridge.chart.n_pose, None)
+    designs = (_design(ridge, density, partial(_along, axis))[:, shape] for axis in np.eye(chart.dim))
+    sliding = np.linalg.eigh(sum(design.T @ design for design in designs))[1][:, ::-1][:, :count]
+    loose = np.eye(size, chart.n_pose + sliding.shape[1])
+    loose[shape, shape] = sliding
+    one = loose.shape[1]
+    factors: list[tuple[int, ...]] = [(*pair, one) for pair in combinations_with_replacement(range(one + 1), 2)]
+    factors += combinations_with_replacement(range(chart.turn.stop - chart.turn.start), 3)
+    return Bend(loose, np.array(factors), np.zeros((len(factors), size)))
+
+
+def _regress(bend: Bend, probes: Array, forces: Array) -> Array:
+    """Weights for the bend's terms that give Newton's step, which in whitened coordinates is the force."""
+    terms, steps = bend.terms(probes), forces - forces @ bend.loose @ bend.loose.T
+    return np.linalg.solve(terms.T @ terms + np.eye(terms.shape[1]), terms.T @ steps)
+
+
+def _stretch(ridge: Ridge, density: SmoothDensity, rng: np.random.Generator) -> Stretch | None:
+    """Match the mean force and curvature over the whole posterior; None if those at the mode are near enough.
+
+    A real subject's mode is a sharp dent in a wider basin, so its curvature is several times too great.
+    The average curvature is minus the slope of force on position (Stein's lemma).
+    """
+    size, stretch = len(ridge.mean), None
+    for _ in range(_STRETCH_ROUNDS):
+        probes = rng.standard_normal((max(_PROBES_PER_DIMENSION * size, 240) // 2, size))
+        probes = np.concatenate([probes, -probes])
+        forces = _forces(ridge.with_layers(stretch, *ridge.layers) if stretch else ridge, density, probes)
+        slope = forces.T @ probes / len(probes)
+        values, vectors = np.linalg.eigh(np.eye(size) - (slope + slope.T) / 2)
+        # Noise in the slope spreads the eigenvalues both ways, so only an excess of small ones counts.
+        if 1 - values[0] < max(0.45, 0.8 * (values[-3:][0] - 1)):
+            break
+        values = np.maximum(0.3 + 0.7 * values, 0.3)
+        shift, matrix = 0.8 * (forces.mean(axis=0) @ vectors / values) @ vectors.T, (vectors / np.sqrt(values)).T
+        if stretch:
+            shift, matrix = stretch.forward(shift), matrix @ stretch.matrix
+        stretch = Stretch(shift, matrix, np.linalg.inv(matrix))
+    return stretch
+
+
+def _forces(ridge: Ridge, density: SmoothDensity, probes: Array) -> Array:
+    """The gradient at whitened points, less that of a standard normal."""
+    found = []
+    for part in np.array_split(probes, len(probes) // _PROBES_AT_ONCE + 1):
+        vectors, pull_back = ridge.colour_for_gradient(part)
+        found.append(pull_back(density.gradient(ridge.chart, vectors, rough=True)) + part)
+    return np.nan_to_num(np.concatenate(found), posinf=0.0, neginf=0.0)
+
+
+def _rms_length(vectors: Array) -> float:
+    return float(np.sqrt(np.vecdot(vectors, vectors).mean()))
+
+
+def _times(matrix: Array, vectors: Array) -> Array:
+    return vectors @ matrix
+
+
+def _along(axis: Array, vectors: Array) -> Array:
+    return np.linalg.norm(vectors, axis=-1, keepdims=True) * axis
