@@ -16,7 +16,7 @@ from mcmc_shape.models.quadrature import spread_points
 
 _MOST_PLACES = 600
 # As a share of the model's radius: the distance over which the edges' errors stay alike.
-_SHARED_LENGTH = 0.3
+_SHARED_LENGTH = 0.4
 
 
 class EdgeEvaluator(PointLikelihood):

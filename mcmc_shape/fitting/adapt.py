@@ -27,7 +27,7 @@ _POSE_STEPS, _FULL_STEPS, _REFINED_SHARE = 10, 40, 0.25
 # In pixels: nearer to an edge than this, V is rounded off, so that Gauss-Newton steps exist.
 _ROUNDING = 0.3
 # The default prior weight, in units of the edges' std for each independent place.
-_PRIOR = 0.5
+_PRIOR = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +195,9 @@ class _Cost:
         shift, _, matrix = (part[0] for part in self._poses(vector[None]))
         size = float(np.linalg.norm(matrix[0]))
         coefficients = np.pad(vector[self.n_pose :], (0, self.part.rank - self.n_shape))
-        return Sample(shift, angles_from_matrix(matrix / size), coefficients, self.origin.center, size)
+        # The search took μ(t) at its trained size, while a latent model's instances have sizes of their own.
+        own = float(self.part.growth(coefficients)) if isinstance(self.part, LatentModel) else 1.0
+        return Sample(shift, angles_from_matrix(matrix / size), coefficients, self.origin.center, size / own)
 
     def _poses(self, vectors: Array) -> tuple[Array, Array, Array]:
         """The translations, the turns from the origin's rotation, and the linear parts."""

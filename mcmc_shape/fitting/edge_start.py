@@ -6,6 +6,7 @@ from typing import Any
 from mcmc_shape.evaluators.edge import EdgeEvaluator
 from mcmc_shape.fitting.adapt import adapt
 from mcmc_shape.fitting.problem import Problem
+from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.models.sample import Sample
 
 # In log size: how far the edges may be from the model's size, unless its own subjects vary by more.
@@ -21,7 +22,7 @@ def start_on_edges(problem: Problem, start: Any) -> Any:
         raise ValueError("Edges do not say where to look. Give start=, the model's points roughly posed, or landmarks.")
     model = problem.model
     found = adapt(model, edges[0].potential, start.points(model) if isinstance(start, Sample) else start)
-    size = found.sample.scale
+    size = rms_radius(found.points) / model.radius
     if not problem.free_scale and abs(math.log(size)) > max(_OTHER_SIZE, 4 * getattr(model, "size_std", 0.0)):
         raise ValueError(
             f"The start is {size:.3g} times the model's size. Check the image's spacing, or if that is unknown, "

@@ -7,13 +7,13 @@ from mcmc_shape.models.latent import LatentModel, Process
 
 FORMAT, FORMAT_VERSION = "latent model", 1
 _PROCESS_ARRAYS = ("inputs", "lengthscales", "offset", "weights", "reduction", "center", "spread")
-_NUMBERS = ("residual_variance", "size_std", "noise_variance")
+_NUMBERS = ("residual_variance", "noise_variance")
 
 
 def latent_to_parts(model: LatentModel) -> tuple[dict[str, Any], dict[str, Array]]:
     numbers = {"variance": model.process.variance} | {name: getattr(model, name) for name in _NUMBERS}
     arrays = {name: getattr(model.process, name) for name in _PROCESS_ARRAYS}
-    arrays |= {"residual": model.residual, "pivot": model.pivot}
+    arrays |= {"residual": model.residual, "size_slopes": model.size_slopes, "pivot": model.pivot}
     return numbers, arrays if model.cells is None else {**arrays, "cells": model.cells}
 
 
@@ -24,6 +24,7 @@ def latent_from_parts(numbers: dict[str, Any], tree: Any, prefix: str = "") -> L
         process,
         tree.array(prefix + "cells") if prefix + "cells" in tree else None,
         tree.array(prefix + "residual"),
+        size_slopes=tree.array(prefix + "size_slopes"),
         pivot=tree.array(prefix + "pivot"),
         **{name: numbers[name] for name in _NUMBERS},
     )

@@ -89,11 +89,12 @@ class Process:
 
 @final
 class LatentModel(Model):
-    """Shapes e^(size_std·a)·(μ(t) + w(t)·residual·β − pivot) + pivot. `build_latent_model` makes one.
+    """Shapes g·(μ(t) + w(t)·residual·β − pivot) + pivot. `build_latent_model` makes one.
 
     The coefficients are (u, a, β), all standard normal. The latent position is t = center + spread·u. Training
-    removes size, and `a` puts it back. `residual` (n, d, r) holds the deformations that μ cannot represent, and
-    w(t)² = 1 + σ²(t)/`residual_variance` adds the process's own variance to theirs.
+    removes size, and log g = size_slopes·(u, a) puts it back, with whatever of it goes with shape. `residual`
+    (n, d, r) holds the deformations that μ cannot represent, and w(t)² = 1 + σ²(t)/`residual_variance` adds the
+    process's own variance to theirs.
     """
 
     def __init__(
@@ -102,17 +103,19 @@ class LatentModel(Model):
         cells: ArrayLike | None,
         residual: Array,
         residual_variance: float,
-        size_std: float,
+        size_slopes: Array,
         pivot: Array,
         noise_variance: float = 0.0,
     ) -> None:
         self.process, self.residual, self.pivot = process, np.ascontiguousarray(residual), pivot
-        self.residual_variance, self.size_std, self.noise_variance = residual_variance, size_std, noise_variance
+        self.residual_variance, self.size_slopes, self.noise_variance = residual_variance, size_slopes, noise_variance
         self.mean = self.reference = as_points(self.predict(process.center).mean, "The model's mean")
         self.cells = as_cells(cells, len(self.mean))
         if residual.shape[:-1] != self.mean.shape or pivot.shape != (self.dim,) or not np.isfinite(residual).all():
             raise ValueError("The latent model's residual is not finite, or does not go with its mean.")
-        if not (0 < residual_variance < math.inf and 0 <= size_std < math.inf and 0 <= noise_variance < math.inf):
+        if size_slopes.shape != (self.latent_dim + 1,) or not np.isfinite(size_slopes).all():
+            raise ValueError("The latent model needs a finite size slope for each latent dimension, and one more.")
+        if not (0 < residual_variance < math.inf and 0 <= noise_variance < math.inf):
             raise ValueError("The latent model's variances must be positive and finite.")
         self._columns = self.residual.reshape(self.mean.size, -1)
 
@@ -123,6 +126,15 @@ class LatentModel(Model):
     @property
     def rank(self) -> int:
         return self.latent_dim + 1 + self.residual.shape[2]
+
+    @property
+    def size_std(self) -> float:
+        """The std of the subjects' log size."""
+        return float(np.linalg.norm(self.size_slopes))
+
+    def growth(self, coefficients: Array) -> Array:
+        """The size factor g. It is capped, so that a diverging trajectory does not overflow."""
+        return np.exp(np.minimum(coefficients[..., : self.latent_dim + 1] @ self.size_slopes, 50.0))
 
     def predict(self, positions: ArrayLike) -> Prediction:
         """The process's mean and variance at latent positions t, (..., Q), without noise."""
@@ -152,8 +164,9 @@ class LatentModel(Model):
         (mean, variance), slopes = self.predict(position), self.predict_gradients(position)
         growth, widening, detail = self._parts(coefficients, variance)
         latent = slopes.mean + detail[..., None] * slopes.variance / (2 * widening * self.residual_variance)
-        size = self.size_std * (mean - self.pivot + widening * detail)
-        return growth * np.dstack([latent @ self.process.spread, size, widening * self.residual])
+        leading = (mean - self.pivot + widening * detail)[..., None] * self.size_slopes
+        leading[..., :-1] += latent @ self.process.spread
+        return growth * np.dstack([leading, widening * self.residual])
 
     def pull_back(self, coefficients: Array, gradient: Array) -> Array:
         process, flat = self.process, gradient.reshape(len(gradient), -1)
@@ -164,9 +177,9 @@ class LatentModel(Model):
         on_widening = np.vecdot(on_residual, coefficients[:, self.latent_dim + 1 :])
         on_size = flat @ (process.offset - self.pivot).ravel() + on_kernel.sum(axis=1) + widening * on_widening
         on_kernel += variance_slopes * (on_widening / (2 * widening * self.residual_variance))[:, None]
-        latent = (on_kernel[:, None] @ slopes)[:, 0] @ process.spread
-        parts = [latent, self.size_std * on_size[:, None], widening[:, None] * on_residual]
-        return growth[:, None] * np.concatenate(parts, axis=1)
+        leading = on_size[:, None] * self.size_slopes
+        leading[:, :-1] += (on_kernel[:, None] @ slopes)[:, 0] @ process.spread
+        return growth[:, None] * np.concatenate([leading, widening[:, None] * on_residual], axis=1)
 
     def coefficients(self, shape: ArrayLike | Mesh, std: float | None = None) -> Array:
         """The coefficients that best explain a shape in the model's frame. It is not aligned first."""
@@ -197,15 +210,16 @@ class LatentModel(Model):
         weights = np.ascontiguousarray(anchors.interpolate(process.weights.swapaxes(0, 1)).swapaxes(0, 1))
         part = replace(process, offset=anchors.interpolate(process.offset) + anchors.offsets, weights=weights)
         residual = anchors.interpolate(self.residual)
-        return LatentModel(part, None, residual, self.residual_variance, self.size_std, self.pivot, self.noise_variance)
+        return LatentModel(
+            part, None, residual, self.residual_variance, self.size_slopes, self.pivot, self.noise_variance
+        )
 
     def __repr__(self) -> str:
         return f"LatentModel({self.latent_dim} latent dimensions, {describe_domain(self.mean, self.cells)})"
 
     def _factors(self, coefficients: Array, variance: Array) -> tuple[Array, Array]:
-        """The growth and w(t). A diverging trajectory must not overflow."""
-        log_growth = np.minimum(self.size_std * coefficients[..., self.latent_dim], 50.0)
-        return np.exp(log_growth), np.sqrt(1 + variance / self.residual_variance)
+        """g and w(t)."""
+        return self.growth(coefficients), np.sqrt(1 + variance / self.residual_variance)
 
     def _parts(self, coefficients: Array, variance: Array) -> tuple[Array, Array, Array]:
         detail = coefficients[..., self.latent_dim + 1 :] @ self._columns.T

@@ -22,6 +22,7 @@ _LENGTHSCALE, _NOISE, _POSITION_VARIANCE = 3.0, 0.1, 0.1
 # As shares of the data's variance: the noise that counts as a collapse, and the least, which keeps matrices invertible.
 _COLLAPSED, _LEAST_NOISE = 0.9, 1e-4
 _RESIDUAL_SHARE = 0.98
+_PRIOR_DRAWS = 2000
 
 
 def build_latent_model(
@@ -57,22 +58,23 @@ def build_latent_model(
         )
     trained, unit = train_gplvm(components, len(points), latent_dim, inducing if bayesian else None, max_iters)
     process = process_of(trained, components.mean, unit)
+    positions = _positions(trained)[0]
 
-    # What μ leaves of the training shapes, and what leaving subjects out shows to lie beyond all of them.
+    # The linear model's further columns are what leaving subjects out shows to lie beyond all the training shapes.
     linear = build_model(points, cells, scale=True, subjects=subjects, check=False)
-    fitted = process.mean_from(process.kernel(_positions(trained)[0])[0]) - components.mean
-    errors = unit * np.asarray(trained.Y) - fitted.reshape(len(points), -1)
     beyond = linear.basis.reshape(linear.mean.size, -1)[:, len(components.variances) :]
-    columns = np.hstack([errors.T / math.sqrt(len(points) - 1), beyond])
+    within = _unexplained(process, positions, unit * np.asarray(trained.Y), components.directions)
+    columns = np.hstack([within, beyond])
     variances, vectors = falling_eigenpairs(columns.T @ columns)
     count = count_modes(variances, None, _RESIDUAL_SHARE)
-    sizes = [rms_radius(shape[placed]) / rms_radius(components.mean[placed]) for shape, placed in _placed(points)]
     return LatentModel(
         process,
         cells,
         (columns @ vectors[:, :count]).reshape(*components.mean.shape, count),
         residual_variance=float(variances[:count].sum() / components.mean.size),
-        size_std=float(np.sqrt((np.log(sizes) ** 2).sum() / (len(sizes) - 1))),
+        size_slopes=_size_slopes(
+            points, components.mean, np.linalg.solve(process.spread, (positions - process.center).T).T
+        ),
         pivot=components.mean.mean(axis=0),
         noise_variance=linear.noise_variance + float(variances[count:].sum() / components.mean.size),
     )
@@ -140,5 +142,24 @@ def _positions(model: Any) -> tuple[Array, Array]:
     return np.array(model.X), np.zeros(model.input_dim)
 
 
-def _placed(points: Array) -> Iterable[tuple[Array, Array]]:
-    return zip(points, ~np.isnan(points[..., 0]), strict=True)
+def _unexplained(process: Process, positions: Array, data: Array, directions: Array) -> Array:
+    """Columns for what μ leaves of the centred training `data`, and for any variance that the model would still lack.
+
+    The process shrinks shapes towards their mean, so its draws and its errors together vary less than the data.
+    """
+    weights, scores = process.rows @ directions, data @ directions
+    errors = (scores - process.kernel(positions)[0] @ weights) / math.sqrt(len(data) - 1)
+    draws = np.random.default_rng(0).standard_normal((_PRIOR_DRAWS, len(process.center)))
+    drawn = process.kernel(process.center + draws @ process.spread.T)[0] @ weights
+    values, vectors = np.linalg.eigh(np.atleast_2d(np.cov(scores.T) - np.cov(drawn.T)) - errors.T @ errors)
+    return directions @ np.hstack([errors.T, vectors[:, values > 0] * np.sqrt(values[values > 0])])
+
+
+def _size_slopes(points: Array, mean: Array, whitened: Array) -> Array:
+    """The regression of log size on the whitened latent positions, and then the std of its error on a new subject."""
+    placed = ~np.isnan(points[..., 0])
+    sizes = np.log([rms_radius(shape[own]) / rms_radius(mean[own]) for shape, own in zip(points, placed, strict=True)])
+    # A ridge of one observation for each dimension keeps few shapes from explaining size by chance.
+    solver = np.linalg.solve(whitened.T @ whitened + whitened.shape[1] * np.eye(whitened.shape[1]), whitened.T)
+    slopes, leverage = solver @ sizes, np.vecdot(whitened, solver.T) + 1 / len(sizes)
+    return np.append(slopes, np.sqrt(np.mean(((sizes - whitened @ slopes) / (1 - leverage)) ** 2)))
