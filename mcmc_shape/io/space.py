@@ -1,13 +1,14 @@
 """Coordinate systems and units. Whatever is read ends up in LPS."""
 
 import re
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from mcmc_shape.arrays import Array
 
-Space: TypeAlias = Literal["LPS", "RAS"]
+Space: TypeAlias = str
+"""LPS or RAS, in either letter case."""
 
 MILLIMETRES = {"mm": 1.0, "um": 1e-3, "μm": 1e-3, "cm": 10.0, "m": 1000.0}
 MAX_COORDINATE = 1e15
