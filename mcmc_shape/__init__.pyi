@@ -75,3 +75,4 @@ from .models.latent_training import build_latent_model as build_latent_model
 from .fitting.adapt import adapt as adapt
 from .posterior.joint_space import JointSpaceWidth as JointSpaceWidth
 from .evaluators.edge import EdgeEvaluator as EdgeEvaluator
+from .plots.outlines import plot_outline as plot_outline
