@@ -75,7 +75,8 @@ def _model_parts(model: Model) -> tuple[dict[str, Any], dict[str, Any]]:
     if not isinstance(model, ShapeModel):
         raise ValueError(f"A posterior of a {type(model).__name__} cannot be saved.")
     names = ("mean", "basis", "cells", "reference")
-    return {"noise_variance": model.noise_variance}, {name: getattr(model, name) for name in names}
+    noise = {"noise_variance": model.noise_variance, "noise_length": model.noise_length}
+    return noise, {name: getattr(model, name) for name in names}
 
 
 def read_posterior(path: FilePath) -> Posterior:
@@ -102,6 +103,7 @@ def _read(tree: Hdf5Tree) -> Posterior:
             *(array(f"model/{name}") for name in ("mean", "basis", "cells")),
             reference=array("model/reference"),
             noise_variance=header["noise_variance"],
+            noise_length=header["noise_length"],
         )
     log_density = tree.array("sample_stats/lp")
     pose = {name: array(f"pose/{name}") for name in ("translation", "rotation", "scale", "center")}

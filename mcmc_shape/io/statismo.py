@@ -62,6 +62,8 @@ def model_to_tree(model: ShapeModel) -> tuple[dict[str, Array], dict[str, dict[s
         "model/noiseVariance": np.array(model.noise_variance),
         "representer/points": model.reference.T,
     }
+    if model.noise_length:  # Our own addition, in the group that other readers pass over.
+        numbers["modelinfo/noiseLength"] = np.array(model.noise_length)
     if max(np.abs(array).max() for array in numbers.values()) > np.finfo(np.float32).max:
         raise ValueError("the model has numbers too large for the format's single precision.")
     arrays = {name: array.astype(np.float32) for name, array in numbers.items()}
@@ -113,13 +115,14 @@ def _read_group(tree: Tree, group: str) -> ShapeModel:
     basis = _load(tree, f"{group}/model/pcaBasis", MAX_BASIS_NUMBERS).reshape(size, rank).astype(np.float64)
     if not scaled:
         basis *= np.sqrt(variances.clip(0))
-    noise = f"{group}/model/noiseVariance"
+    noise, length = f"{group}/model/noiseVariance", f"{group}/modelinfo/noiseLength"
     return ShapeModel(
         in_dimension(_load(tree, f"{group}/model/mean", size).reshape(reference.shape), None),
         basis,
         cells,
         reference=reference,
         noise_variance=_load(tree, noise, 1).item() if noise in tree else 0.0,
+        noise_length=_load(tree, length, 1).item() if length in tree else 0.0,
     )
 
 

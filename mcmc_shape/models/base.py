@@ -12,18 +12,21 @@ from mcmc_shape.arrays import Array, as_ids, as_points
 from mcmc_shape.geometry.anchors import Anchors, anchor
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import Mesh, rms_radius
+from mcmc_shape.models.noise_field import wave_basis
 
 
 class Model(ABC):
     """Turns coefficients α ~ N(0, I) into points, and gives the derivative. That is all that fitting needs.
 
-    `noise_variance` is what the model cannot represent: an independent variance on every coordinate.
+    `noise_variance` is what the model cannot represent: a variance on every coordinate. Likelihoods take it as
+    independent. In sampled shapes it is a smooth field, with correlation exp(−r²/noise_length²), unless that is 0.
     """
 
     mean: Array
     reference: Array
     cells: Array | None
     noise_variance: float
+    noise_length: float = 0.0
 
     @property
     @abstractmethod
@@ -80,7 +83,12 @@ class Model(ABC):
         """A random subject, with the variation that the basis cannot represent."""
         rng = np.random.default_rng(seed)
         points = self.instance(rng.standard_normal(self.rank))
-        return Mesh(points + math.sqrt(self.noise_variance) * rng.standard_normal(points.shape), self.cells)
+        if self.noise_length:
+            waves = wave_basis(self.mean, self.noise_length, rng)
+            noise = waves @ rng.standard_normal((waves.shape[1], self.dim))
+        else:
+            noise = rng.standard_normal(points.shape)
+        return Mesh(points + math.sqrt(self.noise_variance) * noise, self.cells)
 
     def log_density(self, coefficients: ArrayLike | Mesh) -> Any:
         """log N(α; 0, I) for coefficients (..., rank). A Mesh is first projected onto the model."""

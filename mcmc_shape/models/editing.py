@@ -7,9 +7,10 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.anchors import anchor
 from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.models.coarsening import coarsen
-from mcmc_shape.models.gaussian_process import kernel_basis
+from mcmc_shape.models.gaussian_process import kernel_basis, unrepresented
 from mcmc_shape.models.kernels import Kernel
 from mcmc_shape.models.linear import ShapeModel
+from mcmc_shape.models.noise_field import field_length, field_step_variance, step_variance
 from mcmc_shape.models.pca import falling_eigenpairs
 from mcmc_shape.models.reflection import reflection
 from mcmc_shape.models.truncation import check_size, count_modes
@@ -38,31 +39,24 @@ def truncate_model(
     count = count_modes(values, rank, variance)
     kept = vectors[:, :count]
     kept = kept * np.sign(kept[np.abs(kept).argmax(axis=0), np.arange(count)])
-    dropped = values[count:].sum() / model.mean.size if residual else 0.0
-    return ShapeModel(
-        model.mean,
-        columns @ kept,
-        model.cells,
-        reference=model.reference,
-        noise_variance=model.noise_variance + dropped,
-    )
+    mesh, basis = model.mean_shape(), (columns @ kept).reshape(*model.mean.shape, -1)
+    if not residual or count == len(values):
+        return _with_basis(model, basis)
+    step = step_variance(mesh, model.basis) - step_variance(mesh, basis)
+    return _with_basis(model, basis, values[count:].sum() / model.mean.size, step)
 
 
 def augment_model(
-    model: ShapeModel, kernel: Kernel, rank: int | None = None, *, variance: float | None = None
+    model: ShapeModel, kernel: Kernel, rank: int | None = None, *, variance: float | None = None, residual: bool = True
 ) -> ShapeModel:
     """The model plus an independent deformation from `kernel`, whose modes follow the model's own.
 
-    `rank` or `variance` says how many modes are added, as in `build_gp_model`.
+    `rank` or `variance` says how many modes are added, and the rest joins `noise_variance`, as in `build_gp_model`.
     """
-    added = kernel_basis(model.mean_shape(), kernel, rank, variance)
-    return ShapeModel(
-        model.mean,
-        np.concatenate([model.basis, added], axis=2),
-        model.cells,
-        reference=model.reference,
-        noise_variance=model.noise_variance,
-    )
+    mesh = model.mean_shape()
+    added = kernel_basis(mesh, kernel, rank, variance)
+    rest = unrepresented(mesh, kernel, added) if residual else ()
+    return _with_basis(model, np.concatenate([model.basis, added], axis=2), *rest)
 
 
 def decimate_model(model: ShapeModel, n_points: int) -> ShapeModel:
@@ -75,6 +69,7 @@ def decimate_model(model: ShapeModel, n_points: int) -> ShapeModel:
         coarse.cells,
         reference=anchors.interpolate(model.reference) + anchors.offsets,
         noise_variance=model.noise_variance,
+        noise_length=model.noise_length,
     )
 
 
@@ -110,11 +105,23 @@ def move_model(model: ShapeModel, pose: Pose | ArrayLike) -> ShapeModel:
     return _transformed(model, linear, matrix[:dim, dim], model.cells)
 
 
+def _with_basis(model: ShapeModel, basis: Array, variance: float = 0.0, step: float = 0.0) -> ShapeModel:
+    """The model with other modes, and more noise of this `variance` and `step` variance along an edge."""
+    mesh, total, length = model.mean_shape(), model.noise_variance + variance, model.noise_length
+    if variance:
+        length = field_length(mesh, total, step + field_step_variance(mesh, model.noise_variance, length))
+    return ShapeModel(
+        model.mean, basis, model.cells, reference=model.reference, noise_variance=total, noise_length=length
+    )
+
+
 def _transformed(model: ShapeModel, matrix: Array, shift: Array, cells: Array | None) -> ShapeModel:
+    growth = np.vdot(matrix, matrix) / model.dim
     return ShapeModel(
         model.mean @ matrix.T + shift,
         matrix @ model.basis,
         cells,
         reference=model.reference @ matrix.T + shift,
-        noise_variance=model.noise_variance * np.vdot(matrix, matrix) / model.dim,
+        noise_variance=model.noise_variance * growth,
+        noise_length=model.noise_length * np.sqrt(growth),
     )

@@ -8,6 +8,7 @@ from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.models.kernels import Kernel
 from mcmc_shape.models.linear import ShapeModel
+from mcmc_shape.models.noise_field import field_length, probe_edges, step_variance
 from mcmc_shape.models.quadrature import point_weights, spread_points
 from mcmc_shape.models.truncation import NEGLIGIBLE, check_size, count_modes
 
@@ -18,20 +19,43 @@ _FIRST_TRIAL_RANK = 250
 _FEWEST_ROWS = 1800
 _ROWS_PER_MODE = 3
 _BLOCK = 256
+_ROUNDING = 1e-8
 
 
 def build_gp_model(
-    template: Mesh | Landmarks | ArrayLike, kernel: Kernel, rank: int | None = None, *, variance: float | None = None
+    template: Mesh | Landmarks | ArrayLike,
+    kernel: Kernel,
+    rank: int | None = None,
+    *,
+    variance: float | None = None,
+    residual: bool = True,
 ) -> ShapeModel:
     """The model whose mean is `template` and whose deformations have the covariance `kernel`.
 
     It keeps the leading `rank` modes, or enough for the share `variance` of the kernel's variance (0.99 if
     neither is given). The rank is lower than asked only if the kernel has no more modes on these points.
+    The variance beyond the last mode becomes the model's `noise_variance`, unless `residual` is False.
     """
     if not isinstance(template, Mesh):
         template = Mesh(template.points if isinstance(template, Landmarks) else template)
     basis = kernel_basis(template, kernel, rank, variance)
-    return ShapeModel(template.points, basis, template.cells)
+    rest, step = unrepresented(template, kernel, basis) if residual else (0.0, 0.0)
+    length = field_length(template, rest, step)
+    return ShapeModel(template.points, basis, template.cells, noise_variance=rest, noise_length=length)
+
+
+def unrepresented(mesh: Mesh, kernel: Kernel, basis: Array) -> tuple[float, float]:
+    """What `basis` lacks of the kernel's variance per coordinate, and of the variance of the change along an edge."""
+    weights = point_weights(mesh.points, mesh.cells)
+    total = weights @ _point_variances(mesh.points, kernel)
+    rest = float(total - weights @ np.einsum("ndr,ndr->n", basis, basis))
+    if rest < _ROUNDING * total:
+        return 0.0, 0.0
+    first, second = probe_edges(mesh)
+    pairs = ((first, first), (second, second), (first, second))
+    at_first, at_second, between = (_traces(kernel, mesh.points[a], mesh.points[b]) for a, b in pairs)
+    step = np.mean(at_first + at_second - 2 * between) / mesh.dim - step_variance(mesh, basis)
+    return rest / mesh.dim, float(step)
 
 
 def kernel_basis(mesh: Mesh, kernel: Kernel, rank: int | None, variance: float | None) -> Array:
@@ -113,6 +137,9 @@ def _weighted_eigenpairs(covariance: Array, roots: Array, count: int) -> tuple[A
 def _point_variances(points: Array, kernel: Kernel) -> Array:
     """The trace of the kernel at each point."""
     blocks = np.array_split(points, -(-len(points) // _BLOCK))
-    return np.concatenate(
-        [sum(spatial.diagonal() * axes.trace() for spatial, axes in kernel.terms(block, block)) for block in blocks]
-    )
+    return np.concatenate([_traces(kernel, block, block) for block in blocks])
+
+
+def _traces(kernel: Kernel, first: Array, second: Array) -> Array:
+    """The trace of the covariance between two small sets of points, row by row."""
+    return np.asarray(sum(spatial.diagonal() * axes.trace() for spatial, axes in kernel.terms(first, second)))

@@ -26,7 +26,8 @@ class ShapeModel(Model):
 
     `mean` is (n, d). `basis` is (n, d, rank) or (n·d, rank); it includes the standard deviations and
     need not be orthogonal. `reference` is the mesh that the model was built on, by default the mean.
-    `noise_variance` is what the model cannot represent: an independent variance on every coordinate.
+    `noise_variance` is what the model cannot represent: a variance on every coordinate, independent unless
+    `noise_length` gives the distance over which it is shared.
     """
 
     def __init__(
@@ -37,16 +38,18 @@ class ShapeModel(Model):
         *,
         reference: ArrayLike | None = None,
         noise_variance: float = 0.0,
+        noise_length: float = 0.0,
     ) -> None:
         self.mean = as_points(mean, "The model's mean")
         self.basis = _as_basis(basis, self.mean.shape)
         self.cells = as_cells(cells, len(self.mean))
         self.reference = self.mean if reference is None else as_points(reference, "The model's reference")
-        self.noise_variance = float(noise_variance)
+        self.noise_variance, self.noise_length = float(noise_variance), float(noise_length)
         if self.reference.shape != self.mean.shape:
             raise ValueError(f"The reference has shape {self.reference.shape}, but the mean {self.mean.shape}.")
-        if not 0 <= self.noise_variance < math.inf:
-            raise ValueError(f"noise_variance must be zero or positive, but it is {noise_variance}.")
+        for name, value in (("noise_variance", self.noise_variance), ("noise_length", self.noise_length)):
+            if not 0 <= value < math.inf:
+                raise ValueError(f"{name} must be zero or positive, but it is {value}.")
         self._columns = self.basis.reshape(-1, self.rank)
 
     @property
@@ -128,6 +131,7 @@ class ShapeModel(Model):
             self.cells,
             reference=self.reference,
             noise_variance=self.noise_variance,
+            noise_length=self.noise_length,
         )
 
     @cached_property

@@ -12,10 +12,10 @@ from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.linear import ShapeModel
+from mcmc_shape.models.noise_field import wave_basis
 from mcmc_shape.models.sample import Samples
 
 COORDINATES_AT_ONCE = 2**21
-_WAVES = 16
 
 
 class Subjects:
@@ -57,13 +57,16 @@ class Subjects:
         part = self.model if anchors is None else self.model.marginal(anchors)
         points = samples.points(part)
         if scatter and self._misfits:
-            points += self._misfit(part.mean, rows)
+            points += self._fields(self._misfits, part.mean, rows, stream=1)
         if not self.model.noise_variance:
             return points
         places = self.model.locate(np.arange(self.model.n_points)) if anchors is None else anchors
         vertices = places.nearest
         residual = np.zeros(points.shape)
-        if scatter:
+        if scatter and self.model.noise_length:
+            field = math.sqrt(self.model.noise_variance), self.model.noise_length
+            residual = self._fields([field], self.model.mean[vertices], rows, stream=0)
+        elif scatter:
             residual = math.sqrt(self.model.noise_variance) * self._normals(rows, vertices)
         for term, variances in zip(self.landmarks, self.noise_variances, strict=True):
             landmark_at = np.full(self.model.n_points, -1)
@@ -130,15 +133,11 @@ class Subjects:
         basis = matrix @ self._linear(anchors).given(seen, seen.mean, np.concatenate(whiteners)).basis
         return basis @ basis.mT + self.model.noise_variance * np.eye(self.model.dim)
 
-    def _misfit(self, places: Array, rows: Array) -> Array:
-        """Smooth random fields at `places` on the mean, (rows, k, d), each a sum of plane waves."""
-        rng, dim = np.random.default_rng([self._seed, 2]), self.model.dim
-        waves = []
-        for std, length in self._misfits:
-            phases = places @ rng.normal(0, math.sqrt(2) / length, (dim, _WAVES))
-            waves += [std / math.sqrt(_WAVES) * wave(phases) for wave in (np.cos, np.sin)]
-        basis = np.hstack(waves)
-        return basis @ self._normals(rows, np.arange(basis.shape[1]), stream=1)
+    def _fields(self, fields: Sequence[Sequence[float]], places: Array, rows: Array, stream: int) -> Array:
+        """The sum of smooth random fields, each a std and a length, at `places` on the mean: (rows, k, d)."""
+        rng = np.random.default_rng([self._seed, 3 - stream])
+        basis = np.hstack([std * wave_basis(places, length, rng) for std, length in fields])
+        return basis @ self._normals(rows, np.arange(basis.shape[1]), stream)
 
     def _linear(self, anchors: Anchors) -> ShapeModel:
         """The marginal there, linearised at the mean coefficients if it is not linear already."""

@@ -39,6 +39,8 @@ def test_augmenting_adds_the_kernel_after_the_modes(rng):
     np.testing.assert_array_equal(wider.basis[..., :15], model.basis)
     np.testing.assert_allclose(covariance(wider), covariance(model) + KERNEL(model.mean), atol=1e-8)
     assert wider.noise_variance == model.noise_variance
+    short = ms.augment_model(model, KERNEL, rank=6)
+    assert covariance(short).trace() + 60 * short.noise_variance == pytest.approx(covariance(wider).trace() + 60 * 0.3)
 
 
 def test_a_decimated_model_gives_the_same_closed_shapes(model, rng):

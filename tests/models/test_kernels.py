@@ -60,7 +60,7 @@ def test_per_axis_factors_act_on_the_std_along_the_given_rows():
 def test_a_symmetric_kernel_gives_symmetric_shapes(rng):
     half = rng.normal(0, 3, (20, 3))
     template = np.vstack([half, half * [1, -1, 1] + [0, 10, 0]])
-    shape = ms.build_gp_model(template, SMOOTH.symmetric("y", [0, 5, 0]), rank=40).sample(rng).points
+    shape = ms.build_gp_model(template, SMOOTH.symmetric("y", [0, 5, 0]), rank=40, residual=False).sample(rng).points
     assert np.abs(shape - template).max() > 1
     np.testing.assert_allclose(shape[20:], shape[:20] * [1, -1, 1] + [0, 10, 0], atol=1e-8)
 

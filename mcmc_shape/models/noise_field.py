@@ -1,0 +1,51 @@
+"""Variance that a model has no modes for, as a smooth random field."""
+
+import math
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.mesh import Mesh
+
+_WAVES = 16
+_PROBES = 256
+# Below this correlation between neighbouring vertices, the mesh cannot tell a field from independent noise.
+_LEAST_CORRELATION = 0.3
+
+
+def wave_basis(places: Array, length: float, rng: np.random.Generator) -> Array:
+    """Random plane waves (k, w) at `places`. With standard normal weights they sum to a field of variance 1.
+
+    Averaged over the waves, its correlation is exp(−r²/length²).
+    """
+    phases = places @ rng.normal(0, math.sqrt(2) / length, (places.shape[1], _WAVES))
+    return np.hstack([np.cos(phases), np.sin(phases)]) / math.sqrt(_WAVES)
+
+
+def probe_edges(mesh: Mesh) -> Array:
+    """The ids (2, m) of the ends of a few edges from all over the mesh. Without cells, one edge of no length."""
+    if mesh.cells is None:
+        return np.zeros((2, 1), dtype=np.intp)
+    return mesh.cells[np.linspace(0, len(mesh.cells) - 1, min(len(mesh.cells), _PROBES)).astype(int), :2].T
+
+
+def step_variance(mesh: Mesh, basis: Array) -> float:
+    """How rough the modes (n, d, r) are: the variance of a coordinate's change along an edge."""
+    first, second = probe_edges(mesh)
+    return float(((basis[first] - basis[second]) ** 2).sum(axis=2).mean())
+
+
+def field_step_variance(mesh: Mesh, variance: float, length: float) -> float:
+    """`step_variance` of a field, or of independent noise if `length` is 0."""
+    return 2 * variance * (-math.expm1(-_squared_edge(mesh) / length**2) if length else 1.0)
+
+
+def field_length(mesh: Mesh, variance: float, step: float) -> float:
+    """The length at which a field of this `variance` has this `step` variance, or 0 for independent noise."""
+    if mesh.cells is None or not 0 < step < 2 * (1 - _LEAST_CORRELATION) * variance:
+        return 0.0
+    return math.sqrt(-_squared_edge(mesh) / math.log1p(-step / (2 * variance)))
+
+
+def _squared_edge(mesh: Mesh) -> float:
+    return mesh.dim * step_variance(mesh, mesh.points[..., None])
