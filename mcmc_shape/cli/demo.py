@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import mcmc_shape as ms
-from mcmc_shape.cli.output import claim_folder, say, write_results
+from mcmc_shape.cli.output import claim_folder, say, show_results, write_results
 
 _STD = 2.0
 
@@ -27,7 +27,7 @@ def demo(
     subject = ms.datasets.random_subject(model, marks, _STD, seed)
     say(f"Fitting {model} to {len(marks)} landmarks, each {_STD:g} mm off, of a subject in a random pose.\n")
     posterior = ms.fit(model, ms.CorrespondenceEvaluator(model, marks, subject.landmarks, std=_STD), seed=seed)
-    write_results(posterior, folder, {})
+    show_results(write_results(posterior, folder, {}), folder)
 
     ms.write_model(model, folder / "model.h5")
     ms.write_landmarks(marks, folder / "model_landmarks.json")

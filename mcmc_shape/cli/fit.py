@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 import mcmc_shape as ms
-from mcmc_shape.cli.output import UNTRUSTED, claim_folder, write_results
+from mcmc_shape.cli import measures
+from mcmc_shape.cli.output import UNTRUSTED, claim_folder, show_results, write_results
 
 
 def fit(
@@ -22,6 +23,12 @@ def fit(
     direction: Annotated[
         str | None, typer.Option(help="For the scan: target_to_model (the default), model_to_target or both.")
     ] = None,
+    distance: measures.DistanceOption = None,
+    angle: measures.AngleOption = None,
+    area: measures.AreaOption = False,
+    volume: measures.VolumeOption = False,
+    unit: measures.UnitOption = None,
+    report: measures.ReportOption = True,
     space: Annotated[str | None, typer.Option(help="LPS or RAS, if the subject's files have a wrong header.")] = None,
     scale: Annotated[bool, typer.Option("--scale", help="Also fit a size factor.")] = False,
     fixed_pose: Annotated[
@@ -45,8 +52,11 @@ def fit(
 
     claim_folder(out, overwrite)
     case = Case(model_landmarks, landmarks, std, surface, surface_std, direction, space)
+    loaded = ms.read_model(model)
+    loaded.unit = unit
+    chosen = measures.choose_measures(loaded, model_landmarks, distance, angle, area, volume)
     posterior = case.fit(
-        ms.read_model(model),
+        loaded,
         pose="fixed" if fixed_pose else "free",
         scale=scale,
         sampler=sampler,
@@ -55,6 +65,7 @@ def fit(
         strict=not force,
         seed=seed,
     )
-    write_results(posterior, out, {"inputs": {"model": str(model), **case.inputs()}})
+    extra = {"inputs": {"model": str(model), **case.inputs()}}
+    show_results(write_results(posterior, out, extra, chosen, report=report), out)
     if not posterior.trusted:
         raise typer.Exit(UNTRUSTED)

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 if TYPE_CHECKING:
+    from mcmc_shape.posterior.measurements import Measures
     from mcmc_shape.posterior.posterior import Posterior
+    from mcmc_shape.posterior.summary import Summary
 
-RESULT_FILES = ("posterior.nc", "mean.vtp", "summary.json")
+RESULT_FILES = ("posterior.nc", "mean.vtp", "report.html", "summary.json")
 UNTRUSTED = 3
 """The exit status of a fit whose results were written but should not be relied on."""
 
@@ -27,15 +29,36 @@ def claim_folder(folder: Path, overwrite: bool) -> None:
         raise ValueError(f"{folder} already holds a result. Choose another folder, or add --overwrite.")
 
 
-def write_results(posterior: "Posterior", folder: Path, extra: dict[str, Any]) -> None:
-    """Write the result files, with `extra` in the summary, and print the summary."""
+def write_results(
+    posterior: "Posterior",
+    folder: Path,
+    extra: dict[str, Any],
+    measures: "Measures | None" = None,
+    *,
+    report: bool = True,
+) -> "Summary":
+    """Write one subject's folder, and return what summary.json holds: the summary, `measures` and `extra`.
+
+    Nothing is printed. summary.json comes last, so a folder that has one is complete.
+    """
     from mcmc_shape.io.files import atomic_path
     from mcmc_shape.io.meshes import write_mesh
+    from mcmc_shape.posterior.summary import summarise
 
-    summary, mean = posterior.summary(), posterior.uncertainty()
+    measured = posterior.measure_all(measures or {})
+    summary, mean = summarise(posterior, measured), posterior.uncertainty()
+    summary.update(extra)
+    text = json.dumps(summary, indent=2, allow_nan=False) + "\n"
     folder.mkdir(parents=True, exist_ok=True)
+    # What is left of an earlier result must never pass for part of this one.
+    for name in ("summary.json", "report.html"):
+        (folder / name).unlink(missing_ok=True)
     posterior.save(folder / "posterior.nc")
     write_mesh(mean, folder / "mean.vtp")
     with atomic_path(folder / "summary.json") as temporary:
-        temporary.write_text(json.dumps({**summary, **extra}, indent=2, allow_nan=False) + "\n", encoding="utf-8")
-    say(f"{summary}\n\nWrote {', '.join(RESULT_FILES)} to {folder}")
+        temporary.write_text(text, encoding="utf-8")
+    return summary
+
+
+def show_results(summary: "Summary", folder: Path) -> None:
+    say(f"{summary}\n\nWrote {', '.join(name for name in RESULT_FILES if (folder / name).exists())} to {folder}")

@@ -37,8 +37,10 @@ def femur(rank: int = 51) -> Femur:
     """
     if rank not in (51, 201):
         raise ValueError(f"The femur model comes in ranks 51 and 201, not {rank}.")
+    model = cast(ShapeModel, read_model(fetch(f"femur/femur_gp_model_{rank - 1}-components.h5")))
+    model.unit = "mm"
     return Femur(
-        cast(ShapeModel, read_model(fetch(f"femur/femur_gp_model_{rank - 1}-components.h5"))),
+        model,
         read_landmarks(fetch("femur/femur_reference.json")),
         read_landmarks(fetch("femur/femur_target.json")),
         read_mesh(fetch("femur/femur_target.stl")),

@@ -55,7 +55,9 @@ def bone(rank: int = 60) -> tuple[ShapeModel, Landmarks]:
     template = Mesh(surface.points, surface.regular_faces)
     kernel = GaussianKernel(std=5, length=300).per_axis([1, 1, 2.5]) + GaussianKernel(std=2, length=70)
     nearest = [np.linalg.norm(template.points - place, axis=1).argmin() for place in _LANDMARKS.values()]
-    return build_gp_model(template, kernel, rank, residual=False), Landmarks(template.points[nearest], _LANDMARKS)
+    model = build_gp_model(template, kernel, rank, residual=False)
+    model.unit = "mm"
+    return model, Landmarks(template.points[nearest], _LANDMARKS)
 
 
 def random_subject(

@@ -108,7 +108,9 @@ def fit(
                 misfits=[list(misfit) for term in found.problem.likelihoods if (misfit := term.misfit)],
                 alternatives=_alternatives(places),
             )
-            return Posterior(model, drawn, record, found.problem.landmarks)
+            posterior = Posterior(model, drawn, record, found.problem.landmarks)
+            posterior.likelihoods = found.problem.likelihoods
+            return posterior
 
         shown.stage("Sampling")
         if draws is None:

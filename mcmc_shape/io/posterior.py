@@ -39,6 +39,7 @@ def write_posterior(posterior: Posterior, path: FilePath) -> None:
     header: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "record": asdict(posterior.record),
+        "unit": model.unit,
         **numbers,
         "landmarks": [],
     }
@@ -105,6 +106,7 @@ def _read(tree: Hdf5Tree) -> Posterior:
             noise_variance=header["noise_variance"],
             noise_length=header["noise_length"],
         )
+    model.unit = header.get("unit")
     log_density = tree.array("sample_stats/lp")
     pose = {name: array(f"pose/{name}") for name in ("translation", "rotation", "scale", "center")}
     samples = Samples(coefficients=tree.array("posterior/coefficients").reshape(log_density.size, model.rank), **pose)

@@ -24,6 +24,8 @@ class Model(ABC):
 
     mean: Array
     reference: Array
+    unit: str | None = None
+    """What results and pictures call the length unit, such as "mm". Model files do not say, so it is yours to set."""
     cells: Array | None
     noise_variance: float
     noise_length: float = 0.0
@@ -110,3 +112,9 @@ class Model(ABC):
         surfaces = [self.mean] if self.reference is self.mean else [self.mean, self.reference]
         options = [anchor(points, vertices, self.cells) for vertices in surfaces]
         return min(options, key=lambda anchors: float(np.linalg.norm(anchors.offsets)))
+
+    def locate_among(self, landmarks: Landmarks, row: int) -> Anchors:
+        """`locate` for one landmark. All of them decide whether they lie on the mean or on the reference."""
+        if not landmarks.placed[row]:
+            return self.locate(landmarks.select([row]))
+        return self.locate(landmarks.points[landmarks.placed]).select(np.array([landmarks.placed[:row].sum()]))

@@ -1,6 +1,7 @@
 """Numbers computed from a shape, and their posterior."""
 
 import math
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -8,11 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.mesh import Mesh, boundary_facets, cell_sizes, enclosed_volume
 from mcmc_shape.posterior.diagnostics import monte_carlo_error
 
-Place: TypeAlias = int | str | ArrayLike
+Place: TypeAlias = int | str | ArrayLike | Anchors
 """A vertex id, the name of one of the model's landmarks, or a position on the model's mean."""
+Measures: TypeAlias = Mapping[str, Callable[[Mesh], float]] | Iterable[Callable[[Mesh], float]]
+"""Things to measure, such as a Distance or any function of a Mesh: by name, or under their own names."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +26,8 @@ class Measurement:
     values: Array
     level: float
     converged: bool
+    name: str = "Measurement"
+    unit: str = ""
 
     @property
     def mean(self) -> float:
@@ -42,15 +48,26 @@ class Measurement:
         return monte_carlo_error(self.values)
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("mean", "std", "interval", "level", "mcse", "converged")}
+        found = {name: getattr(self, name) for name in ("mean", "std", "interval", "level", "converged", "unit")}
+        return {**found, "mcse": error if math.isfinite(error := self.mcse) else None}
 
     def __repr__(self) -> str:
-        digits = max(0, 1 - math.floor(math.log10(self.std))) if self.std > 0 else 6
-        low, high = self.interval
-        return (
-            f"{self.mean:.{digits}f} ({100 * self.level:g}% interval {low:.{digits}f} to {high:.{digits}f}; "
-            f"Monte Carlo error {self.mcse:.1g}){'' if self.converged else ', NOT CONVERGED'}"
-        )
+        return describe_measurement(self.to_dict())
+
+
+def to_precision(value: float, std: float) -> str:
+    """A value with as many decimals as its spread warrants."""
+    return f"{value:.{max(0, 1 - math.floor(math.log10(std))) if std > 0 else 6}f}"
+
+
+def describe_measurement(found: Mapping[str, Any]) -> str:
+    """One line for what `Measurement.to_dict` gives."""
+    mean, low, high = (to_precision(value, found["std"]) for value in (found["mean"], *found["interval"]))
+    error = "unknown" if found["mcse"] is None else f"{float(format(found['mcse'], '.1g')):g}"
+    return (
+        f"{mean} {found['unit']}".rstrip() + f" ({100 * found['level']:g}% interval {low} to {high}; "
+        f"Monte Carlo error {error}){'' if found['converged'] else ', NOT CONVERGED'}"
+    )
 
 
 class PointMeasure:
@@ -58,6 +75,14 @@ class PointMeasure:
 
     def __init__(self, *places: Place) -> None:
         self.places = places
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    def unit(self, length: str | None) -> str:
+        """The number's unit, given the model's."""
+        return length or ""
 
     def of_points(self, points: Array) -> Array:
         """The number for each set of posed places, (..., k, d)."""
@@ -75,6 +100,10 @@ class Distance(PointMeasure):
     def __init__(self, first: Place, second: Place) -> None:
         super().__init__(first, second)
 
+    @property
+    def name(self) -> str:
+        return _named("Distance", self.places)
+
     def of_points(self, points: Array) -> Array:
         return np.linalg.norm(points[..., 0, :] - points[..., 1, :], axis=-1)
 
@@ -84,6 +113,14 @@ class Angle(PointMeasure):
 
     def __init__(self, first: Place, second: Place, third: Place, fourth: Place | None = None) -> None:
         super().__init__(*((second, first, second, third) if fourth is None else (first, second, third, fourth)))
+        self._given = (first, second, third) if fourth is None else self.places
+
+    @property
+    def name(self) -> str:
+        return _named("Angle", self._given)
+
+    def unit(self, length: str | None) -> str:
+        return "degrees"
 
     def of_points(self, points: Array) -> Array:
         lines = points[..., 1::2, :] - points[..., ::2, :]
@@ -95,6 +132,10 @@ class Angle(PointMeasure):
 
 class SurfaceMeasure:
     """A number summed over the surface's cells, which are checked once for all draws."""
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
 
     def cells(self, shape: Mesh) -> Array:
         cells = shape.surface_cells()
@@ -112,6 +153,9 @@ class SurfaceMeasure:
 class Volume(SurfaceMeasure):
     """The volume within a closed surface."""
 
+    def unit(self, length: str | None) -> str:
+        return f"{length}³" if length else ""
+
     def cells(self, shape: Mesh) -> Array:
         if shape.dim == 2:
             raise ValueError("A 2D shape has no volume; use Area.")
@@ -124,11 +168,19 @@ class Volume(SurfaceMeasure):
 class Area(SurfaceMeasure):
     """The area of a surface in 3D, or the area within a closed outline in 2D."""
 
+    def unit(self, length: str | None) -> str:
+        return f"{length}²" if length else ""
+
     def cells(self, shape: Mesh) -> Array:
         return _closed(super().cells(shape)) if shape.dim == 2 else super().cells(shape)
 
     def of_surface(self, points: Array, cells: Array) -> float:
         return abs(enclosed_volume(points, cells)) if points.shape[1] == 2 else float(cell_sizes(points, cells).sum())
+
+
+def _named(kind: str, places: Iterable[Place]) -> str:
+    labels = [f"vertex:{place}" if isinstance(place, int | np.integer) else place for place in places]
+    return f"{kind}({', '.join(map(str, labels))})" if all(isinstance(label, str) for label in labels) else kind
 
 
 def _closed(cells: Array) -> Array:

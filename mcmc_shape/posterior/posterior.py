@@ -1,7 +1,8 @@
 """The result of a fit."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple, TypeAlias
@@ -19,7 +20,7 @@ from mcmc_shape.geometry.rotations import angles_from_matrix, nearest_rotation
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample, Samples
 from mcmc_shape.posterior.diagnostics import Diagnostics
-from mcmc_shape.posterior.measurements import Measurement, Place, PointMeasure, SurfaceMeasure
+from mcmc_shape.posterior.measurements import Measurement, Measures, Place, PointMeasure, SurfaceMeasure
 from mcmc_shape.posterior.record import Record
 from mcmc_shape.posterior.subjects import Subjects
 from mcmc_shape.posterior.summary import Summary, summarise, verdict
@@ -54,6 +55,8 @@ class Posterior:
         self, model: Model, chains: Chains, record: Record, landmarks: Sequence[CorrespondenceEvaluator] = ()
     ) -> None:
         self.model, self.record, self.landmarks = model, record, list(landmarks)
+        self.likelihoods: list[Any] = []
+        """What `fit` fitted to, so that pictures can show it. It is not saved."""
         self.samples: Samples = chains.samples
         self.log_density = chains.log_density
         self.n_chains, self.n_draws = chains.log_density.shape
@@ -149,8 +152,9 @@ class Posterior:
         """Whether to rely on this fit, and why, in plain words."""
         return verdict(self)
 
-    def summary(self) -> Summary:
-        return summarise(self)
+    def summary(self, measures: Measures = ()) -> Summary:
+        """The verdict, the parameters, the landmarks and any `measures`, as a dictionary that prints well."""
+        return summarise(self, self.measure_all(measures))
 
     def points(self, where: Where | None = None) -> Array:
         """Where the subject's points may be, (chain, draw, k, d); by default, every vertex."""
@@ -270,7 +274,26 @@ class Posterior:
             raise ValueError(
                 f"The measurement is NaN or infinite for {np.mean(~np.isfinite(values)):.1%} of the draws."
             )
-        return Measurement(values, level, self.converged)
+        name = getattr(function, "name", None) or getattr(function, "__name__", "<lambda>")
+        unit = getattr(function, "unit", None)
+        return Measurement(
+            values,
+            level,
+            self.converged,
+            "Measurement" if name == "<lambda>" else name,
+            unit(self.model.unit) if callable(unit) else unit or "",
+        )
+
+    def measure_all(self, measures: Measures, level: float = 0.9) -> list[Measurement]:
+        """`measure` for each of several. Those that share a name are numbered."""
+        if isinstance(measures, Mapping):
+            return [replace(self.measure(function, level), name=str(name)) for name, function in measures.items()]
+        found = [self.measure(function, level) for function in ([measures] if callable(measures) else measures)]
+        names = [entry.name for entry in found]
+        return [
+            replace(entry, name=f"{entry.name} {number}") if names.count(entry.name) > 1 else entry
+            for number, entry in enumerate(found, 1)
+        ]
 
     def locate(self, where: Where) -> Anchors:
         """Tie vertex ids, names of the model's landmarks, or positions on the model to its vertices."""
@@ -323,10 +346,10 @@ class Posterior:
 
     def _locate_one(self, place: Any) -> Anchors:
         if not isinstance(place, str):
-            return self.model.locate(place if isinstance(place, Landmarks) else [place])
+            return self.model.locate(place if isinstance(place, Landmarks | Anchors) else [place])
         for pairs in (term.pairs for term in self.landmarks):
             if pairs.on_model is not None and place in (pairs.on_model.names or []):
-                return self.model.locate(pairs.on_model.select([place]))
+                return self.model.locate_among(pairs.on_model, pairs.on_model.index(place))
             if place in pairs.names:
                 return pairs.anchors.select(np.array([pairs.names.index(place)]))
         known = [name for term in self.landmarks for name in term.pairs.names]

@@ -1,12 +1,14 @@
 """A posterior in plain words and a few numbers."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.posterior.measurements import Measurement, describe_measurement
 
 if TYPE_CHECKING:
     from mcmc_shape.posterior.posterior import Posterior
@@ -44,6 +46,8 @@ class Summary(dict[str, Any]):
                 lines.append(
                     f"{row['name']:<18}{row['distance']:>11.3g}{row['sd']:>11.3g}{row['fixed_pose_sd']:>11.3g}"
                 )
+        if self["measurements"]:
+            lines += ["", *(f"{name}: {describe_measurement(row)}" for name, row in self["measurements"].items())]
         return "\n".join(lines)
 
 
@@ -74,7 +78,7 @@ def verdict(posterior: "Posterior") -> str:
     return " ".join(parts)
 
 
-def summarise(posterior: "Posterior") -> Summary:
+def summarise(posterior: "Posterior", measured: Sequence[Measurement] = ()) -> Summary:
     found = posterior.diagnostics
     parameters = {
         name: {**_describe(values), "ess_bulk": bulk, "ess_tail": tail, "rhat": _finite(rhat)}
@@ -88,6 +92,8 @@ def summarise(posterior: "Posterior") -> Summary:
         verdict=posterior.verdict,
         converged=posterior.converged,
         trusted=posterior.trusted,
+        unit=posterior.model.unit,
+        measurements={entry.name: entry.to_dict() for entry in measured},
         max_rhat=_finite(found.worst_rhat),
         min_ess=found.least_ess,
         chains=posterior.n_chains,
