@@ -89,3 +89,19 @@ def outline_error(points, truth, size=POINTS_PER_BONE):
     pairs = list(zip(points.reshape(-1, size, 2), truth.reshape(-1, size, 2), strict=True))
     found = [FixedSurface(b, rings(1, size)).closest(a) for pair in pairs for a, b in (pair, pair[::-1])]
     return float(np.mean([np.sqrt(closest.squared_distances) for closest in found]))
+
+
+class Chest(NamedTuple):
+    patient: str
+    image: ms.Image
+    labels: ms.Image
+
+
+@cache
+def chests():
+    root = folder("chest-xray")
+    with (root / "cases.csv").open(newline="", encoding="utf-8") as file:
+        return [
+            Chest(row["patient"], *(ms.read_image(root / kind / f"{row['case']}.png") for kind in ("images", "labels")))
+            for row in csv.DictReader(file)
+        ]

@@ -76,3 +76,4 @@ from .fitting.adapt import adapt as adapt
 from .posterior.joint_space import JointSpaceWidth as JointSpaceWidth
 from .evaluators.edge import EdgeEvaluator as EdgeEvaluator
 from .plots.outlines import plot_outline as plot_outline
+from .imaging.tracing import outlines_from_masks as outlines_from_masks

@@ -10,6 +10,7 @@ from mcmc_shape.arrays import Array, as_positive
 from mcmc_shape.geometry.image import Image, as_image
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.imaging.edges import LINE_KINDS, Edges, distance_to, hessian_edges, level_edges
+from mcmc_shape.imaging.regions import labels_in
 
 if TYPE_CHECKING:
     from mcmc_shape.imaging.unet import UNet
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 # In pixels: how far each source's edges typically lie from the subject's outline.
 _OUTLINE_STD, _MASK_STD, _PROBABILITY_STD, _HESSIAN_STD = 0.1, 0.3, 1.0, 2.0
 _HESSIAN_SIGMA = 1.0
-_MOST_LABELS = 64
 _PIXELS_AT_ONCE = 2**18
 
 
@@ -77,7 +77,8 @@ class EdgePotential:
         region = values != 0 if level is None else values > level
         touching = level is None and _labels_touch(values, region)
         if touching:
-            edges = Edges.joined([level_edges(values == label, 0.5, spacing) for label in _labels_in(values)])
+            present = labels_in(values, "The mask", "Give the `labels` to use, or the `level` at which the edge lies.")
+            edges = Edges.joined([level_edges(values == label, 0.5, spacing) for label in present])
         else:
             edges = level_edges(region, 0.5, spacing) if level is None else level_edges(values, level, spacing)
         if not len(edges.pixels):
@@ -163,13 +164,3 @@ def _labels_touch(values: Array, region: Array) -> bool:
         if (within[1:] & within[:-1] & (own[1:] != own[:-1])).any():
             return True
     return False
-
-
-def _labels_in(values: Array) -> Array:
-    labels = np.unique(values[values != 0])
-    if len(labels) > _MOST_LABELS:
-        raise ValueError(
-            f"The mask has {len(labels):,} different values, so it is more like a picture. "
-            "Give the `labels` to use, or the `level` at which the edge lies."
-        )
-    return labels

@@ -1,0 +1,27 @@
+"""The labels of a mask, and its connected pieces."""
+
+import numpy as np
+from scipy import ndimage
+
+from mcmc_shape.arrays import Array
+
+_MOST_LABELS = 64
+# A piece with less than this share of the largest one's pixels is a speck.
+_SPECK = 0.1
+
+
+def labels_in(values: Array, name: str, advice: str) -> Array:
+    """The values other than 0, rising. If there are too many, the error has this `name` and `advice`."""
+    labels = np.unique(values[values != 0])
+    if len(labels) > _MOST_LABELS:
+        raise ValueError(f"{name} has {len(labels):,} different values, so it is more like a picture. {advice}")
+    return labels
+
+
+def large_pieces(region: Array) -> Array:
+    """The connected pieces of a boolean region, numbered from 1, without the specks."""
+    pieces = ndimage.label(region)[0]
+    sizes = np.bincount(pieces.ravel())
+    sizes[0] = 0
+    large = sizes > _SPECK * sizes.max()
+    return np.where(large, large.cumsum(), 0).astype(pieces.dtype)[pieces]
