@@ -77,3 +77,7 @@ from .posterior.joint_space import JointSpaceWidth as JointSpaceWidth
 from .evaluators.edge import EdgeEvaluator as EdgeEvaluator
 from .plots.outlines import plot_outline as plot_outline
 from .imaging.tracing import outlines_from_masks as outlines_from_masks
+from .fitting.adapt import Adaptation as Adaptation
+from .fitting.rough_start import start_in_box as start_in_box
+from .imaging.marginal import GaussianInterpolant as GaussianInterpolant
+from .imaging.marginal import MarginalLikelihood as MarginalLikelihood

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array, as_points, as_positive
 from mcmc_shape.evaluators.edge import check_overlap, check_potential, edge_places, redundancy
+from mcmc_shape.fitting.rough_start import start_in_region
 from mcmc_shape.fitting.threads import one_blas_thread
 from mcmc_shape.geometry.mesh import Mesh, rms_radius
 from mcmc_shape.geometry.pose import Pose, align
@@ -16,6 +17,7 @@ from mcmc_shape.geometry.rotations import GENERATORS, angles_from_matrix, matrix
 from mcmc_shape.imaging.potential import EdgePotential
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.latent import LatentModel
+from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.sample import Sample
 
 ENERGIES = ("E0", "E1")
@@ -47,7 +49,7 @@ class Adaptation:
 def adapt(
     model: Model,
     potential: EdgePotential,
-    start: ArrayLike | Mesh | Pose,
+    start: ArrayLike | Mesh | Pose | None = None,
     *,
     energy: str = "E0",
     variance_weight: float = 1.0,
@@ -63,7 +65,8 @@ def adapt(
 
     Args:
         start: The model's points, roughly in place, or a Pose. It may be off by about a quarter of the shape's
-            radius, 12° and 12% in size, times `reach`.
+            radius, 12° and 12% in size, times `reach`. It can be left out if the edges enclose the subject alone,
+            as a mask's or a U-net's may, and the subject is about as upright as the model.
         prior_weight: Adds this times half the squared distance, in standard deviations, from the start's pose
             and the mean shape. By default it grows with the potential's `std`. With 0, the energy is the
             supplement's own.
@@ -78,7 +81,7 @@ def adapt(
     if not (0 <= variance_weight < math.inf and 0 <= (prior_weight or 0) < math.inf):
         raise ValueError(f"The weights must be zero or positive, but they are {variance_weight} and {prior_weight}.")
     check_potential(potential, model.dim)
-    origin = _as_sample(model, start)
+    origin = _as_sample(model, start_in_region(model, potential) if start is None else start)
     check_overlap(origin.points(model), potential, "The start")
     part = model.marginal(edge_places(model, midpoints))
     if prior_weight is None:
@@ -185,7 +188,8 @@ class _Cost:
     def shapes(self, vectors: Array) -> _Shapes:
         part, alpha = self.part, vectors[:, self.n_pose :]
         if not isinstance(part, LatentModel):
-            slopes = np.array([part.jacobian(own) for own in alpha])
+            linear = isinstance(part, ShapeModel)
+            slopes = np.array([part.jacobian(own) for own in alpha[: 1 if linear else None]])
             return _Shapes(part.instance(alpha), slopes, np.zeros(len(alpha)), np.zeros(alpha.shape))
         positions, spread = part.position(alpha), part.process.spread
         value, slopes = part.predict(positions), part.predict_gradients(positions)

@@ -18,8 +18,6 @@ def start_on_edges(problem: Problem, start: Any) -> Any:
     edges = [term for term in problem.terms if isinstance(term, EdgeEvaluator)]
     if not edges or problem.fixed is not None or (start is None and (problem.landmarks or problem.scans)):
         return start
-    if start is None:
-        raise ValueError("Edges do not say where to look. Give start=, the model's points roughly posed, or landmarks.")
     model = problem.model
     found = adapt(model, edges[0].potential, start.points(model) if isinstance(start, Sample) else start)
     size = rms_radius(found.points) / model.radius

@@ -94,7 +94,7 @@ class EdgePotential:
         image: Image | ArrayLike,
         *,
         sigma: float | None = None,
-        keep: float = 0.35,
+        keep: float = 0.5,
         kind: str = "dark",
         std: float | None = None,
     ) -> "EdgePotential":

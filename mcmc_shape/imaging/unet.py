@@ -12,7 +12,7 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.extras import import_extra
 from mcmc_shape.geometry.image import Image, as_image
 
-MOST_LEVELS, MOST_CHANNELS = 8, 1024
+MOST_LEVELS, MOST_CHANNELS, MOST_PIXELS = 8, 1024, 50_000_000
 
 
 class Validation(NamedTuple):
@@ -26,7 +26,8 @@ class Validation(NamedTuple):
 class UNet:
     """A network with its `validation` score. `train_unet` makes one, and `read_unet` reads a saved one.
 
-    `pixel` is the size of the training images' pixels, if they had one. `device` is by default a GPU if there is one.
+    `pixel` is the size of the training images' pixels, if they had one. The network works on pixels that are `shrink`
+    times as large. `device` is by default a GPU if there is one.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class UNet:
         widths: Sequence[int],
         validation: Validation | None = None,
         pixel: float | None = None,
+        shrink: float = 1.0,
         device: str | None = None,
     ) -> None:
         torch = import_extra("torch", "unet")
@@ -44,6 +46,9 @@ class UNet:
             raise ValueError(
                 f"widths must be 2 to {MOST_LEVELS} even numbers of channels up to {MOST_CHANNELS}, not {self.widths}."
             )
+        if not 1 <= shrink < math.inf:
+            raise ValueError(f"shrink must be at least 1, but it is {shrink}.")
+        self.shrink = shrink
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self.network = Network(self.widths).to(self.device, memory_format=torch.channels_last)
 
@@ -61,9 +66,14 @@ class UNet:
 
     def working_shape(self, image: Image) -> tuple[int, ...]:
         """The image's shape at the resolution that the network knows."""
-        if self.pixel is None or not has_spacing(image):
-            return image.array.shape
-        return tuple(max(2, round(count)) for count in (image.size * image.spacing / self.pixel)[::-1])
+        counts = image.size * image.spacing / self.pixel if self.pixel and has_spacing(image) else image.size
+        shape = tuple(max(2, round(count / self.shrink)) for count in counts[::-1])
+        if math.prod(shape) > MOST_PIXELS:
+            raise ValueError(
+                f"At the U-net's resolution {image!r} would have {math.prod(shape):,} pixels, and the limit is "
+                f"{MOST_PIXELS:,}. Check its spacing, crop it, or train with a larger `shrink`."
+            )
+        return shape
 
     def edge_std(self, image: Image) -> float:
         """How far the edges found in this image may lie from the true outline, in its unit."""

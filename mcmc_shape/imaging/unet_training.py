@@ -30,6 +30,7 @@ def train_unet(
     epochs: int | None = None,
     recipe: str = "adam",
     widths: Sequence[int] = (8, 16, 32, 64, 96),
+    shrink: float = 1.0,
     validation: float = 0.2,
     subjects: Iterable[object] | None = None,
     device: str | None = None,
@@ -43,6 +44,7 @@ def train_unet(
         recipe: "adam" has a one-cycle schedule, adds a Dice loss to the cross-entropy, and moves and shades each
             image at random. "supplement" has cross-entropy alone, momentum 0.8, and a learning rate of 0.01
             that falls by 0.95 each epoch.
+        shrink: Work on images this many times smaller on each side. It is quicker, and the network sees further.
         validation: The share of subjects left out to measure the Dice score and the edges' error.
         subjects: A label for each image, so that one person's images are left out together.
     """
@@ -57,7 +59,7 @@ def train_unet(
     pixel = float(np.median([image.pixel for image, _ in cases])) if all(has_spacing(i) for i, _ in cases) else None
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        unet = UNet(widths, pixel=pixel, device=device)
+        unet = UNet(widths, pixel=pixel, shrink=shrink, device=device)
     pairs = [_as_tensor(unet, *case) for case, out in zip(cases, left_out, strict=True) if not out]
     epochs = epochs or (_SUPPLEMENT_EPOCHS if recipe == "supplement" else math.ceil(_DEFAULT_STEPS / len(pairs)))
     optimiser, schedule = optimiser_for(recipe, unet.network.parameters(), epochs, len(pairs))

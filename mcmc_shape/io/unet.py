@@ -13,7 +13,7 @@ FORMAT, FORMAT_VERSION = "U-net", 1
 
 
 def write_unet(unet: UNet, path: FilePath) -> None:
-    header = {"widths": unet.widths, "validation": unet.validation, "pixel": unet.pixel}
+    header = {"widths": unet.widths, "validation": unet.validation, "pixel": unet.pixel, "shrink": unet.shrink}
     write_versioned(path, FORMAT, FORMAT_VERSION, header, unet.weights)
 
 
@@ -28,7 +28,7 @@ def read_unet(path: FilePath, *, device: str | None = None) -> UNet:
             if (header := read_header(tree, FORMAT, FORMAT_VERSION)) is None:
                 raise ValueError("it is not a U-net that mcmc_shape saved.")
             score = header["validation"] and Validation(*header["validation"])
-            unet = UNet(header["widths"], score, header["pixel"], device)
+            unet = UNet(header["widths"], score, header["pixel"], header["shrink"], device)
             weights = {name: tree.array(name) for name in unet.weights}
         if not all(np.isfinite(array).all() for array in weights.values()):
             raise ValueError("its weights are not all finite.")
