@@ -9,12 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.evaluators.compression import CompressedErrors
 from mcmc_shape.evaluators.likelihood import PointLikelihood, Sensitivity
 from mcmc_shape.evaluators.unknown_noise import PRIOR_SHARE, UnknownNoise
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.noise import PointNoise
 from mcmc_shape.models.base import Model
+from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.pairing import Correspondences, pair_landmarks
+from mcmc_shape.models.sample import Samples
+
+_WORTH_COMPRESSING = 100
 
 
 class CorrespondenceEvaluator(PointLikelihood):
@@ -58,6 +63,7 @@ class CorrespondenceEvaluator(PointLikelihood):
 
     def _set_noise(self, noise: PointNoise) -> None:
         self.noise = noise
+        self._compressed: CompressedErrors | None = None
         aligned = noise.is_isotropic or (noise.axes == np.eye(self.model.dim)).all()
         self._weights = noise.variances**-0.5 if aligned else None
 
@@ -70,7 +76,8 @@ class CorrespondenceEvaluator(PointLikelihood):
         """Errors of points (..., k, d), in units of the noise; in lengths if the noise is unknown."""
         errors = points - self.pairs.target
         if self._weights is None:
-            return np.einsum("kij,...kj->...ki", self.noise.whitener, errors)
+            by_landmark = errors.reshape(-1, *errors.shape[-2:]).swapaxes(0, 1) @ self.noise.whitener.mT
+            return by_landmark.swapaxes(0, 1).reshape(errors.shape)
         errors *= self._weights
         return errors
 
@@ -81,10 +88,26 @@ class CorrespondenceEvaluator(PointLikelihood):
             return float(flat.dot(flat))
         return np.einsum("...ki,...ki->...", errors, errors)
 
+    def batch_squares(self, samples: Samples) -> Array:
+        """`squares` of each sample's posed points."""
+        if len(samples) < _WORTH_COMPRESSING or not (self.noise.is_isotropic and isinstance(self.part, ShapeModel)):
+            return self.over_batch(self.squares, samples)
+        if self._compressed is None:
+            self._compressed = CompressedErrors(self.part, self.pairs.target, self.noise.variances[:, 0] ** -0.5)
+        return self._compressed.squares(samples)
+
     def score(self, points: Array) -> Any:
+        return self._log_likelihood(self.squares(points))
+
+    def log_densities(self, samples: Samples) -> Array:
+        if type(self) is not CorrespondenceEvaluator:  # A subclass may score its points in its own way.
+            return super().log_densities(samples)
+        return self._log_likelihood(self.batch_squares(samples))
+
+    def _log_likelihood(self, squares: Any) -> Any:
         if self.unknown_noise:
-            return self.unknown_noise.log_likelihood(self.squares(points))
-        return self.noise.log_normaliser - 0.5 * self.squares(points)
+            return self.unknown_noise.log_likelihood(squares)
+        return self.noise.log_normaliser - 0.5 * squares
 
     def score_and_gradient(self, points: Array) -> tuple[Array, Array]:
         gradient = np.einsum("kij,bkj->bki", self.noise.precision, self.pairs.target - points)

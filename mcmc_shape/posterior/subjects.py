@@ -44,7 +44,7 @@ class Subjects:
         """For each set of landmarks with unknown noise, a draw of its variance for each sample."""
         rng = np.random.default_rng([self._seed, 1])
         return [
-            term.unknown_noise.draw(term.over_batch(term.squares, self.samples), rng) if term.unknown_noise else None
+            term.unknown_noise.draw(term.batch_squares(self.samples), rng) if term.unknown_noise else None
             for term in self.landmarks
         ]
 

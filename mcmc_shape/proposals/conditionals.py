@@ -5,7 +5,7 @@ where u = M⁻¹(translation + center − offset). Only min(rank, coordinates) d
 landmarks; with β for those, x = (u, β) enters through the constant design Aₖ = [I, QₖV].
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -107,6 +107,28 @@ class SharedConditional:
     def whiten(self, matrix: Array, scale: Array, variances: Array, values: Array) -> tuple[Array, Array]:
         mean, root, log_root = self._moments(matrix, scale, variances)
         return (values @ self._inverse - mean) * root, log_root
+
+
+class NearestConditional:
+    """For each draw, the SharedConditional at the nearest of a few `rotations` (a, d, d)."""
+
+    def __init__(self, system: LinearSystem, rotations: Array, scale: float, variance: float) -> None:
+        self._entries = rotations.reshape(len(rotations), -1)
+        self._shared = [SharedConditional(system, rotation, scale, variance) for rotation in rotations]
+
+    def _map(self, method: Callable[..., tuple[Array, Array]], matrix: Array, *others: Array) -> tuple[Array, Array]:
+        nearest = (matrix.reshape(len(matrix), -1) @ self._entries.T).argmax(axis=1)
+        result, log_root = np.empty(others[-1].shape), np.empty(len(matrix))
+        for index in np.unique(nearest):
+            rows = np.flatnonzero(nearest == index)
+            result[rows], log_root[rows] = method(self._shared[index], *(part[rows] for part in (matrix, *others)))
+        return result, log_root
+
+    def colour(self, matrix: Array, scale: Array, variances: Array, normals: Array) -> tuple[Array, Array]:
+        return self._map(SharedConditional.colour, matrix, scale, variances, normals)
+
+    def whiten(self, matrix: Array, scale: Array, variances: Array, values: Array) -> tuple[Array, Array]:
+        return self._map(SharedConditional.whiten, matrix, scale, variances, values)
 
 
 class ExactConditional:

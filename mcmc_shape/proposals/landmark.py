@@ -17,8 +17,15 @@ from mcmc_shape.geometry.rotations import (
     other_turn,
     turn_jacobian,
 )
+from mcmc_shape.models.quadrature import spread_points
 from mcmc_shape.models.sample import Sample, Samples
-from mcmc_shape.proposals.conditionals import Conditional, ExactConditional, LinearSystem, SharedConditional
+from mcmc_shape.proposals.conditionals import (
+    Conditional,
+    ExactConditional,
+    LinearSystem,
+    NearestConditional,
+    SharedConditional,
+)
 from mcmc_shape.proposals.laplace import Laplace
 from mcmc_shape.sampling.evaluators import checked_log_densities
 from mcmc_shape.sampling.normals import standard_normals
@@ -31,6 +38,8 @@ _MOST_COMPONENTS = 6
 _GOOD_ENOUGH = 0.8
 # Below this efficiency the exact conditional repays its cost, and weights may have tails that a pilot misses.
 _SHARED_IS_TOO_POOR = 0.5
+# Anisotropic noise turns with the subject. Unless one rotation can stand for all, this many share the work.
+_ONE_IS_ENOUGH, _ROTATIONS, _REACH = 0.8, 12, 0.98
 
 
 @dataclass(frozen=True)
@@ -75,7 +84,7 @@ class LandmarkProposal(IndependenceProposal):
         if self._is_exact:
             self._conditional = ExactConditional(self._system)
         else:
-            variance = float(self._variances(means[:1]).prod())
+            self._variance = variance = float(self._variances(means[:1]).prod())
             self._conditional = SharedConditional(self._system, self._chart.base, self._chart.origin.scale, variance)
             self._is_exact = not self._n_turn or all(term.noise.is_isotropic for term in terms)
 
@@ -98,18 +107,32 @@ class LandmarkProposal(IndependenceProposal):
 
     def tuned(self, target: Evaluator, rng: np.random.Generator) -> "LandmarkProposal":
         """A copy fitted to `target` by rounds of importance sampling."""
-        best = self._adapted(target, rng)
+        best = self._pilot(target, rng)
+        if not self._is_exact and best.efficiency < _ONE_IS_ENOUGH:
+            best = self._with(self._nearest(rng))._pilot(target, rng)
+        best = best.proposal._adapted(best, target, rng)
         if not self._is_exact and best.efficiency < _SHARED_IS_TOO_POOR:
-            exact = copy.copy(self)
-            exact._conditional, exact._is_exact = ExactConditional(self._system), True
-            best = exact._adapted(target, rng)
+            exact = self._with(ExactConditional(self._system))
+            best = exact._adapted(exact._pilot(target, rng), target, rng)
         tuned = copy.copy(best.proposal)
         tuned.efficiency = best.efficiency
         return tuned
 
-    def _adapted(self, target: Evaluator, rng: np.random.Generator) -> _Pilot:
-        best = pilot = self._pilot(target, rng)
-        setbacks = 0
+    def _with(self, conditional: Conditional) -> "LandmarkProposal":
+        other = copy.copy(self)
+        other._conditional, other._is_exact = conditional, isinstance(conditional, ExactConditional)
+        return other
+
+    def _nearest(self, rng: np.random.Generator) -> NearestConditional:
+        """Conditionals at rotations spread over all but the very farthest of those that are proposed."""
+        turns = self._draw_settings(_PILOT_DRAWS // 4, rng)[:, : self._n_turn]
+        reach = np.linalg.norm(turns - np.median(turns, axis=0), axis=1)
+        turns = turns[reach <= np.quantile(reach, _REACH)]
+        rotations = self._chart.turned(turns[spread_points(turns, _ROTATIONS)[0]])
+        return NearestConditional(self._system, rotations, self._chart.origin.scale, self._variance)
+
+    def _adapted(self, pilot: _Pilot, target: Evaluator, rng: np.random.Generator) -> _Pilot:
+        best, setbacks = pilot, 0
         for attempt in range(_MOST_ROUNDS):
             mixture = pilot.proposal._mixture
             if mixture is None or pilot.efficiency == 0 or best.efficiency > (_GOOD_ENOUGH if attempt else 0.97):
@@ -167,7 +190,7 @@ class LandmarkProposal(IndependenceProposal):
         return np.array(columns).reshape(len(columns), len(settings)).T
 
     def _squares(self, samples: Samples) -> list[Array]:
-        return [term.over_batch(term.squares, samples) for term, _ in self._unknown]
+        return [term.batch_squares(samples) for term, _ in self._unknown]
 
     def _complete(self, settings: Array, rng: np.random.Generator) -> tuple[Samples, Array]:
         """Samples with these settings, and their log q."""

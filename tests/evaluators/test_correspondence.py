@@ -74,3 +74,30 @@ def test_the_prior_on_inferred_noise_scales_with_the_model():
         return np.diff(ms.CorrespondenceEvaluator(model, PLAIN.ids, PLAIN.seen * unit).log_densities(draws))
 
     np.testing.assert_allclose(differences(1e-3), differences(1.0))
+
+
+@pytest.mark.parametrize("dim", [2, 3])
+@pytest.mark.parametrize("count", [3, 20])
+def test_a_long_batch_is_scored_as_its_samples_are_one_by_one(dim, count, rng):
+    model, size = blob(dim), 150
+    target = model.mean[:count] + 1e4 + rng.standard_normal((count, dim))
+    samples = ms.Samples(
+        1e4 + rng.standard_normal((size, dim)),
+        rng.standard_normal((size, 1 if dim == 2 else 3)),
+        rng.standard_normal((size, model.rank)),
+        model.center + 1,
+        rng.uniform(0.5, 2, size),
+    )
+    for std in (None, rng.uniform(0.1, 2, count)):
+        clicks = ms.CorrespondenceEvaluator(model, np.arange(count), target, std)
+        np.testing.assert_allclose(clicks.log_densities(samples), list(map(clicks.log_density, samples)), rtol=1e-9)
+
+
+def test_a_subclass_that_scores_in_its_own_way_is_followed_in_long_batches():
+    class Halved(ms.CorrespondenceEvaluator):
+        def score(self, points):
+            return super().score(points) / 2
+
+    draws = PLAIN.exact_draws[:200]
+    halved = Halved(PLAIN.model, PLAIN.ids, PLAIN.seen, PLAIN.std)
+    np.testing.assert_allclose(halved.log_densities(draws), PLAIN.clicks.log_densities(draws) / 2)

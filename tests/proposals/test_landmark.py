@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import mcmc_shape as ms
-from mcmc_shape.proposals.conditionals import ExactConditional, LinearSystem, SharedConditional
+from mcmc_shape.proposals.conditionals import ExactConditional, LinearSystem, NearestConditional, SharedConditional
 from mcmc_shape.proposals.laplace import Laplace
 from tests.support.checks import MOST_Z, largest_z_between
 from tests.support.invariance import BROKEN, SOUND, Stepwise, WithoutCorrection, as_table, invariance_p_value
@@ -65,6 +67,14 @@ def test_both_conditionals_agree_where_both_are_exact(rng):
     whitened, exact_log_root = ExactConditional(system).whiten(*settings, values)
     np.testing.assert_allclose((whitened**2).sum(axis=1), (normals**2).sum(axis=1))
     np.testing.assert_allclose(exact_log_root, log_root)
+
+
+def test_anisotropic_noise_is_followed_by_conditionals_at_several_rotations(rng):
+    problem = replace(REGIMES["anisotropic"], cov=np.diag([0.3, 1.0, 3.0]))
+    tuned = untuned(problem).tuned(problem.target, rng)
+    assert isinstance(tuned._conditional, NearestConditional)
+    assert invariance_p_value(tuned, problem.target, problem.exact_draws, rng, steps=4) > SOUND
+    assert invariance_p_value(WithoutCorrection(tuned), problem.target, problem.exact_draws, rng, steps=4) < BROKEN
 
 
 def test_one_lazy_chain_reaches_the_posterior(rng):
