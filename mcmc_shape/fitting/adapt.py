@@ -30,6 +30,7 @@ _POSE_STEPS, _FULL_STEPS, _REFINED_SHARE = 10, 40, 0.25
 _ROUNDING = 0.3
 # The default prior weight, in units of the edges' std for each independent place.
 _PRIOR = 0.4
+_CAP = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,7 @@ def adapt(
     energy: str = "E0",
     variance_weight: float = 1.0,
     prior_weight: float | None = None,
+    cap: float | None = None,
     starts: int = 32,
     reach: float = 1.0,
     scale: bool = True,
@@ -70,6 +72,8 @@ def adapt(
         prior_weight: Adds this times half the squared distance, in standard deviations, from the start's pose
             and the mean shape. By default it grows with the potential's `std`. With 0, the energy is the
             supplement's own.
+        cap: V counts as at most this, so that a missing edge does not drag the shape. By default a quarter of
+            the start's radius, or twice the potential's `std` if that is more. `math.inf` is the supplement's own.
         starts: How many poses about the start to try. The best quarter of them are refined in shape too.
         scale: Whether size is fitted, or stays that of the start.
         midpoints: Whether the sum takes in the middles of an outline's segments, besides its vertices.
@@ -80,14 +84,18 @@ def adapt(
         raise ValueError(f"starts must be a whole number, at least 1, but it is {starts!r}.")
     if not (0 <= variance_weight < math.inf and 0 <= (prior_weight or 0) < math.inf):
         raise ValueError(f"The weights must be zero or positive, but they are {variance_weight} and {prior_weight}.")
+    if cap is not None and not cap > 0:
+        raise ValueError(f"cap must be positive, but it is {cap}.")
     check_potential(potential, model.dim)
-    origin = _as_sample(model, start_in_region(model, potential) if start is None else start)
+    origin = as_start(model, potential, start)
     check_overlap(origin.points(model), potential, "The start")
     part = model.marginal(edge_places(model, midpoints))
     if prior_weight is None:
         prior_weight = _PRIOR * potential.std * redundancy(part)
+    if cap is None:
+        cap = max(_CAP * origin.scale * part.radius, 2 * potential.std)
     weight = variance_weight if energy == "E0" else 0.0
-    cost = _Cost(part, potential, origin, as_positive(reach, "reach"), scale, weight, prior_weight)
+    cost = _Cost(part, potential, origin, as_positive(reach, "reach"), scale, weight, prior_weight, cap)
     with one_blas_thread():
         poses, values = cost.descend(cost.spread(starts), cost.n_pose, _POSE_STEPS)
         vectors, values = cost.descend(cost.leaders(poses, values), poses.shape[1], _FULL_STEPS)
@@ -119,9 +127,10 @@ class _Cost:
         scale: bool,
         variance_weight: float,
         prior_weight: float,
+        cap: float,
     ) -> None:
         self.part, self.potential, self.origin = part, potential, origin
-        self.variance_weight, self.prior_weight = variance_weight, prior_weight
+        self.variance_weight, self.prior_weight, self.cap = variance_weight, prior_weight, cap
         self.n_shape = part.latent_dim if isinstance(part, LatentModel) else part.rank
         shift_std = _SHIFT_STD * origin.scale * part.radius
         self.stds = reach * np.repeat([shift_std, _TURN_STD, _GROWTH_STD * scale], [part.dim, n_angles(part.dim), 1])
@@ -177,8 +186,9 @@ class _Cost:
             gradients[:, self.n_pose :] += self.variance_weight * shapes.variance_slopes
         # V ≤ V²/2c + c/2 for any c, with equality at c = V: a sum of squares that touches the energy from above.
         touch = np.maximum(distances, self.rounding)
-        values = (0.5 * (distances**2 / touch + touch)).sum(axis=1) + self.variance_weight * shapes.variance
-        weighted = design.mT / touch[:, None]
+        values = np.minimum(0.5 * (distances**2 / touch + touch), self.cap).sum(axis=1)
+        values += self.variance_weight * shapes.variance
+        weighted = design.mT * ((distances < self.cap) / touch)[:, None]
         return (
             values + 0.5 * self.prior_weight * np.vecdot(vectors, vectors),
             gradients + (weighted @ distances[..., None])[..., 0],
@@ -213,7 +223,10 @@ class _Cost:
         )
 
 
-def _as_sample(model: Model, start: ArrayLike | Mesh | Pose) -> Sample:
+def as_start(model: Model, potential: EdgePotential, start: ArrayLike | Mesh | Pose | None) -> Sample:
+    """The pose and the smoothed shape of a rough start."""
+    if start is None:
+        start = start_in_region(model, potential)
     points = start.apply(model.mean) if isinstance(start, Pose) else as_points(start, "The start")
     if points.shape != model.mean.shape:
         raise ValueError(

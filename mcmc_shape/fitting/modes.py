@@ -90,7 +90,7 @@ def find_mode(
 def survey(problem: Problem, start: Start | None, strict: bool) -> Survey:
     """Find the modes, and raise or warn if the data contradict the model."""
     if not problem.only_landmarks:
-        from mcmc_shape.fitting.edge_start import start_on_edges
+        from mcmc_shape.fitting.edge_start import edge_conflicts, start_on_edges
 
         start = start_on_edges(problem, start)
     given = None if start is None else _as_sample(problem, start)
@@ -111,6 +111,7 @@ def survey(problem: Problem, start: Start | None, strict: bool) -> Survey:
             peaks = _distinct(
                 [settle(problem.smooth, problem.chart(origin)) for origin in starts or [_initial(problem)]]
             )
+        conflicts.extend(edge_conflicts(peaks[0]))
         pairs = zip(problem.likelihoods, peaks[0].density.likelihoods, strict=True)
         problem = problem.swapping(problem.likelihoods, [term.for_sampling(fixed) for term, fixed in pairs])
     for finding in conflicts:

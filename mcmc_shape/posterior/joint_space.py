@@ -55,6 +55,10 @@ class JointSpaceWidth(PointMeasure):
             raise ValueError(f"No point of outline {first} faces outline {second}. Give the places on each yourself.")
         return cls(near[facing].tolist(), lines[second].tolist(), statistic)
 
+    @property
+    def name(self) -> str:
+        return "Joint space width" if self.statistic == "mean" else "Least joint space width"
+
     def of_points(self, points: Array) -> Array:
         sets = points.reshape(-1, *points.shape[-2:])
         size = max(1, _PAIRS_AT_ONCE // len(self.places) ** 2)
