@@ -2,6 +2,7 @@ from . import datasets as datasets
 from .evaluators.correspondence import CorrespondenceEvaluator as CorrespondenceEvaluator
 from .evaluators.likelihood import PointLikelihood as PointLikelihood
 from .evaluators.prior import PriorEvaluator as PriorEvaluator
+from .fitting.checkpoint import CheckpointError as CheckpointError
 from .fitting.conflicts import DataConflictError as DataConflictError
 from .fitting.conflicts import DataConflictWarning as DataConflictWarning
 from .fitting.fit import ConvergenceWarning as ConvergenceWarning

@@ -7,7 +7,7 @@ import typer
 
 import mcmc_shape as ms
 from mcmc_shape.cli import measures
-from mcmc_shape.cli.output import UNTRUSTED, claim_folder, show_results, write_results
+from mcmc_shape.cli.output import CHECKPOINT_FILE, UNTRUSTED, claim_folder, show_results, write_results
 
 
 def fit(
@@ -39,18 +39,26 @@ def fit(
     ] = "auto",
     chains: Annotated[int, typer.Option(help="How many independent chains to run.")] = 4,
     draws: Annotated[int | None, typer.Option(help="Draws per chain. By default, until converged.")] = None,
+    max_steps: Annotated[int | None, typer.Option(help="Without --draws, the steps after which to give up.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same draws.")] = 0,
     force: Annotated[bool, typer.Option("--force", help="Fit even if the data contradict the model.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result in the folder.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from the result in the folder, as with more --draws.")
+    ] = False,
 ) -> None:
     """Fit a model to one subject's landmarks, surface or both.
 
     Writes posterior.nc, summary.json and mean.vtp. The exit status is 3 if they were written but
-    should not be relied on.
+    should not be relied on. If the fit is killed, the same command goes on from checkpoint.h5.
     """
     from mcmc_shape.fitting.case import Case
+    from mcmc_shape.fitting.checkpoint import Checkpoint
+    from mcmc_shape.io.files import remove_leftovers
 
-    claim_folder(out, overwrite)
+    goes_on = (out / CHECKPOINT_FILE).exists() and (resume or not (out / "summary.json").exists())
+    claim_folder(out, overwrite or goes_on)
+    remove_leftovers(out)
     case = Case(model_landmarks, landmarks, std, surface, surface_std, direction, space)
     loaded = ms.read_model(model)
     loaded.unit = unit
@@ -64,6 +72,8 @@ def fit(
         draws=draws,
         strict=not force,
         seed=seed,
+        max_steps=max_steps,
+        checkpoint=Checkpoint(out / CHECKPOINT_FILE, overwrite=overwrite and not resume),
     )
     extra = {"inputs": {"model": str(model), **case.inputs()}}
     show_results(write_results(posterior, out, extra, chosen, report=report), out)

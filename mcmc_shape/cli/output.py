@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from mcmc_shape.posterior.summary import Summary
 
 RESULT_FILES = ("posterior.nc", "mean.vtp", "report.html", "summary.json")
+CHECKPOINT_FILE = "checkpoint.h5"
 UNTRUSTED = 3
 """The exit status of a fit whose results were written but should not be relied on."""
 
@@ -36,27 +37,26 @@ def write_results(
     measures: "Measures | None" = None,
     *,
     report: bool = True,
+    shared_model: str | None = None,
 ) -> "Summary":
     """Write one subject's folder, and return what summary.json holds: the summary, `measures` and `extra`.
 
-    Nothing is printed. summary.json comes last, so a folder that has one is complete.
+    Nothing is printed. An earlier result stays whole until all is written, and a folder with summary.json is complete.
     """
-    from mcmc_shape.io.files import atomic_path
+    from mcmc_shape.io.files import atomic_files, atomic_path
     from mcmc_shape.io.meshes import write_mesh
+    from mcmc_shape.io.posterior import write_posterior
     from mcmc_shape.posterior.summary import summarise
 
     measured = posterior.measure_all(measures or {})
     summary, mean = summarise(posterior, measured), posterior.uncertainty()
     summary.update(extra)
     text = json.dumps(summary, indent=2, allow_nan=False) + "\n"
-    folder.mkdir(parents=True, exist_ok=True)
-    # What is left of an earlier result must never pass for part of this one.
-    for name in ("summary.json", "report.html"):
-        (folder / name).unlink(missing_ok=True)
-    posterior.save(folder / "posterior.nc")
-    write_mesh(mean, folder / "mean.vtp")
-    with atomic_path(folder / "summary.json") as temporary:
-        temporary.write_text(text, encoding="utf-8")
+    with atomic_files(folder, RESULT_FILES) as staging:
+        write_posterior(posterior, staging / "posterior.nc", shared_model)
+        write_mesh(mean, staging / "mean.vtp")
+        with atomic_path(staging / "summary.json") as temporary:
+            temporary.write_text(text, encoding="utf-8")
     return summary
 
 

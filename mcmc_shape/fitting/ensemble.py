@@ -1,6 +1,7 @@
 """emcee, as a cross-check that shares only the density with our own sampler."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -65,6 +66,25 @@ class Ensembles:
         vectors = np.stack(kept, axis=2).reshape(len(self._samplers), -1, self._size)[:, :draws]
         samples = self._chart.samples(vectors.reshape(-1, self._size))
         return Chains(samples, checked_log_densities(self._target, samples).reshape(vectors.shape[:2]), interrupted)
+
+    def piece(self, thin: int) -> float:
+        return math.inf
+
+    def whereabouts(self) -> Array:
+        return np.concatenate([np.ravel(self._states), self._log_density(self._states[0])])
+
+    def state(self) -> dict[str, Any]:
+        generators = [[np.asarray(part).tolist() for part in sampler.random_state] for sampler in self._samplers]
+        return {
+            "walkers": np.array(self._states).tolist(),
+            "generators": generators,
+            "counts": [self._moved, self._tried],
+        }
+
+    def restore(self, state: dict[str, Any], chains: Chains) -> None:
+        self._states, (self._moved, self._tried) = list(np.array(state["walkers"])), state["counts"]
+        for sampler, generator in zip(self._samplers, state["generators"], strict=True):
+            sampler.random_state = tuple(generator)
 
     def _advance(self, steps: int) -> Array:
         """Every ensemble's walkers, (chain, walker, size), after more steps."""

@@ -2,24 +2,26 @@
 
 import secrets
 import warnings
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Any
 
 import numpy as np
 
+from mcmc_shape.fitting.checkpoint import Checkpoint
 from mcmc_shape.fitting.climbing import Peak, shares
 from mcmc_shape.fitting.ensemble import Ensembles
 from mcmc_shape.fitting.modes import Start, survey
 from mcmc_shape.fitting.problem import Problem
 from mcmc_shape.fitting.progress import Progress
-from mcmc_shape.fitting.stopping import EngineSampler, Sampler, sample_until_converged
+from mcmc_shape.fitting.run import EngineSampler, Run, Sampler
+from mcmc_shape.fitting.stopping import sample_until_converged
 from mcmc_shape.fitting.threads import one_blas_thread
 from mcmc_shape.fitting.warmup import Plan, Warmup, tutorial_mixture
 from mcmc_shape.geometry.pose import Pose
+from mcmc_shape.io.files import FilePath
 from mcmc_shape.models.base import Model
 from mcmc_shape.posterior.posterior import Posterior
 from mcmc_shape.posterior.record import Record
-from mcmc_shape.sampling.chains import Chains
 from mcmc_shape.sampling.loggers import AcceptRejectLogger
 from mcmc_shape.sampling.proposals import MixtureProposal
 from mcmc_shape.sampling.protocols import EvaluatorLike, Loggers, ProposalLike, as_loggers, as_proposal, name_of
@@ -49,6 +51,7 @@ def fit(
     strict: bool = True,
     progress: bool = True,
     seed: int | np.random.Generator | None = None,
+    checkpoint: FilePath | Checkpoint | None = None,
 ) -> Posterior:
     """Sample the posterior of pose and shape, given the product of `evaluators`.
 
@@ -69,14 +72,27 @@ def fit(
             the same and say so in the verdict.
         progress: Show progress once the fit has taken two seconds.
         seed: The same seed gives the same draws. Left out, one is made up and recorded.
+        checkpoint: A file in which to save the run as it goes. If it exists, the run goes on from there, to the
+            same draws as if it had never stopped; more `draws` or `max_steps` extend it.
 
     Ctrl-C stops the sampling and returns the draws so far.
     """
     problem = Problem.of(model, evaluators, prior, pose, scale)
-    _check_options(model, chains, draws, max_steps, sampler, proposal is not None or loggers is not None)
+    check_options(model, chains, draws, max_steps, sampler, proposal is not None or loggers is not None)
+    keeper = checkpoint if checkpoint is None or isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
+    if keeper and seed is None:
+        seed = keeper.earlier("seed", None)
     if not isinstance(seed, int | np.integer):
         seed = secrets.randbits(32) if seed is None else int(np.random.default_rng(seed).integers(2**32))
     rng = np.random.Generator(np.random.SFC64(seed))
+    sampler_name = sampler if isinstance(sampler, str) else name_of(as_proposal(sampler))
+    # The length of a warm-up may follow the draws, and must stay the same when they are extended.
+    first_draws = keeper.earlier("first_draws", draws and int(draws)) if keeper else draws
+    if keeper:
+        extra = None if proposal is None else name_of(as_proposal(proposal))
+        settings = {"seed": int(seed), "chains": int(chains), "sampler": sampler_name, "proposal": extra}
+        free = {"pose": "fixed" if problem.fixed else "free", "scale": problem.free_scale, "rank": model.rank}
+        keeper.claim({**settings, **free, "first_draws": first_draws}, draws, max_steps)
 
     with one_blas_thread(), closing(Progress(progress)) as shown:
         found = survey(problem, start, strict)
@@ -88,19 +104,19 @@ def fit(
             places = found.places
         else:
             counts = AcceptRejectLogger()
-            plan = _plan(Warmup(found, chains, rng, [counts, shown]), sampler, proposal, draws)
-            source = EngineSampler(plan, found.problem.target, rng, [shown, *as_loggers(loggers)])
+            plan = _plan(Warmup(found, chains, rng, [counts, shown]), sampler, proposal, first_draws)
+            source = EngineSampler(plan, found.problem, rng, [shown, *as_loggers(loggers)])
             first, most, warmup_acceptance = plan.first_draws, plan.most_steps, counts.acceptance_ratios()
             places = plan.alternatives
 
-        def conclude(drawn: Chains, thin: int) -> Posterior:
+        def conclude(run: Run) -> Posterior:
             record = Record(
-                sampler=sampler if isinstance(sampler, str) else name_of(as_proposal(sampler)),
+                sampler=sampler_name,
                 seed=int(seed),
-                thin=thin,
+                thin=run.thin,
                 acceptance=source.acceptance_ratios(),
                 warmup_acceptance=warmup_acceptance,
-                interrupted=drawn.interrupted,
+                interrupted=run.interrupted,
                 fixed_pose=problem.fixed is not None,
                 free_scale=problem.free_scale,
                 conflicts=list(found.conflicts),
@@ -108,15 +124,18 @@ def fit(
                 misfits=[list(misfit) for term in found.problem.likelihoods if (misfit := term.misfit)],
                 alternatives=_alternatives(places),
             )
-            posterior = Posterior(model, drawn, record, found.problem.landmarks)
+            posterior = Posterior(model, run.chains, record, found.problem.landmarks)
             posterior.likelihoods = found.problem.likelihoods
             return posterior
 
         shown.stage("Sampling")
-        if draws is None:
-            posterior = sample_until_converged(source, first, max_steps or most, conclude, shown)
-        else:
-            posterior = conclude(source.extend(draws, 1), 1)
+        run = Run(source)
+        with keeper.following(run, model, found.problem.target) if keeper else nullcontext():
+            if draws is None:
+                posterior = sample_until_converged(run, first, max_steps or most, conclude, shown)
+            else:
+                run.draw_until(int(draws))
+                posterior = conclude(run)
     if posterior.record.interrupted or (draws is None and not posterior.converged):
         warnings.warn(posterior.verdict, ConvergenceWarning, stacklevel=2)
     return posterior
@@ -144,7 +163,7 @@ def _alternatives(places: list[Peak]) -> list[dict[str, Any]]:
     ]
 
 
-def _check_options(
+def check_options(
     model: Model, chains: int, draws: int | None, max_steps: int | None, sampler: object, uses_engine: bool
 ) -> None:
     for name, value in [("chains", chains), ("draws", draws), ("max_steps", max_steps)]:

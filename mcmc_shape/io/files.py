@@ -1,10 +1,13 @@
 """What every reader and writer shares: one kind of error, limits on size, and atomic writes."""
 
+import io
 import json
 import os
+import re
+import shutil
 import textwrap
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
@@ -24,6 +27,7 @@ MAX_CELLS = 40_000_000
 # Deflate cannot shrink data further than this, so a file that declares more does not hold it.
 MAX_COMPRESSION = 1100
 
+_LEFTOVER = re.compile(r"\.[0-9a-f]{32}(\.\w+)?")
 _SIGNATURES = {
     b"\x89HDF": "an HDF5 file, such as a model",
     b"ply": "a PLY mesh",
@@ -65,9 +69,48 @@ def atomic_path(path: FilePath) -> Iterator[Path]:
         temporary = destination.with_name(f".{uuid.uuid4().hex}{Path(path).suffix}")
         try:
             yield temporary
+            with temporary.open("rb+") as written:  # Or a power cut could leave the name without the data.
+                os.fsync(written.fileno())
             temporary.replace(destination)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def in_memory(path: Path) -> Iterator[io.BytesIO]:
+    """Yield a buffer that is then written to `path`. HDF5 loses errors, and can crash, if it meets a full disk."""
+    with io.BytesIO() as buffer:
+        yield buffer
+        with buffer.getbuffer() as content:
+            path.write_bytes(content)
+
+
+@contextmanager
+def atomic_files(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """Yield an empty folder whose files replace these `names` in `folder`, only if the block succeeds.
+
+    The last name is the first to go and the last to come, so the files beside it always belong together.
+    """
+    staging = folder / f".{uuid.uuid4().hex}"
+    with _blaming("write", folder):
+        staging.mkdir(parents=True)
+    try:
+        yield staging
+        (folder / names[-1]).unlink(missing_ok=True)
+        for name in names:
+            if (staging / name).exists():
+                (staging / name).replace(folder / name)
+            else:
+                (folder / name).unlink(missing_ok=True)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Delete the temporary files of writes that were killed. Nobody else may be writing in the folder."""
+    for path in folder.glob(".*"):
+        if _LEFTOVER.fullmatch(path.name):
+            (shutil.rmtree if path.is_dir() else os.unlink)(path)
 
 
 def require_self_contained(file: "h5py.File") -> None:

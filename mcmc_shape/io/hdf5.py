@@ -8,7 +8,9 @@ import h5py
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.io.files import MAX_COMPRESSION, require_self_contained
+from mcmc_shape.io.files import MAX_COMPRESSION, in_memory, require_self_contained
+
+_CHECKSUM_BYTES = 4
 
 
 class Hdf5Tree:
@@ -41,12 +43,15 @@ class Hdf5Tree:
             or (pieces and dataset.id.get_num_chunks() < pieces)
         ):
             raise ValueError(f"{path} is declared with shape {dataset.shape}, but the file does not hold that data.")
+        # HDF5 crashes on a piece that is too short to hold its checksum.
+        if dataset.fletcher32 and dataset.id.chunk_iter(lambda piece: piece.size < _CHECKSUM_BYTES or None):
+            raise ValueError(f"{path} is damaged.")
         return np.asarray(dataset[()])
 
 
 def write_tree(arrays: Mapping[str, Array], groups: Mapping[str, Mapping[str, str]], path: Path) -> None:
     """Write `arrays` by their paths, and `groups` with their attributes as fixed-length ASCII."""
-    with h5py.File(path, "w") as file:
+    with in_memory(path) as buffer, h5py.File(buffer, "w") as file:
         for group, attributes in groups.items():
             file.require_group(group)
             for name, text in attributes.items():

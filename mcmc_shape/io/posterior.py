@@ -1,7 +1,9 @@
 """Posteriors as netCDF: ArviZ's groups, and beside them all that is needed to turn draws into shapes."""
 
 import json
+import re
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -11,10 +13,10 @@ from mcmc_shape.evaluators.correspondence import CorrespondenceEvaluator
 from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.noise import PointNoise
-from mcmc_shape.io.files import FilePath, atomic_path, first_bytes, reading, wrong_format
+from mcmc_shape.io.files import FilePath, atomic_path, first_bytes, in_memory, reading, wrong_format
 from mcmc_shape.io.hdf5 import Hdf5Tree
 from mcmc_shape.io.latent import latent_from_parts, latent_to_parts
-from mcmc_shape.io.versioned import HEADER, read_header
+from mcmc_shape.io.versioned import HEADER, read_header, write_versioned
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.latent import LatentModel
 from mcmc_shape.models.linear import ShapeModel
@@ -25,13 +27,16 @@ from mcmc_shape.posterior.record import Record
 from mcmc_shape.sampling.chains import Chains
 
 FORMAT_VERSION = 1
+_LINEAR_ARRAYS = ("mean", "basis", "cells", "reference")
+_SHARED, _SHARED_NAME = "shared model", re.compile(r"model-[0-9a-f]+\.h5")
 
 
-def write_posterior(posterior: Posterior, path: FilePath) -> None:
+def write_posterior(posterior: Posterior, path: FilePath, shared_model: str | None = None) -> None:
+    """`shared_model` names a file of `write_shared_model` in the folder above, to stand in for a copy of the model."""
     import xarray
 
     model, samples = posterior.model, posterior.samples
-    numbers, model_arrays = _model_parts(model)
+    numbers, model_arrays = ({"shared_model": shared_model}, {}) if shared_model else model_parts(model)
     groups = {
         "model": model_arrays,
         "pose": {name: getattr(samples, name) for name in ("translation", "rotation", "scale", "center")},
@@ -64,20 +69,29 @@ def write_posterior(posterior: Posterior, path: FilePath) -> None:
                 if array is not None
             }
         )
-    with atomic_path(path) as temporary:
-        tree.to_netcdf(temporary, engine="h5netcdf")
+    with atomic_path(path) as temporary, in_memory(temporary) as buffer:
+        tree.to_netcdf(buffer, engine="h5netcdf")
 
 
-def _model_parts(model: Model) -> tuple[dict[str, Any], dict[str, Any]]:
+def write_shared_model(model: Model, folder: Path, digest: str) -> str:
+    """Store the model exactly, once for the posteriors in the folders within `folder`. Returns the file's name."""
+    path = folder / f"model-{digest}.h5"
+    if not path.exists():
+        numbers, arrays = model_parts(model)
+        present = {f"model/{name}": array for name, array in arrays.items() if array is not None}
+        write_versioned(path, _SHARED, FORMAT_VERSION, numbers, present)
+    return path.name
+
+
+def model_parts(model: Model) -> tuple[dict[str, Any], dict[str, Any]]:
     """What the header says of the model, and its arrays."""
     if isinstance(model, LatentModel):
         numbers, arrays = latent_to_parts(model)
         return {"latent": numbers}, arrays
     if not isinstance(model, ShapeModel):
         raise ValueError(f"A posterior of a {type(model).__name__} cannot be saved.")
-    names = ("mean", "basis", "cells", "reference")
     noise = {"noise_variance": model.noise_variance, "noise_length": model.noise_length}
-    return noise, {name: getattr(model, name) for name in names}
+    return noise, {name: getattr(model, name) for name in _LINEAR_ARRAYS}
 
 
 def read_posterior(path: FilePath) -> Posterior:
@@ -86,26 +100,32 @@ def read_posterior(path: FilePath) -> Posterior:
         if not h5py.is_hdf5(source):
             raise wrong_format(first_bytes(source), "a saved posterior")
         with h5py.File(source, "r") as file:
-            return _read(Hdf5Tree(file))
+            return _read(Hdf5Tree(file), source.absolute().parent.parent)
 
 
-def _read(tree: Hdf5Tree) -> Posterior:
+def _model(header: dict[str, Any], tree: Hdf5Tree) -> Model:
+    if "latent" in header:
+        return latent_from_parts(header["latent"], tree, "model/")
+    arrays = {name: tree.array(f"model/{name}") for name in tree.children("model") if name in _LINEAR_ARRAYS}
+    return ShapeModel(**arrays, noise_variance=header["noise_variance"], noise_length=header["noise_length"])
+
+
+def _shared_model(folder: Path, name: str) -> Model:
+    if not (_SHARED_NAME.fullmatch(name) and (folder / name).is_file()):
+        raise ValueError(f"it shares its model with the rest of its study, so it needs {name} in {folder}.")
+    with reading(folder / name) as source, h5py.File(source, "r", locking=False) as file:
+        tree = Hdf5Tree(file)
+        return _model(read_header(tree, _SHARED, FORMAT_VERSION) or {}, tree)
+
+
+def _read(tree: Hdf5Tree, above: Path) -> Posterior:
     if (header := read_header(tree, "posterior", FORMAT_VERSION)) is None:
         raise ValueError("it is not a posterior that mcmc_shape saved.")
 
     def array(name: str) -> Any:
         return tree.array(name) if name in tree else None
 
-    model: Model
-    if "latent" in header:
-        model = latent_from_parts(header["latent"], tree, "model/")
-    else:
-        model = ShapeModel(
-            *(array(f"model/{name}") for name in ("mean", "basis", "cells")),
-            reference=array("model/reference"),
-            noise_variance=header["noise_variance"],
-            noise_length=header["noise_length"],
-        )
+    model = _shared_model(above, header["shared_model"]) if "shared_model" in header else _model(header, tree)
     model.unit = header.get("unit")
     log_density = tree.array("sample_stats/lp")
     pose = {name: array(f"pose/{name}") for name in ("translation", "rotation", "scale", "center")}

@@ -7,7 +7,7 @@ from typing import Any
 import h5py
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.io.files import FilePath, atomic_path
+from mcmc_shape.io.files import FilePath, atomic_path, in_memory
 
 HEADER = "mcmc_shape"
 
@@ -15,7 +15,7 @@ HEADER = "mcmc_shape"
 def write_versioned(
     path: FilePath, kind: str, version: int, header: dict[str, Any], arrays: Mapping[str, Array]
 ) -> None:
-    with atomic_path(path) as temporary, h5py.File(temporary, "w") as file:
+    with atomic_path(path) as temporary, in_memory(temporary) as buffer, h5py.File(buffer, "w") as file:
         file.attrs[HEADER] = json.dumps({"format": kind, "format_version": version, **header})
         for name, array in arrays.items():
             file.create_dataset(name, data=array, fletcher32=array.ndim > 0 and array.size > 0)

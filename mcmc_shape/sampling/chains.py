@@ -38,12 +38,17 @@ class Chains:
     def keep(self, draws: slice) -> "Chains":
         return Chains(take(self.samples, self._rows()[:, draws].ravel()), self.log_density[:, draws], self.interrupted)
 
-    def followed_by(self, later: "Chains") -> "Chains":
-        log_density = np.hstack([self.log_density, later.log_density])
-        joined = Chains(empty(self.samples, log_density.size), log_density, later.interrupted)
-        put(joined.samples, joined._rows()[:, : self.n_draws].ravel(), self.samples)
-        put(joined.samples, joined._rows()[:, self.n_draws :].ravel(), later.samples)
-        return joined
+    def with_room_for(self, draws: int) -> "Chains":
+        """Longer chains that begin with these. `place` fills in the rest."""
+        longer = Chains(empty(self.samples, len(self) * draws), np.empty((len(self), draws)))
+        longer.place(self, 0)
+        return longer
+
+    def place(self, part: "Chains", start: int) -> None:
+        """Store the draws of `part`, from the draw `start` on."""
+        draws = np.arange(start, start + part.n_draws)
+        put(self.samples, (np.arange(len(self))[:, None] * self.n_draws + draws).ravel(), part.samples)
+        self.log_density[:, draws] = part.log_density
 
     def _rows(self) -> Array:
         return np.arange(self.log_density.size).reshape(self.log_density.shape)

@@ -78,18 +78,28 @@ class MetropolisHastings:
             states = self.advance(states, rng)[0]
         watching = [logger for group in loggers for logger in as_loggers(group)]
         _announce(states, watching)
-        chains = Chains(empty(states.samples, len(starts) * draws), np.empty((len(starts), draws)))
-        in_blocks = len(self._moves) == 1 and thin == 1 and _is_independent(self._moves[0])
-        filling = self._fill_in_blocks if in_blocks else self._fill_by_steps
+        return self.carry_on(states, draws, thin, watching, rng)
+
+    def carry_on(
+        self, states: States, draws: int, thin: int, loggers: list[Logger], rng: np.random.Generator
+    ) -> Chains:
+        """`run`, from states that are already scored."""
+        count = len(states.log_density)
+        chains = Chains(empty(states.samples, count * draws), np.empty((count, draws)))
+        filling = self._fill_in_blocks if self.works_in_blocks(thin) else self._fill_by_steps
         done = 0
         try:
-            for done in filling(chains, states, thin, watching, rng):  # noqa: B007
+            for done in filling(chains, states, thin, loggers, rng):  # noqa: B007
                 pass
         except KeyboardInterrupt:
             if done == 0:
                 raise
             return Chains(chains.samples, chains.log_density, interrupted=True).keep(slice(done))
         return chains
+
+    def works_in_blocks(self, thin: int) -> bool:
+        """Whether candidates are drawn and scored many steps at a time."""
+        return len(self._moves) == 1 and thin == 1 and _is_independent(self._moves[0])
 
     def begin(self, samples: Batch, loggers: Loggers = None) -> States:
         """Score the starts, which must be possible."""

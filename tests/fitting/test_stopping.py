@@ -5,6 +5,7 @@ import pytest
 
 import mcmc_shape as ms
 from mcmc_shape.fitting.progress import Progress
+from mcmc_shape.fitting.run import Run
 from mcmc_shape.fitting.stopping import sample_until_converged
 from mcmc_shape.posterior.record import Record
 from mcmc_shape.sampling.chains import Chains
@@ -17,6 +18,9 @@ class Counting:
     def __init__(self, patience=np.inf):
         self.steps, self.patience = 0, patience
 
+    def piece(self, thin):
+        return 700
+
     def extend(self, draws, thin):
         if self.steps >= self.patience:
             raise KeyboardInterrupt
@@ -27,11 +31,11 @@ class Counting:
 
 
 def run(sampler, most_steps):
-    def conclude(chains, thin):
-        record = replace(Record(fixed_pose=True), thin=thin, interrupted=chains.interrupted)
-        return ms.Posterior(blob(rank=1), chains, record)
+    def conclude(run):
+        record = replace(Record(fixed_pose=True), thin=run.thin, interrupted=run.interrupted)
+        return ms.Posterior(blob(rank=1), run.chains, record)
 
-    return sample_until_converged(sampler, 1001, most_steps, conclude, Progress(False))
+    return sample_until_converged(Run(sampler), 1001, most_steps, conclude, Progress(False))
 
 
 @pytest.mark.parametrize("budget", [500, 1002, 50_001])
