@@ -10,7 +10,7 @@ from mcmc_shape.arrays import Array, as_positive
 from mcmc_shape.geometry.image import Image, as_image
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.imaging.edges import LINE_KINDS, Edges, distance_to, hessian_edges, level_edges
-from mcmc_shape.imaging.regions import labels_in
+from mcmc_shape.imaging.regions import labels_in, sharpened
 
 if TYPE_CHECKING:
     from mcmc_shape.imaging.unet import UNet
@@ -67,7 +67,7 @@ class EdgePotential:
         for probabilities it is 0.5 by default.
         """
         grid = _as_grey(mask) if image is None else as_image(image).with_array(np.asarray(mask))
-        values, spacing = grid.array, grid.spacing[::-1]
+        values, spacing = sharpened(grid.array) if level is None else grid.array, grid.spacing[::-1]
         if labels is not None:
             values = np.where(np.isin(values, list(labels) if isinstance(labels, Iterable) else labels), values, 0)
         if level is None and values.dtype.kind == "f" and values.min() >= 0 and values.max() <= 1:

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from mcmc_shape.arrays import Array
 
-_MOST_LABELS = 64
+MOST_LABELS = 64
 # A piece with less than this share of the largest one's pixels is a speck.
 _SPECK = 0.1
 
@@ -13,9 +13,18 @@ _SPECK = 0.1
 def labels_in(values: Array, name: str, advice: str) -> Array:
     """The values other than 0, rising. If there are too many, the error has this `name` and `advice`."""
     labels = np.unique(values[values != 0])
-    if len(labels) > _MOST_LABELS:
+    if len(labels) > MOST_LABELS:
         raise ValueError(f"{name} has {len(labels):,} different values, so it is more like a picture. {advice}")
     return labels
+
+
+def sharpened(values: Array) -> Array:
+    """The values, unless they are a black and white mask that smoothing or JPEG has blurred: then that mask."""
+    if values.dtype != np.uint8 or values.max() < 255:
+        return values
+    counts = np.bincount(values.ravel())
+    blurred = np.count_nonzero(counts) > MOST_LABELS or (counts[1] and counts[254])
+    return (values > 127) * np.uint8(255) if blurred and counts[240:].sum() > counts[16:240].sum() else values
 
 
 def large_pieces(region: Array) -> Array:

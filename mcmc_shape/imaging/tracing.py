@@ -13,7 +13,7 @@ from mcmc_shape.extras import import_extra
 from mcmc_shape.geometry.image import Image, as_image
 from mcmc_shape.geometry.mesh import Mesh, enclosed_volume
 from mcmc_shape.geometry.outlines import rings
-from mcmc_shape.imaging.regions import labels_in, large_pieces
+from mcmc_shape.imaging.regions import labels_in, large_pieces, sharpened
 
 # In pixels: the blur that takes the staircase off an outline.
 _BLUR, _MARGIN = 0.7, 4
@@ -48,6 +48,7 @@ def outlines_from_masks(
         grid, name = as_image(mask), f"Mask {index}" if names is None else names[index]
         if grid.dim != 2:
             raise ValueError(f"{name} has shape {grid.array.shape}, but outlines need a 2D mask with one channel.")
+        grid = grid.with_array(sharpened(grid.array))
         for group in groups or [_own_labels(grid, name)]:
             shapes.append([_trace(grid, label, name) for label in group])
             sources.append(name)
@@ -75,7 +76,7 @@ def _as_groups(labels: Any) -> list[list[Any]]:
 
 
 def _own_labels(grid: Image, name: str) -> list[Any]:
-    labels = labels_in(grid.array, name, "Save masks without smoothing, in a lossless format such as PNG.").tolist()
+    labels = labels_in(grid.array, name, "Check that it is a mask, and not the image.").tolist()
     if not labels:
         raise ValueError(f"{name} is empty: every pixel is 0.")
     return labels

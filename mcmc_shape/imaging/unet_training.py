@@ -13,12 +13,15 @@ from mcmc_shape.extras import import_extra
 from mcmc_shape.geometry.image import Image, as_image
 from mcmc_shape.imaging.edges import level_edges
 from mcmc_shape.imaging.potential import EdgePotential
+from mcmc_shape.imaging.regions import labels_in, sharpened
 from mcmc_shape.imaging.unet import UNet, Validation, has_spacing
 
 RECIPES = ("adam", "supplement")
 _DEFAULT_STEPS, _SUPPLEMENT_EPOCHS = 2000, 200
-# The most that augmentation changes: angle, log size, shift as a share of the half-width, contrast and brightness.
-_TURN, _GROWTH, _SHIFT, _CONTRAST = 0.2, 0.12, 0.12, 0.3
+# The most that augmentation changes: angle, log size, shift as a share of the half-width, log contrast, brightness.
+_TURN, _GROWTH, _SHIFT, _CONTRAST = 0.25, 0.15, 0.2, 0.35
+# The extra weight of the region and the pixels this near to it. A fit minds a missed region more than a false one.
+_EMPHASIS, _NEAR = 9.0, 3
 # In pixels: a true outline further than this from any edge was missed, which is not the edge's noise.
 _MISSED = 5.0
 
@@ -33,6 +36,7 @@ def train_unet(
     shrink: float = 1.0,
     validation: float = 0.2,
     subjects: Iterable[object] | None = None,
+    names: Sequence[str] | None = None,
     device: str | None = None,
     progress: bool = True,
     seed: int = 0,
@@ -47,9 +51,10 @@ def train_unet(
         shrink: Work on images this many times smaller on each side. It is quicker, and the network sees further.
         validation: The share of subjects left out to measure the Dice score and the edges' error.
         subjects: A label for each image, so that one person's images are left out together.
+        names: What error messages call the images.
     """
     torch = import_extra("torch", "unet")
-    cases = _paired(images, masks)
+    cases = _paired(images, masks, names)
     if recipe not in RECIPES:
         raise ValueError(f"recipe must be one of {', '.join(map(repr, RECIPES))}, not {recipe!r}.")
     if epochs is not None and epochs < 1:
@@ -68,7 +73,7 @@ def train_unet(
             losses = []
             for index in rng.permutation(len(pairs)):
                 image, mask = (_augmented(pairs[index], rng) if recipe == "adam" else pairs[index]).split(1, dim=1)
-                loss = _loss(unet.network(image), mask, with_dice=recipe == "adam")
+                loss = _loss(unet.network(image), mask, weighted=recipe == "adam")
                 optimiser.zero_grad()
                 loss.backward()
                 optimiser.step()
@@ -100,15 +105,20 @@ def dice(first: ArrayLike, second: ArrayLike) -> float:
     return 2 * np.count_nonzero(a & b) / total if total else 1.0
 
 
-def _paired(images: Iterable[Any], masks: Iterable[Any]) -> list[tuple[Image, Array]]:
-    grids, regions = [as_image(image) for image in images], [as_image(mask).array != 0 for mask in masks]
+def _paired(images: Iterable[Any], masks: Iterable[Any], names: Sequence[str] | None) -> list[tuple[Image, Array]]:
+    grids, regions = [as_image(image) for image in images], [sharpened(as_image(mask).array) for mask in masks]
     if not 0 < len(grids) == len(regions):
         raise ValueError(
             f"Training needs one mask for each image, but got {len(grids)} images and {len(regions)} masks."
         )
     for index, (grid, region) in enumerate(zip(grids, regions, strict=True)):
-        if grid.array.shape != region.shape:
-            raise ValueError(f"Image {index} has shape {grid.array.shape}, but its mask {region.shape}.")
+        name = f"Image {index}" if names is None else names[index]
+        if grid.dim != 2 or grid.array.shape != region.shape:
+            raise ValueError(f"{name} has shape {grid.array.shape} and its mask {region.shape}, not one 2D shape.")
+        if grid.array.min() == grid.array.max():
+            raise ValueError(f"{name} is blank.")
+        labels_in(region, f"The mask of {name}", "Check that images and masks are not exchanged.")
+        regions[index] = region != 0
     if not any(region.any() and not region.all() for region in regions):
         raise ValueError("The masks have no edges. They must be 0 in the background and something else in the region.")
     return list(zip(grids, regions, strict=True))
@@ -136,24 +146,29 @@ def _as_tensor(unet: UNet, image: Image, region: Array) -> Any:
 def _augmented(pair: Any, rng: np.random.Generator) -> Any:
     from torch.nn import functional
 
-    turn, growth, x, y, contrast, brightness = rng.uniform(-1, 1, 6).tolist()
+    turn, growth, x, y, bend = rng.uniform(-1, 1, 5).tolist()
     cos, sin = (math.exp(_GROWTH * growth) * wave(_TURN * turn) for wave in (math.cos, math.sin))
     aspect = pair.shape[2] / pair.shape[3]
     matrix = pair.new_tensor([[[cos, -sin * aspect, _SHIFT * x], [sin / aspect, cos, _SHIFT * y]]])
     grid = functional.affine_grid(matrix, pair.shape, align_corners=False)
     moved = functional.grid_sample(pair, grid, padding_mode="border", align_corners=False)
-    moved[:, 0] = moved[:, 0] * math.exp(_CONTRAST * contrast) + _CONTRAST * brightness
+    # Contrast and brightness drift across the image, as under a coil or a beam, and the grey scale bends.
+    drift = pair.new_tensor(_CONTRAST * rng.uniform(-1, 1, (1, 2, 4, 4)))
+    contrast, brightness = functional.interpolate(drift, pair.shape[2:], mode="bilinear", align_corners=True)[0]
+    moved[:, 0] = (moved[:, 0] + bend * _CONTRAST * (1 + moved[:, 0] ** 2).sqrt()) * contrast.exp() + brightness
     return moved
 
 
-def _loss(logits: Any, mask: Any, with_dice: bool) -> Any:
+def _loss(logits: Any, mask: Any, weighted: bool) -> Any:
     from torch.nn import functional
 
-    loss = functional.binary_cross_entropy_with_logits(logits, mask)
-    if not with_dice:
-        return loss
+    if not weighted:
+        return functional.binary_cross_entropy_with_logits(logits, mask)
+    near = functional.max_pool2d(mask, (2 * _NEAR + 1, 1), 1, (_NEAR, 0))
+    weights = 1 + _EMPHASIS * functional.max_pool2d(near, (1, 2 * _NEAR + 1), 1, (0, _NEAR))
     chances = logits.sigmoid()
-    return loss + 1 - (2 * (chances * mask).sum() + 1) / (chances.sum() + mask.sum() + 1)
+    overlap = (2 * (weights * chances * mask).sum() + 1) / ((weights * (chances + mask)).sum() + 1)
+    return functional.binary_cross_entropy_with_logits(logits, mask, weights / weights.mean()) + 1 - overlap
 
 
 def _validate(unet: UNet, cases: list[tuple[Image, Array]]) -> Validation:
