@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from arviz_stats.base import array_stats
 
-import mcmc_shape as ms  # noqa: E402
+import mcmc_shape as ms
 
 CHAINS = 4
 TRANSLATION_STD, ROTATION_STD = 50.0, 0.1

@@ -19,7 +19,7 @@ _BEND_SPREADS = (0.6, 1.2, 1.4)
 _STRETCH_ROUNDS = 4
 _PROBES_PER_TERM, _PROBES_PER_DIMENSION, _PROBES_AT_ONCE = 2, 3, 16
 # A map that moves typical points by less than this many standard deviations is not worth its cost.
-_SLIGHT = 0.5
+_SLIGHT, _SLIGHT_TWIST = 0.5, 1.5
 
 
 def straighten(laplace: Laplace, density: SmoothDensity, rng: np.random.Generator) -> Laplace:
@@ -28,7 +28,7 @@ def straighten(laplace: Laplace, density: SmoothDensity, rng: np.random.Generato
     layers: list[Layer] = []
     if ridge.chart.free_pose:
         twist = _twist(ridge, density)
-        if np.linalg.norm(np.linalg.norm(twist.turns, axis=0)[:, None] * twist.shears) > _SLIGHT:
+        if np.linalg.norm(np.linalg.norm(twist.turns, axis=0)[:, None] * twist.shears) > _SLIGHT_TWIST:
             layers = [twist]
     bend = _no_bend(ridge, density, min(_SLIDING_MODES, len(ridge.mean) // 5))
     for spread in _BEND_SPREADS:
@@ -40,8 +40,7 @@ def straighten(laplace: Laplace, density: SmoothDensity, rng: np.random.Generato
         if _rms_length(bend.terms(probes) @ change) < _SLIGHT * spread**2:
             break
     ridge = ridge.with_layers(bend, *layers)
-    stretch = _stretch(ridge, density, rng)
-    return ridge if stretch is None else ridge.with_layers(stretch, *ridge.layers)
+    return ridge.with_layers(_stretch(ridge, density, rng), *ridge.layers)
 
 
 def _sorted_axes(laplace: Laplace) -> Ridge:
@@ -96,27 +95,30 @@ def _regress(bend: Bend, probes: Array, forces: Array) -> Array:
     return np.linalg.solve(terms.T @ terms + np.eye(terms.shape[1]), terms.T @ steps)
 
 
-def _stretch(ridge: Ridge, density: SmoothDensity, rng: np.random.Generator) -> Stretch | None:
-    """Match the mean force and curvature over the whole posterior; None if those at the mode are near enough.
+def _stretch(ridge: Ridge, density: SmoothDensity, rng: np.random.Generator) -> Stretch:
+    """Match the mean force and curvature over the whole posterior.
 
     A real subject's mode is a sharp dent in a wider basin, so its curvature is several times too great.
     The average curvature is minus the slope of force on position (Stein's lemma).
     """
-    size, stretch = len(ridge.mean), None
+    size = len(ridge.mean)
+    stretch = Stretch(np.zeros(size), np.eye(size), np.eye(size))
     for _ in range(_STRETCH_ROUNDS):
         probes = rng.standard_normal((max(_PROBES_PER_DIMENSION * size, 240) // 2, size))
         probes = np.concatenate([probes, -probes])
-        forces = _forces(ridge.with_layers(stretch, *ridge.layers) if stretch else ridge, density, probes)
+        forces = _forces(ridge.with_layers(stretch, *ridge.layers), density, probes)
         slope = forces.T @ probes / len(probes)
         values, vectors = np.linalg.eigh(np.eye(size) - (slope + slope.T) / 2)
         # Noise in the slope spreads the eigenvalues both ways, so only an excess of small ones counts.
-        if 1 - values[0] < max(0.45, 0.8 * (values[-3:][0] - 1)):
-            break
-        values = np.maximum(0.3 + 0.7 * values, 0.3)
+        settled = 1 - values[0] < max(0.45, 0.8 * (values[-3:][0] - 1))
+        # The slope's antisymmetric part is all noise, and its symmetric part has as much of it.
+        noise_share = min(np.sum((slope - slope.T) ** 2) / (np.sum((slope + slope.T) ** 2) + 1e-300), 1.0)
+        values = np.maximum(1 + (1 - noise_share if settled else 0.7) * (values - 1), 0.3)
         shift, matrix = 0.8 * (forces.mean(axis=0) @ vectors / values) @ vectors.T, (vectors / np.sqrt(values)).T
-        if stretch:
-            shift, matrix = stretch.forward(shift), matrix @ stretch.matrix
-        stretch = Stretch(shift, matrix, np.linalg.inv(matrix))
+        matrix = matrix @ stretch.matrix
+        stretch = Stretch(stretch.forward(shift), matrix, np.linalg.inv(matrix))
+        if settled:
+            break
     return stretch
 
 

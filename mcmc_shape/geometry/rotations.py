@@ -5,6 +5,7 @@ same conversions, but they cost more than a whole step of the landmark sampler.
 """
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from mcmc_shape.arrays import Array
 
 # GENERATORS[d][i] is the derivative at zero of the rotation about axis i.
 GENERATORS = {2: np.array([[[0.0, -1.0], [1.0, 0.0]]]), 3: np.cross(np.eye(3)[None], np.eye(3)[:, None])}
+_IDENTITY = np.eye(3)
 
 
 def n_angles(dim: int) -> int:
@@ -63,26 +65,15 @@ def matrix_from_turn(turn: Array) -> Array:
     A turn is 4·tan(angle/4) along the axis: the rotation vector when small, and rational throughout.
     Turns shorter than 4 reach every rotation once.
     """
-    squared = np.einsum("...i,...i->...", turn, turn) / 16
-    w = (1 - squared) / (1 + squared)
-    vector = np.moveaxis(turn, -1, 0) * (0.5 / (1 + squared))
-    if len(vector) == 1:
-        cos, sin = 1 - 2 * vector[0] ** 2, 2 * w * vector[0]
-        return _matrices((cos, -sin, sin, cos), 2)
-    x, y, z = vector
-    x2, y2, z2 = 2 * vector
-    xx, yy, zz, xy, xz, yz, wx, wy, wz = (
-        x * x2,
-        y * y2,
-        z * z2,
-        x * y2,
-        x * z2,
-        y * z2,
-        w * x2,
-        w * y2,
-        w * z2,
-    )
-    return _matrices((1 - yy - zz, xy - wz, xz + wy, xy + wz, 1 - xx - zz, yz - wx, xz - wy, yz + wx, 1 - xx - yy), 3)
+    count = turn.shape[-1]
+    quaternion = np.empty((count + 1, turn.size // count))
+    quaternion[:count] = turn.reshape(-1, count).T
+    squared = np.einsum("ib,ib->b", quaternion[:count], quaternion[:count])
+    quaternion[count] = 2 - squared / 8
+    quaternion /= 2 + squared / 8
+    entries = _quadratic_form(count) @ (quaternion[:, None] * quaternion).reshape((count + 1) ** 2, -1)
+    dim = 2 if count == 1 else 3
+    return entries.T.reshape(*turn.shape[:-1], dim, dim)
 
 
 def turn_from_matrix(matrix: Array) -> Array:
@@ -117,11 +108,11 @@ def log_turn_density(turn: Array) -> Array:
 def turn_jacobian(turn: Array) -> Array:
     """J with R(turn + δ) ≈ R(turn)·exp(Σᵢ (Jδ)ᵢ·GENERATORS[i])."""
     p = turn / 4
-    squared = np.einsum("...i,...i->...", p, p)[..., None, None]
+    squared = np.vecdot(p, p)[..., None, None]
     if turn.shape[-1] == 1:
         return 1 / (1 + squared)
     cross = (p @ GENERATORS[3].reshape(3, 9)).reshape(*p.shape, 3)
-    return ((1 - squared) * np.eye(3) - 2 * cross + 2 * p[..., None] * p[..., None, :]) / (1 + squared) ** 2
+    return ((1 - squared) * _IDENTITY + 2 * (p[..., None] * p[..., None, :] - cross)) / (1 + squared) ** 2
 
 
 def nearest_rotation(matrix: Array) -> Array:
@@ -144,6 +135,17 @@ def spread_rotations(dim: int, group: str = "T") -> Array:
     if dim == 2:
         return matrix_from_angles(np.linspace(0, 2 * math.pi, len(matrices) // 3, endpoint=False)[:, None])
     return matrices[np.argsort(-np.trace(matrices, axis1=1, axis2=2), kind="stable")]
+
+
+@cache
+def _quadratic_form(count: int) -> Array:
+    """Takes the products of a unit quaternion's entries (v, w) to those of (w² − v·v)I + 2w[v]× + 2vvᵀ."""
+    dim = 2 if count == 1 else 3
+    form = np.einsum("ij,ab->ijab", np.eye(dim), np.diag([-1.0] * count + [1.0]))
+    form[:, :, :count, count] = 2 * GENERATORS[dim].transpose(1, 2, 0)
+    if dim == 3:
+        form[:, :, :count, :count] += 2 * np.eye(9).reshape(3, 3, 3, 3)
+    return form.reshape(dim * dim, -1)
 
 
 def _entries(maths: Any, phi: Any, theta: Any = None, psi: Any = None) -> tuple[Any, ...]:

@@ -8,7 +8,8 @@ so a move in the straightened coordinates needs no further correction, however g
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol
+from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -58,7 +59,8 @@ class Bend:
     weights: Array
 
     def terms(self, values: Array) -> Array:
-        return self._entries(values).prod(axis=2)
+        first, second, third = self._entries(values)
+        return first * second * third
 
     def forward(self, values: Array) -> Array:
         return values + self.terms(values) @ self.weights
@@ -67,15 +69,19 @@ class Bend:
         return values - self.terms(values) @ self.weights
 
     def pull_back(self, values: Array, gradient: Array) -> Array:
-        entries = self._entries(values)
-        slopes = (gradient @ self.weights.T)[..., None] * entries[..., [1, 0, 0]] * entries[..., [2, 2, 1]]
-        count = self.loose.shape[1] + 1
-        bins = np.arange(len(values))[:, None] * count + self.factors.ravel()
-        along = np.bincount(bins.ravel(), slopes.ravel(), len(values) * count).reshape(len(values), count)
-        return gradient + along[:, :-1] @ self.loose.T
+        first, second, third = self._entries(values)
+        slopes = np.array([second * third, first * third, first * second]) * (gradient @ self.weights.T)
+        return gradient + (slopes @ self._picks[0].mT).sum(axis=0) @ self.loose.T
 
     def _entries(self, values: Array) -> Array:
-        return np.concatenate([values @ self.loose, np.ones((len(values), 1))], axis=1)[:, self.factors]
+        """(3, b, terms)"""
+        return values @ self.loose @ self._picks[0] + self._picks[1]
+
+    @cached_property
+    def _picks(self) -> tuple[Array, Array]:
+        """`factors` as matrices that pick from s, and what they pick from the 1."""
+        picks = np.eye(self.loose.shape[1] + 1, dtype=self.loose.dtype)[self.factors.T].mT
+        return np.ascontiguousarray(picks[:, :-1]), np.ascontiguousarray(picks[:, -1:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +125,7 @@ class Ridge(Laplace):
         return replace(self, layers=layers)
 
     def colour(self, whitened: Array) -> Array:
-        return self.colour_for_gradient(whitened)[0]
+        return self._colour(whitened)[0]
 
     def whiten(self, vectors: Array) -> Array:
         offsets = vectors - self.mean
@@ -132,11 +138,19 @@ class Ridge(Laplace):
         return values
 
     def colour_for_gradient(self, whitened: Array) -> tuple[Array, Callable[[Array], Array]]:
+        return self._rough._colour(whitened.astype(np.float32))
+
+    @cached_property
+    def _rough(self) -> "Ridge":
+        """The same maps in single precision, which is plenty for a gradient and halves the memory to read."""
+        return replace(self, axes=self.axes.astype(np.float32), layers=tuple(map(_in_single_precision, self.layers)))
+
+    def _colour(self, whitened: Array) -> tuple[Array, Callable[[Array], Array]]:
         chart, shift = self.chart, slice(self.chart.dim)
         inputs = [whitened]
         for layer in self.layers:
             inputs.append(layer.forward(inputs[-1]))
-        offsets = inputs.pop() @ self.axes
+        offsets = (inputs.pop() @ self.axes).astype(np.float64, copy=False)
         if chart.free_pose:
             rotations, local = self._turned(offsets), offsets[:, shift] @ chart.base
             offsets[:, shift] = (rotations @ local[..., None])[..., 0]
@@ -147,7 +161,7 @@ class Ridge(Laplace):
                 torque = np.einsum("bi,aij,bj->ba", force, GENERATORS[chart.dim], local)
                 gradient[:, chart.turn] += (torque[:, None] @ turn_jacobian(offsets[:, chart.turn]))[:, 0]
                 gradient[:, shift] = force @ chart.base.T
-            gradient = gradient @ self.axes.T
+            gradient = gradient.astype(self.axes.dtype) @ self.axes.T
             for layer, values in zip(reversed(self.layers), reversed(inputs), strict=True):
                 gradient = layer.pull_back(values, gradient)
             return gradient
@@ -156,3 +170,8 @@ class Ridge(Laplace):
 
     def _turned(self, offsets: Array) -> Array:
         return self.chart.base @ matrix_from_turn(offsets[:, self.chart.turn])
+
+
+def _in_single_precision(layer: Any) -> Layer:
+    fields = {name: getattr(layer, name) for name in layer.__dataclass_fields__}
+    return replace(layer, **{name: own.astype(np.float32) for name, own in fields.items() if own.dtype.kind == "f"})
