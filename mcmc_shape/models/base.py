@@ -12,14 +12,14 @@ from mcmc_shape.arrays import Array, as_ids, as_points
 from mcmc_shape.geometry.anchors import Anchors, anchor
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import Mesh, rms_radius
-from mcmc_shape.models.noise_field import wave_basis
+from mcmc_shape.models.noise_field import redundancy, wave_basis
 
 
 class Model(ABC):
     """Turns coefficients α ~ N(0, I) into points, and gives the derivative. That is all that fitting needs.
 
-    `noise_variance` is what the model cannot represent: a variance on every coordinate. Likelihoods take it as
-    independent. In sampled shapes it is a smooth field, with correlation exp(−r²/noise_length²), unless that is 0.
+    `noise_variance` is what the model cannot represent: a variance on every coordinate. It is a smooth field
+    with correlation exp(−r²/noise_length²), or independent if that is 0.
     """
 
     mean: Array
@@ -77,6 +77,10 @@ class Model(ABC):
     def radius(self) -> float:
         """Root mean square distance of the mean's vertices from their average."""
         return rms_radius(self.mean)
+
+    def shared_noise_variance(self, places: Array) -> float:
+        """`noise_variance` for a likelihood of these places on the mean: more, if they are close enough to share it."""
+        return self.noise_variance * redundancy(places, self.noise_length)
 
     def mean_shape(self) -> Mesh:
         return Mesh(self.mean, self.cells)

@@ -63,7 +63,7 @@ def build_model(
             rest = independent_residual(components, folds, pose)
     basis = np.hstack([components.directions[:, :count], rest.columns])
     basis[:, :count] *= np.sqrt(components.variances[:count])
-    return ShapeModel(mean, basis, cells, noise_variance=rest.variance)
+    return ShapeModel(mean, basis, cells, noise_variance=rest.variance, noise_length=rest.length)
 
 
 def analyse(

@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.landmarks import Landmarks
-from mcmc_shape.geometry.mesh import Mesh
-from mcmc_shape.models.kernels import Kernel
+from mcmc_shape.geometry.mesh import Mesh, cell_sizes, rms_radius
+from mcmc_shape.models.kernels import GaussianKernel, Kernel
 from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.noise_field import field_length, probe_edges, step_variance
 from mcmc_shape.models.quadrature import point_weights, spread_points
@@ -24,13 +24,13 @@ _ROUNDING = 1e-8
 
 def build_gp_model(
     template: Mesh | Landmarks | ArrayLike,
-    kernel: Kernel,
+    kernel: Kernel | None = None,
     rank: int | None = None,
     *,
     variance: float | None = None,
     residual: bool = True,
 ) -> ShapeModel:
-    """The model whose mean is `template` and whose deformations have the covariance `kernel`.
+    """The model whose mean is `template` and whose deformations have the covariance `kernel`, or `default_kernel`.
 
     It keeps the leading `rank` modes, or enough for the share `variance` of the kernel's variance (0.99 if
     neither is given). The rank is lower than asked only if the kernel has no more modes on these points.
@@ -38,10 +38,29 @@ def build_gp_model(
     """
     if not isinstance(template, Mesh):
         template = Mesh(template.points if isinstance(template, Landmarks) else template)
+    kernel = default_kernel(template) if kernel is None else kernel
     basis = kernel_basis(template, kernel, rank, variance)
     rest, step = unrepresented(template, kernel, basis) if residual else (0.0, 0.0)
     length = field_length(template, rest, step)
     return ShapeModel(template.points, basis, template.cells, noise_variance=rest, noise_length=length)
+
+
+def default_kernel(template: Mesh) -> Kernel:
+    """Deformations at four scales, about as large as those between people's bones, in proportion to the template."""
+    radius, size = rms_radius(template.points), detail_size(template)
+    if not size > 0:
+        raise ValueError("The template has no extent, so no kernel can be scaled to it.")
+    parts = [GaussianKernel(share * size, length * size) for share, length in ((0.1, 0.8), (0.04, 0.4), (0.015, 0.2))]
+    return sum(parts, start=GaussianKernel(0.15 * size, 2 * radius) * 1.0)
+
+
+def detail_size(mesh: Mesh) -> float:
+    """The mesh's radius or, for a slender shape, that of the ball with the same surface."""
+    cells, radius = mesh.surface_cells(), rms_radius(mesh.points)
+    if cells is None:
+        return radius
+    size = cell_sizes(mesh.points, cells).sum()
+    return min(radius, float(size / (2 * np.pi) if cells.shape[1] == 2 else np.sqrt(size / (4 * np.pi))))
 
 
 def unrepresented(mesh: Mesh, kernel: Kernel, basis: Array) -> tuple[float, float]:
@@ -104,7 +123,7 @@ def _leading_modes(points: Array, weights: Array, kernel: Kernel, rank: int) -> 
     if separable:  # The modes are products of a scalar field and a direction.
         spatial, axes = kernel.terms(nodes, nodes)[0]
         spreads, directions = np.linalg.eigh(axes)
-        values, functionals = _weighted_eigenpairs(spatial, roots, rank)
+        values, functionals = weighted_eigenpairs(spatial, roots, rank)
         products = np.outer(values, spreads).ravel()
         order = np.argsort(-products, kind="stable")[:rank]
         field, axis = np.divmod(order[products[order] > NEGLIGIBLE * products.max()], dim)
@@ -112,7 +131,7 @@ def _leading_modes(points: Array, weights: Array, kernel: Kernel, rank: int) -> 
         fields = np.concatenate([kernel.terms(points[block], nodes)[0].spatial @ functionals for block in blocks])
         return np.multiply(fields[:, None, field], directions[:, axis] * np.sqrt(spreads[axis]), order="C")
 
-    functionals = _weighted_eigenpairs(kernel(nodes), np.repeat(roots, dim), rank)[1].reshape(len(nodes), dim, -1)
+    functionals = weighted_eigenpairs(kernel(nodes), np.repeat(roots, dim), rank)[1].reshape(len(nodes), dim, -1)
     turned = [(axes @ functionals).reshape(len(nodes), -1) for _, axes in kernel.terms(nodes[:1], nodes[:1])]
     basis = np.zeros((count, turned[0].shape[1]))
     for block in blocks:
@@ -121,7 +140,7 @@ def _leading_modes(points: Array, weights: Array, kernel: Kernel, rank: int) -> 
     return basis.reshape(count, dim, -1)
 
 
-def _weighted_eigenpairs(covariance: Array, roots: Array, count: int) -> tuple[Array, Array]:
+def weighted_eigenpairs(covariance: Array, roots: Array, count: int) -> tuple[Array, Array]:
     """Leading eigenvalues under the weights `roots`², and the functionals that give unit-variance coefficients."""
     from scipy.linalg import eigh
 

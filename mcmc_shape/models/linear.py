@@ -117,7 +117,8 @@ class ShapeModel(Model):
             raise ValueError(f"The target has shape {points.shape}, but {seen.mean.shape} is needed.")
         if std is None and cov is None and isinstance(target, Landmarks):
             cov = target.covariances
-        return self.given(seen, points, PointNoise.parse(points.shape, std, cov).widened(self.noise_variance).whitener)
+        noise = PointNoise.parse(points.shape, std, cov).widened(self.shared_noise_variance(seen.mean))
+        return self.given(seen, points, noise.whitener)
 
     def given(self, seen: "ShapeModel", points: Array, whitener: Array) -> "ShapeModel":
         """The posterior if the marginal `seen` lies at `points`, with errors that `whitener` makes standard."""

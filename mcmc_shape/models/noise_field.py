@@ -22,6 +22,17 @@ def wave_basis(places: Array, length: float, rng: np.random.Generator) -> Array:
     return np.hstack([np.cos(phases), np.sin(phases)]) / math.sqrt(_WAVES)
 
 
+def redundancy(places: Array, length: float) -> float:
+    """How many of these places, on average, see one and the same value of a field: a row sum of its correlations.
+
+    Independent errors with that many times the variance are about as misleading as the field can be.
+    """
+    if not length:
+        return 1.0
+    probes = places[:: -(-len(places) // 32)]
+    return float(np.mean([np.exp(-(((places - probe) / length) ** 2).sum(axis=1)).sum() for probe in probes]))
+
+
 def probe_edges(mesh: Mesh) -> Array:
     """The ids (2, m) of the ends of a few edges from all over the mesh. Without cells, one edge of no length."""
     if mesh.cells is None:

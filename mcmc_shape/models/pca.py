@@ -86,6 +86,13 @@ def principal_components(shapes: Array, copies: int = 1) -> Components:
     return Components(mean, directions, scores * signs, copies)
 
 
+def with_modes(folds: list[Fold], extra: Array) -> list[Fold]:
+    """The folds with further coordinates, in which the modes are `extra` and the held-out shapes zero."""
+    from scipy.linalg import block_diag
+
+    return [Fold(block_diag(modes, extra), np.pad(held_out, ((0, len(extra)), (0, 0)))) for modes, held_out in folds]
+
+
 def falling_eigenpairs(matrix: Array) -> tuple[Array, Array]:
     """The eigenvalues of a covariance that are not rounding error, the largest first, and their vectors."""
     values, vectors = np.linalg.eigh(matrix)

@@ -19,7 +19,7 @@ def prediction_scores(model, truth, seen, rng=None, std=0.5):
     """
     count, dim = truth.shape
     observed = truth[seen] + (0 if rng is None else rng.normal(0, std, (len(seen), dim)))
-    variance = std**2 + model.noise_variance
+    variance = std**2 + model.shared_noise_variance(model.mean[seen])
     own = model.basis[seen].reshape(-1, model.rank)
     gram, current = own.T @ own, model.mean
     for _ in range(4):
@@ -37,6 +37,13 @@ def prediction_scores(model, truth, seen, rng=None, std=0.5):
     spread = (basis.reshape(-1, len(alpha)) @ np.linalg.inv(precision)).reshape(basis.shape) @ basis.mT
     inside = inside_region(errors, spread + model.noise_variance * np.eye(dim))
     return inside.mean(), np.linalg.norm(errors, axis=1).mean()
+
+
+def cut_away(shape):
+    """The ids that remain when a third is cut from each end of each principal axis."""
+    centred = shape - shape.mean(axis=0)
+    along = np.linalg.svd(centred, full_matrices=False)[2] @ centred.T
+    return [np.flatnonzero(heights < np.quantile(heights, 2 / 3)) for heights in (*along, *-along)]
 
 
 def lumbar_outlines(data):

@@ -68,3 +68,16 @@ def test_a_saved_posterior_gives_the_same_subjects(tmp_path):
     posterior = ms.fit(model, ms.CorrespondenceEvaluator(model, [0, 20, 40], model.mean[::20], std=1), draws=20, seed=0)
     posterior.save(tmp_path / "posterior.nc")
     np.testing.assert_allclose(ms.read_posterior(tmp_path / "posterior.nc").points(), posterior.points())
+
+
+def test_close_landmarks_do_not_count_the_shared_rest_many_times(whole, short, rng):
+    seen = np.flatnonzero(whole.mean[:, 2] < 15)
+    hidden = np.setdiff1d(np.arange(900), seen)
+    white = ms.ShapeModel(short.mean, short.basis, short.cells, noise_variance=short.noise_variance)
+
+    def covered(model, truth):
+        clicks = ms.CorrespondenceEvaluator(model, seen, truth[seen], std=0.1)
+        return ms.fit(model, clicks, draws=100, seed=0).covers(truth[hidden], hidden).mean()
+
+    shares = np.mean([[covered(model, truth) for model in (short, white)] for truth in draw(whole, 6, rng)], axis=0)
+    assert shares[0] > 0.85 > 0.75 > shares[1]

@@ -5,9 +5,9 @@ from scipy.stats import multivariate_normal
 
 import mcmc_shape as ms
 from mcmc_shape.geometry.mesh import cell_sizes, enclosed_volume
-from mcmc_shape.models import residual
+from mcmc_shape.models import residual, residual_kernel
 from tests.models.examples import covariance, draw, ellipse, ellipsoid, landmark_population, scattered
-from tests.models.held_out import inside_region, lumbar_outlines, prediction_scores
+from tests.models.held_out import cut_away, inside_region, lumbar_outlines, prediction_scores
 
 KERNEL = ms.GaussianKernel(2, 50) + ms.MaternKernel(1, 25, 2.5)
 
@@ -154,3 +154,36 @@ def test_five_brains_or_five_modes_are_enough_but_textbook_pca_is_not(brains):
 def test_intervals_hold_on_real_outlines_from_six_subjects(data, rng):
     spines, cells = lumbar_outlines(data)
     assert 0.85 <= leave_one_out(spines[:20], np.arange(0, 160, 4), cells, count=6, rng=rng)[0] <= 0.95
+
+
+def test_intervals_hold_on_real_outlines_with_a_third_cut_away(data, rng):
+    spines, cells = lumbar_outlines(data)
+    scores = []
+    for held_out in np.array_split(np.arange(37), 6):
+        model = ms.build_model(rng.permutation(np.delete(spines, held_out, axis=0))[:8], cells)
+        scores += [
+            [prediction_scores(model, spines[i], seen, rng)[0] for seen in cut_away(spines[0])] for i in held_out
+        ]
+    assert 0.87 <= np.mean(scores) <= 0.96  # The Monte Carlo error is about 0.02.
+    assert np.mean(scores, axis=0).min() > 0.78
+
+
+def test_the_residual_is_wide_where_and_along_what_the_subjects_vary(rng):
+    template = ellipse(80)
+    kernel = ms.GaussianKernel(1, 12).per_axis([1, 0.3]).weighted(lambda points: np.where(points[:, 0] > 0, 1, 0.3))
+    shapes = draw(ms.build_gp_model(template, kernel + ms.GaussianKernel(0.1, 6), rank=160), 20, rng)
+    variances = (ms.build_model(shapes, template.cells, rank=1, align=False).basis[..., 1:] ** 2).sum(axis=2)
+    lively, quiet = variances[template[:, 0] > 15].mean(axis=0), variances[template[:, 0] < -15].mean(axis=0)
+    assert lively[0] > 3 * max(lively[1], quiet[0])  # Tenfold in truth, and 1 for a stationary kernel.
+
+
+def test_hiding_regions_widens_a_kernel_that_is_too_sure_of_itself(rng, monkeypatch):
+    template, found, widening = ellipse(80), [], residual_kernel._widening
+    monkeypatch.setattr(residual_kernel, "_widening", lambda *given: found.append(widening(*given)) or found[-1])
+    shapes = draw(ms.build_gp_model(template, ms.GaussianKernel(1, 15), rank=160), 30, rng)
+    ms.build_model(shapes, template.cells, rank=1)
+    fit = residual_kernel._fit_amplitudes
+    monkeypatch.setattr(residual_kernel, "_fit_amplitudes", lambda *given: (fit(*given)[0] / 2.5, *fit(*given)[1:]))
+    ms.build_model(shapes, template.cells, rank=1)
+    assert found[0] < 1.5
+    assert 2 < found[1] < 3.8
