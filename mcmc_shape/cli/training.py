@@ -1,23 +1,26 @@
 """`mcmc-shape train-latent` and `train-unet`: learning from outlines, masks and images."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 import typer
 
 import mcmc_shape as ms
+from mcmc_shape.cli.inputs import (
+    MASK_ENDING,
+    OverwriteOption,
+    SubjectsOption,
+    claim_file,
+    files_by_key,
+    listed,
+    owners_of,
+)
 from mcmc_shape.cli.output import say
 
 SpacingOption: TypeAlias = Annotated[
     float | None, typer.Option(help="The size of a pixel, in place of what the image files say.")
 ]
-_Subjects: TypeAlias = Annotated[
-    Path | None, typer.Option(help="A table with the columns file and subject, if a subject has several files.")
-]
-_Overwrite: TypeAlias = Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")]
-_MASK_ENDING = re.compile(r"[-_. ](mask|label|seg|segmentation)s?$")
 
 
 def train_latent(
@@ -33,22 +36,22 @@ def train_latent(
     ] = None,
     points: Annotated[int, typer.Option(help="The points on each outline that is traced from a mask.")] = 64,
     spacing: SpacingOption = None,
-    subjects: _Subjects = None,
+    subjects: SubjectsOption = None,
     bayesian: Annotated[bool, typer.Option(help="The Bayesian GPLVM, or the plain one.")] = True,
     check: Annotated[bool, typer.Option(help="Refuse shapes that look shuffled or mirrored.")] = True,
-    overwrite: _Overwrite = False,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Learn a latent shape model from masks or from shapes in correspondence."""
     from mcmc_shape.io import images, landmarks, meshes
 
-    _claim_file(out, overwrite)
-    paths = _listed(files, (*images.SUFFIXES, *meshes.FORMATS, *landmarks.FORMATS))
+    claim_file(out, overwrite)
+    paths = listed(files, (*images.SUFFIXES, *meshes.FORMATS, *landmarks.FORMATS))
     # A folder of masks often holds a table of cases too.
     masks = [path for path in paths if path.name.lower().endswith(tuple(images.SUFFIXES))]
     shapes: list[Any]
     people: Any
     if masks:
-        owners, groups = _owners(masks, subjects), [parse_labels(text) for text in labels] if labels else None
+        owners, groups = owners_of(masks, subjects), [parse_labels(text) for text in labels] if labels else None
         grids = (ms.read_image(path, spacing=spacing) for path in masks)
         shapes = ms.outlines_from_masks(grids, groups, points=points, names=list(map(str, masks)))
         people = [owner for owner in owners for _ in groups or [0]]
@@ -57,7 +60,7 @@ def train_latent(
     else:
         held = [[ms.read_mesh(p)] if p.suffix.lower() in meshes.FORMATS else ms.read_specimens(p) for p in paths]
         shapes = [shape for own in held for shape in own]
-        people = subjects and [owner for owner, own in zip(_owners(paths, subjects), held, strict=True) for _ in own]
+        people = subjects and [owner for owner, own in zip(owners_of(paths, subjects), held, strict=True) for _ in own]
     model = ms.build_latent_model(shapes, latent_dim=latent_dim, bayesian=bayesian, subjects=people, check=check)
     ms.write_model(model, out)
     say(f"Wrote {model!r}, from {len(shapes)} shapes, to {out}")
@@ -72,10 +75,10 @@ def train_unet(
     shrink: Annotated[float, typer.Option(help="Work on images this many times smaller on each side.")] = 1.0,
     validation: Annotated[float, typer.Option(help="The share of subjects left out to score the network.")] = 0.2,
     spacing: SpacingOption = None,
-    subjects: _Subjects = None,
+    subjects: SubjectsOption = None,
     device: Annotated[str | None, typer.Option(help="Such as cpu or cuda. By default a GPU if there is one.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="For the first weights, the split and the order.")] = 0,
-    overwrite: _Overwrite = False,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Train a U-net to find the region that the masks mark.
 
@@ -84,12 +87,12 @@ def train_unet(
     from mcmc_shape.geometry.landmarks import list_names
     from mcmc_shape.io.images import SUFFIXES
 
-    _claim_file(out, overwrite)
-    pictures, regions = _listed([images], SUFFIXES), _listed([masks], SUFFIXES)
+    claim_file(out, overwrite)
+    pictures, regions = listed([images], SUFFIXES), listed([masks], SUFFIXES)
     if images.samefile(masks):
-        regions = [path for path in regions if _MASK_ENDING.search(path.stem.casefold())]
+        regions = [path for path in regions if MASK_ENDING.search(path.stem.casefold())]
         pictures = [path for path in pictures if path not in regions]
-    by_key, masks_by_key = _by_key(pictures), _by_key(regions)
+    by_key, masks_by_key = files_by_key(pictures), files_by_key(regions)
     if lone := [path.name for key, path in masks_by_key.items() if key not in by_key]:
         raise ValueError(f"No image in {images} goes with the masks {list_names(lone)}. Give both the same name.")
     if lone := [path.name for key, path in by_key.items() if key not in masks_by_key]:
@@ -101,7 +104,7 @@ def train_unet(
         recipe=recipe,
         shrink=shrink,
         validation=validation,
-        subjects=_owners(pictures, subjects),
+        subjects=owners_of(pictures, subjects),
         names=list(map(str, pictures)),
         device=device,
         seed=seed,
@@ -114,58 +117,3 @@ def parse_labels(text: str) -> list[int]:
     if not re.fullmatch(r"\s*\d{1,9}(\s*,\s*\d{1,9})*\s*", text):
         raise ValueError(f"--labels takes whole numbers with commas between them, as in 1,2, not {text!r}.")
     return [int(label) for label in text.split(",")]
-
-
-def _claim_file(path: Path, overwrite: bool) -> None:
-    """Make sure, before any training, that its result can be written and will replace none."""
-    if path.suffix.lower() not in (".h5", ".hdf5") or path.is_dir():
-        raise ValueError(f"--out must be a file whose name ends in .h5, not {path}.")
-    if path.exists() and not overwrite:
-        raise ValueError(f"{path} already exists. Choose another name, or add --overwrite.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-
-
-def _listed(paths: list[Path], suffixes: Sequence[str]) -> list[Path]:
-    """The files, with each folder replaced by those in it that have one of the suffixes."""
-    found = []
-    for path in paths:
-        own = sorted(path.iterdir()) if path.is_dir() else []
-        own = [file for file in own if file.name.lower().endswith(tuple(suffixes)) and not file.name.startswith(".")]
-        if not own and (path.is_dir() or not path.exists()):
-            raise ValueError(f"{path} is neither a file nor a folder with files that end in {', '.join(suffixes)}.")
-        found += own or [path]
-    return found
-
-
-def _key(name: str) -> str:
-    """What an image, its mask and their row in a table have in common."""
-    from mcmc_shape.io import images, landmarks, meshes
-
-    name = re.split(r"[/\\]", name.strip().casefold())[-1]
-    suffix = next((end for end in (*images.SUFFIXES, *meshes.FORMATS, *landmarks.FORMATS) if name.endswith(end)), "")
-    return _MASK_ENDING.sub("", name.removesuffix(suffix))
-
-
-def _by_key(paths: list[Path]) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    for path in paths:
-        if (other := found.setdefault(_key(path.name), path)) != path:
-            raise ValueError(f"{other} and {path} cannot be told apart by name. Rename or remove one.")
-    return found
-
-
-def _owners(paths: list[Path], table_path: Path | None) -> list[str]:
-    """Each file's subject: by the table, or else the file itself."""
-    from mcmc_shape.geometry.landmarks import list_names
-    from mcmc_shape.io.tables import read_table
-
-    if table_path is None:
-        return list(map(str, paths))
-    table, known = read_table(table_path, ["file", "subject"]), dict[str, str]()
-    names, people = (table.column(table.find(key) or 0) for key in ("file", "subject"))
-    for name, person in zip(names, (person.strip().casefold() for person in people), strict=True):
-        if person and known.setdefault(_key(name), person) != person:
-            raise ValueError(f"{table_path} gives more than one subject for {name!r}.")
-    if lone := [path.name for path in _by_key(paths).values() if _key(path.name) not in known]:
-        raise ValueError(f"{table_path} gives no subject for {list_names(lone)}.")
-    return [known[_key(path.name)] for path in paths]

@@ -179,7 +179,7 @@ class Posterior:
         """The covariance of each point, (k, d, d), from pose and shape together."""
         anchors = self.locate(np.arange(self.model.n_points) if where is None else where)
         most = len(self.samples) if len(anchors.ids) <= _FEW_PLACES else DRAWS_FOR_SHAPES
-        return self._subjects.covariances(anchors, self._spaced(most).ravel())
+        return self._subjects.covariances(anchors, self.spaced_rows(most).ravel())
 
     def covers(self, truth: ArrayLike | Mesh, where: Where | None = None, level: float = 0.9) -> Array:
         """Whether each true point lies in its credible region at `level`: the ellipsoid of its mean and covariance."""
@@ -259,7 +259,7 @@ class Posterior:
         if isinstance(function, PointMeasure):
             values = function.of_points(self.points(function.places))
         else:
-            rows = self._spaced(max_draws)
+            rows = self.spaced_rows(max_draws)
             shapes = (points for part in self._subjects.in_parts(None, rows.ravel()) for points in part)
             template = self.model.mean_shape()
             if isinstance(function, SurfaceMeasure):
@@ -334,10 +334,14 @@ class Posterior:
     def _by_chain(self, values: Array) -> Array:
         return values.reshape(self.n_chains, self.n_draws, *values.shape[1:])
 
-    def _spaced(self, most: int) -> Array:
+    def spaced_rows(self, most: int) -> Array:
         """Rows (chain, draw) of about `most` evenly spaced samples."""
         rows = self._by_chain(np.arange(len(self.samples)))
         return rows[:, :: math.ceil(rows.size / max(most, 1))]
+
+    def points_at(self, anchors: Anchors, rows: Array) -> Array:
+        """`points` for these rows of `samples` alone, (rows, k, d)."""
+        return np.concatenate(list(self._subjects.in_parts(anchors, rows)))
 
     def _best_row(self) -> int:
         if np.isnan(self.log_density).any():
