@@ -27,7 +27,7 @@ class TrainingSet(NamedTuple):
     names: list[str] | None
 
 
-def gather(shapes: Shapes, cells: ArrayLike | None = None) -> TrainingSet:
+def gather(shapes: Shapes, cells: ArrayLike | None = None, fewest: int = 2) -> TrainingSet:
     """Stack the shapes, pairing landmarks by name if all have names, and check that they can be stacked."""
     if isinstance(shapes, (Mesh, Landmarks, str, PathLike)) or getattr(shapes, "ndim", 3) != 3:
         raise ValueError(
@@ -35,9 +35,9 @@ def gather(shapes: Shapes, cells: ArrayLike | None = None) -> TrainingSet:
             f"but it is one {type(shapes).__name__}. For a model of a single template, use build_gp_model."
         )
     items: list[Any] = list(shapes)
-    if len(items) < 2:
+    if len(items) < fewest:
         raise ValueError(
-            f"A model needs at least 2 shapes, not {len(items)}. For a model of a single template, use build_gp_model."
+            f"This needs at least {fewest} shapes, not {len(items)}. For a model of one template, use build_gp_model."
         )
     names = None
     if all(isinstance(item, Landmarks) and item.names is not None for item in items):
@@ -54,7 +54,7 @@ def gather(shapes: Shapes, cells: ArrayLike | None = None) -> TrainingSet:
             )
         points[np.isnan(points).any(axis=1)] = np.nan
         stack[index] = points
-    _check_placed(~np.isnan(stack[..., 0]), first.shape[1], names)
+    _check_placed(~np.isnan(stack[..., 0]), first.shape[1], names, fewest)
     common = _common_cells(items)
     return TrainingSet(stack, common if cells is None else as_cells(cells, len(first)), names)
 
@@ -85,12 +85,12 @@ def _paired_by_name(sets: list[Any]) -> tuple[list[Array], list[str]]:
     return arrays, names
 
 
-def _check_placed(placed: Array, dim: int, names: list[str] | None) -> None:
-    rare = np.flatnonzero(placed.sum(axis=0) < 2)
+def _check_placed(placed: Array, dim: int, names: list[str] | None, fewest: int) -> None:
+    rare = np.flatnonzero(placed.sum(axis=0) < fewest)
     if len(rare):
         labels = [str(row) if names is None else names[row] for row in rare]
         raise ValueError(
-            f"The landmarks {list_names(labels)} are placed on fewer than 2 shapes, so their variation is unknown. "
+            f"The landmarks {list_names(labels)} are placed on fewer than {fewest} shapes, which is too few. "
             "Check the spelling of their names, or leave them out."
         )
     counts = placed.sum(axis=1)

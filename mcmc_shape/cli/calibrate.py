@@ -1,0 +1,89 @@
+"""`mcmc-shape calibrate`: whether a model's intervals hold."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import mcmc_shape as ms
+from mcmc_shape.cli import shape_sets
+from mcmc_shape.cli.inputs import OverwriteOption, SubjectsOption
+from mcmc_shape.cli.output import UNTRUSTED, say
+from mcmc_shape.cli.shape_sets import ShapeSet, in_command_terms, read_shapes
+
+
+def calibrate(
+    files: Annotated[
+        list[Path],
+        typer.Argument(help="Shapes in correspondence or their folder; a model; or a model and then shapes."),
+    ],
+    out: Annotated[Path | None, typer.Option(help="Also write the figures to this .json file.")] = None,
+    hide: Annotated[
+        list[str] | None, typer.Option(help="region, scattered or most. May be repeated. By default all three.")
+    ] = None,
+    share: Annotated[float | None, typer.Option(help="How much a region or a scattering hides, such as 0.5.")] = None,
+    seen: Annotated[
+        list[str] | None,
+        typer.Option(help="In place of --hide, a point that you can place: its name, or vertex:12. Repeat it."),
+    ] = None,
+    model_landmarks: Annotated[
+        Path | None, typer.Option(help="In place of --hide, the landmarks that you can place, on the model.")
+    ] = None,
+    surface: Annotated[bool, typer.Option("--surface", help="Fit what is left as a surface, not landmarks.")] = False,
+    std: Annotated[float | None, typer.Option(help="The landmarks' noise. By default 1% of the radius.")] = None,
+    level: Annotated[list[float] | None, typer.Option(help="A credible level, such as 0.9. May be repeated.")] = None,
+    trials: Annotated[int, typer.Option(help="About how many fits to make for each way of hiding.")] = 30,
+    folds: Annotated[int, typer.Option(help="How many models to rebuild, each without some subjects.")] = 10,
+    rank: shape_sets.RankOption = None,
+    variance: shape_sets.VarianceOption = None,
+    scale: shape_sets.ScaleOption = False,
+    align: shape_sets.AlignOption = True,
+    subjects: SubjectsOption = None,
+    dim: shape_sets.DimOption = None,
+    negative_missing: shape_sets.NegativeMissingOption = None,
+    curves: shape_sets.CurvesOption = False,
+    check: shape_sets.CheckOption = True,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same figures.")] = 0,
+    overwrite: OverwriteOption = False,
+) -> None:
+    """Hide parts of known shapes, fit the rest, and report the error and how often the intervals hold.
+
+    Shapes alone are cross-validated. A model alone is tested on subjects simulated from it. The exit status is 3 if
+    the intervals are clearly too narrow.
+    """
+    from mcmc_shape.io.files import atomic_path
+
+    if out is not None and (out.suffix.lower() != ".json" or out.is_dir() or not out.parent.is_dir()):
+        raise ValueError(f"--out must be a file whose name ends in .json, in a folder that exists, not {out}.")
+    if out is not None and out.exists() and not overwrite:
+        raise ValueError(f"{out} already exists. Choose another name, or add --overwrite.")
+    sources: list[Any] = []
+    if files[0].name.lower().endswith((".h5", ".hdf5", ".h5.json")):
+        sources, files = [ms.read_model(files[0])], files[1:]
+        dim = sources[0].dim
+    places: Any = seen and [int(key[7:]) if key.startswith("vertex:") and key[7:].isdecimal() else key for key in seen]
+    if model_landmarks is not None:
+        if not sources:
+            raise ValueError("--model-landmarks needs a model. For shapes alone, use --seen.")
+        marks = ms.read_landmarks(model_landmarks, dim=dim)
+        places = marks.select(places) if places else marks
+    found = ShapeSet([], [], None)
+    if files:
+        found = read_shapes(files, subjects, dim, negative_missing=negative_missing, curves=curves)
+        sources.append(found.shapes)
+    given = {"rank": rank, "variance": variance, "levels": level or None, "seen": places or None, "hide": hide or None}
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    options |= {"share": share, "surface": surface, "std": std, "trials": trials, "folds": folds, "seed": seed}
+    with in_command_terms(found.labels):
+        result = ms.calibrate(*sources, scale=scale, align=align, subjects=found.subjects, check=check, **options)
+    say(result)
+    if not files:
+        say("The subjects were simulated from the model. Only real shapes can show whether it suits them.")
+    if out is not None:
+        with atomic_path(out) as temporary:
+            text = json.dumps({**result.to_dict(), "subjects": found.labels}, indent=2, allow_nan=False)
+            temporary.write_text(text + "\n", encoding="utf-8")
+        say(f"Wrote {out}")
+    if not result.honest:
+        raise typer.Exit(UNTRUSTED)

@@ -1,0 +1,42 @@
+"""Ways to hide part of a shape, to test a model on what was hidden."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.models.quadrature import spread_points
+
+Pattern: TypeAlias = Callable[[Array, np.random.Generator], Array]
+"""From a subject's points (n, d), with NaN where one is missing, to the ids that are seen."""
+
+PATTERNS = ("region", "scattered", "most")
+# A free pose takes up about this many landmarks' worth of data, beyond the dimension.
+_SPARE = 1
+_FEW = 3
+
+
+def named_pattern(name: str, share: float | None) -> Pattern:
+    """A region is a third cut away, scattered three quarters at random, and most all but a few spread points."""
+    if name not in PATTERNS:
+        raise ValueError(f"What to hide must be one of {', '.join(PATTERNS)}, but it is {name!r}.")
+    if share is not None and not 0 < share < 1:
+        raise ValueError(f"The share to hide must be between 0 and 1, such as 0.3, but it is {share}.")
+
+    def seen(points: Array, rng: np.random.Generator) -> Array:
+        ids, dim = rng.permutation(np.flatnonzero(~np.isnan(points[:, 0]))), points.shape[1]
+        if name == "most":  # Spread over a random half, they differ from trial to trial.
+            ids = ids[: max(len(ids) // 2, dim + _FEW)]
+            return ids[spread_points(points[ids], min(dim + _FEW, len(ids) - 1))[0]]
+        if name == "region":
+            ids = ids[np.argsort(points[ids] @ rng.standard_normal(dim))]
+        count = round(len(ids) * (1 - (share or (1 / 3 if name == "region" else 3 / 4))))
+        return ids[: min(max(count, dim + _SPARE), len(ids) - 1)]
+
+    return seen
+
+
+def fixed_pattern(ids: Array) -> Pattern:
+    """These points are seen, on the subjects that have them."""
+    return lambda points, _: ids[~np.isnan(points[ids, 0])]
