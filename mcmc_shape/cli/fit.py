@@ -7,7 +7,7 @@ import typer
 
 import mcmc_shape as ms
 from mcmc_shape.cli import measures
-from mcmc_shape.cli.output import CHECKPOINT_FILE, UNTRUSTED, claim_folder, show_results, write_results
+from mcmc_shape.cli.output import CHECKPOINT_FILE, UNTRUSTED, claim_folder, command_line, show_results, write_results
 
 
 def fit(
@@ -49,7 +49,7 @@ def fit(
 ) -> None:
     """Fit a model to one subject's landmarks, surface or both.
 
-    Writes posterior.nc, summary.json and mean.vtp. The exit status is 3 if they were written but
+    Writes report.html, summary.json, posterior.nc and mean.vtp. The exit status is 3 if they were written but
     should not be relied on. If the fit is killed, the same command goes on from checkpoint.h5.
     """
     from mcmc_shape.fitting.case import Case
@@ -75,7 +75,7 @@ def fit(
         max_steps=max_steps,
         checkpoint=Checkpoint(out / CHECKPOINT_FILE, overwrite=overwrite and not resume),
     )
-    extra = {"inputs": {"model": str(model), **case.inputs()}}
+    extra = {"command": command_line(), "inputs": {"model": str(model), **case.inputs()}}
     show_results(write_results(posterior, out, extra, chosen, report=report), out)
     if not posterior.trusted:
         raise typer.Exit(UNTRUSTED)

@@ -1,6 +1,9 @@
 """What the commands print and write."""
 
 import json
+import shlex
+import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,12 +25,20 @@ def say(text: object, *, error: bool = False) -> None:
     typer.echo("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text)), err=error)
 
 
-def claim_folder(folder: Path, overwrite: bool) -> None:
-    """Make sure, before any work, that results can go in `folder` and will replace none."""
+def claim_folder(folder: Path, overwrite: bool, others: Iterable[str] = ()) -> None:
+    """Make sure, before any work, that the results and these `others` can go in `folder` and will replace none."""
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file, but the results need a folder.")
     if not overwrite and any((folder / name).exists() for name in RESULT_FILES):
         raise ValueError(f"{folder} already holds a result. Choose another folder, or add --overwrite.")
+    for path in (folder / name for name in others):
+        if path.exists() and not overwrite:
+            raise ValueError(f"{path} already exists. Choose another folder, or add --overwrite.")
+
+
+def command_line() -> str:
+    """What was typed, quoted so that it can be typed again."""
+    return shlex.join(["mcmc-shape", *sys.argv[1:]])
 
 
 def write_results(
@@ -38,10 +49,12 @@ def write_results(
     *,
     report: bool = True,
     shared_model: str | None = None,
+    **shown: Any,
 ) -> "Summary":
     """Write one subject's folder, and return what summary.json holds: the summary, `measures` and `extra`.
 
     Nothing is printed. An earlier result stays whole until all is written, and a folder with summary.json is complete.
+    `shown` is what else the report is to show: `truth` and `figures`, as in `write_report`.
     """
     from mcmc_shape.io.files import atomic_files, atomic_path
     from mcmc_shape.io.meshes import write_mesh
@@ -55,6 +68,11 @@ def write_results(
     with atomic_files(folder, RESULT_FILES) as staging:
         write_posterior(posterior, staging / "posterior.nc", shared_model)
         write_mesh(mean, staging / "mean.vtp")
+        if report:
+            from mcmc_shape.report.page import write_page
+
+            title = f"Shape model fit: {folder.resolve().name}"
+            write_page(staging / "report.html", posterior, summary, measured, mean, title=title, **shown)
         with atomic_path(staging / "summary.json") as temporary:
             temporary.write_text(text, encoding="utf-8")
     return summary

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array, as_ids, as_points
+from mcmc_shape.display import card
 from mcmc_shape.geometry.anchors import Anchors, anchor
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import Mesh, rms_radius
+from mcmc_shape.models.description import model_table
 from mcmc_shape.models.noise_field import redundancy, wave_basis
 
 
@@ -81,6 +83,9 @@ class Model(ABC):
     def shared_noise_variance(self, places: Array) -> float:
         """`noise_variance` for a likelihood of these places on the mean: more, if they are close enough to share it."""
         return self.noise_variance * redundancy(places, self.noise_length)
+
+    def _repr_html_(self) -> str:
+        return card(repr(self), [], [model_table(self)])
 
     def mean_shape(self) -> Mesh:
         return Mesh(self.mean, self.cells)

@@ -331,6 +331,9 @@ class Posterior:
     def __repr__(self) -> str:
         return f"Posterior({self.n_chains} chains of {self.n_draws} draws of {self.model!r}). {self.verdict}"
 
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
     def _by_chain(self, values: Array) -> Array:
         return values.reshape(self.n_chains, self.n_draws, *values.shape[1:])
 

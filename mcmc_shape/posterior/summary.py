@@ -9,6 +9,7 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.posterior.measurements import Measurement, describe_measurement
+from mcmc_shape.posterior.tables import summary_card
 
 if TYPE_CHECKING:
     from mcmc_shape.posterior.posterior import Posterior
@@ -49,6 +50,9 @@ class Summary(dict[str, Any]):
         if self["measurements"]:
             lines += ["", *(f"{name}: {describe_measurement(row)}" for name, row in self["measurements"].items())]
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        return summary_card(self)
 
 
 def verdict(posterior: "Posterior") -> str:

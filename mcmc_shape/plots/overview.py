@@ -1,0 +1,55 @@
+"""A fit in one figure."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from mcmc_shape.geometry.mesh import Mesh
+from mcmc_shape.plots import canvas, style
+from mcmc_shape.plots.curves import plot_measurement
+from mcmc_shape.plots.painting import VIEWS, paint
+from mcmc_shape.plots.scenes import Scenes, as_shape
+from mcmc_shape.posterior.measurements import Measures, PointMeasure
+from mcmc_shape.posterior.posterior import Posterior
+
+
+def plot_overview(
+    posterior: Posterior, measures: Measures = (), *, truth: Mesh | ArrayLike | None = None, figure: Any = None
+) -> Any:
+    """The mean with its uncertainty, possible subjects, and any `measures`, side by side. Returns the figure.
+
+    The `truth` is marked on the measurements too, if it has the model's points.
+    """
+    scenes = Scenes(posterior, truth)
+    functions = list(measures.values() if isinstance(measures, Mapping) else measures)
+    measured = posterior.measure_all(measures if isinstance(measures, Mapping) else functions)
+    figure, widths = canvas.figure_or_new(figure, 4.8, 10.4 if measured else 7.4), [1.25, 1.0] + [1.0] * bool(measured)
+    layout = figure.add_gridspec(max(len(measured), 1), len(widths), width_ratios=widths)
+    spread, draws = scenes.uncertainty(truth=False), scenes.draws(20)
+    draws = replace(draws, layers=[layer for layer in draws.layers if layer.look != "marks"])
+    for column, (heading, scene, views) in enumerate(
+        [("Mean shape and its uncertainty", spread, VIEWS[:2]), ("Possible subjects", draws, VIEWS)]
+    ):
+        paint(replace(scene, caution=""), figure.add_subplot(layout[:, column]), views).set_title(
+            heading, size="medium"
+        )
+    known = None if truth is None else as_shape(truth, posterior.model, "The truth")
+    for row, (function, found) in enumerate(zip(functions, measured, strict=True)):
+        matches = known is not None and known.n_points == posterior.model.n_points
+        true = _true_value(posterior, function, known) if known is not None and matches else None
+        ax = plot_measurement(found, truth=true, ax=figure.add_subplot(layout[row, 2]))
+        ax.set(title="", box_aspect=1.0 if len(measured) == 1 else None)
+        canvas.legend(ax, loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4, ncols=2, columnspacing=1)
+    canvas.warn(figure, style.caution(posterior))
+    return figure
+
+
+def _true_value(posterior: Posterior, function: Any, truth: Mesh) -> float:
+    if not isinstance(function, PointMeasure):
+        return function(truth)
+    anchors = posterior.locate(function.places)
+    return float(
+        function.of_points(anchors.interpolate(truth.points) + anchors.offsets @ posterior.mean_pose().matrix.T)
+    )

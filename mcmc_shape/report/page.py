@@ -1,0 +1,183 @@
+"""Putting the report together. Neither matplotlib nor plotly's classes are imported, as they take seconds."""
+
+import base64
+import io
+import platform
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import metadata, resources
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmc_shape.display import Table
+from mcmc_shape.geometry.mesh import Mesh
+from mcmc_shape.io.files import FilePath, atomic_path, require_instance
+from mcmc_shape.models.description import model_table
+from mcmc_shape.plots import interactive, style
+from mcmc_shape.plots.parameters import choose
+from mcmc_shape.plots.scene import Scene
+from mcmc_shape.plots.scenes import Scenes
+from mcmc_shape.posterior import tables
+from mcmc_shape.posterior.measurements import Measurement, Measures
+from mcmc_shape.posterior.posterior import Posterior
+from mcmc_shape.posterior.summary import summarise
+from mcmc_shape.report import charts
+
+FORMAT_VERSION = 1
+_DRAWS, _MOST_LANDMARKS = 12, 200
+# With these, the same seed gives the same draws.
+_LIBRARIES = ("numpy", "scipy", "numba")
+
+
+class _View(NamedTuple):
+    name: str
+    caption: str
+    scene: Scene
+
+
+def write_report(
+    posterior: Posterior,
+    path: FilePath,
+    measures: Measures = (),
+    *,
+    title: str = "Shape model fit",
+    inputs: Mapping[str, object] | None = None,
+    truth: Mesh | ArrayLike | None = None,
+    figures: Mapping[str, Any] | None = None,
+) -> None:
+    """Write one HTML file that needs no network: the verdict, the shape to turn, measurements and diagnostics.
+
+    Args:
+        measures: What to measure, such as `{"Length": Distance("head", "knee")}`.
+        inputs: Whatever else it would take to repeat the fit, such as the names of files, to be listed as text.
+        truth: A shape to show for comparison.
+        figures: Matplotlib figures or axes to include, by caption.
+    """
+    require_instance(posterior, Posterior, "write_report")
+    measured = posterior.measure_all(measures)
+    summary = summarise(posterior, measured)
+    summary["inputs"] = inputs or {}
+    write_page(path, posterior, summary, measured, posterior.uncertainty(), title=title, truth=truth, figures=figures)
+
+
+def write_page(
+    path: FilePath,
+    posterior: Posterior,
+    summary: Mapping[str, Any],
+    measured: Sequence[Measurement],
+    spread: Mesh,
+    *,
+    title: str,
+    truth: Mesh | ArrayLike | None = None,
+    figures: Mapping[str, Any] | None = None,
+) -> None:
+    """`write_report` for those who have the summary, the measurements and `posterior.uncertainty()` already."""
+    specs: list[interactive.Spec] = []
+
+    def chart(spec: interactive.Spec) -> int:
+        specs.append(spec)
+        return len(specs) - 1
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.policies["json.dumps_kwargs"] = {"default": _typed_array, "separators": (",", ":")}
+    page = environment.get_template("page.html").render(
+        format_version=FORMAT_VERSION,
+        title=title,
+        summary=summary,
+        headline=tables.headline(summary),
+        solid=posterior.model.dim == 3,
+        views=[(view, chart(interactive.describe(view.scene))) for view in _views(Scenes(posterior, truth, spread))],
+        figures={caption: _png(figure) for caption, figure in (figures or {}).items()},
+        measurement_table=tables.measurement_table(summary),
+        distributions=[(entry.name, chart(charts.distribution(entry))) for entry in measured],
+        landmark_table=tables.landmark_table(summary, _MOST_LANDMARKS),
+        convergence=list(map(chart, charts.convergence(posterior))),
+        traces=[(parameter, chart(charts.trace(parameter))) for parameter in choose(posterior)],
+        coefficients=chart(charts.coefficients(posterior)),
+        acceptance_table=_acceptance(summary),
+        parameter_table=tables.parameter_table(summary),
+        input_table=Table([], _inputs(posterior, summary)),
+        setting_table=Table([], _settings(summary)),
+        model_table=model_table(posterior.model),
+        specs=specs,
+        plotly=resources.files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8"),
+    )
+    with atomic_path(path) as temporary:
+        temporary.write_text(page, encoding="utf-8", errors="backslashreplace")  # A file's name need not be Unicode.
+
+
+def _views(scenes: Scenes) -> Iterator[_View]:
+    posterior = scenes.posterior
+    if posterior.record.alternatives:
+        words = "The data fit the model in each of these places. The other views do not cover them all."
+        yield _View("Alternatives", words, scenes.alternatives())
+    words = "The mean shape. Colour is how far each point may be off, as one standard deviation per direction."
+    yield _View("Uncertainty", words, scenes.uncertainty(truth=False))
+    if "std_normal" in scenes.mean.point_data:
+        words = "The same without sliding along the surface, which does not change the shape."
+        yield _View("Across the surface", words, scenes.uncertainty("std_normal", truth=False))
+    words = "Each of these subjects agrees with both the data and the model."
+    yield _View("Possible subjects", words, scenes.draws(_DRAWS, playing=posterior.model.dim == 3))
+    if 0 < sum(len(term.pairs.names) for term in posterior.landmarks) <= _MOST_LANDMARKS:
+        words = "Where each landmark may truly be, and the region that a fit with a fixed pose would claim."
+        yield _View("Landmarks", words, scenes.regions())
+    if scenes.scans:
+        words = "The scan, coloured by its distance from the mean shape. Large patches are what the model missed."
+        yield _View("Residuals", words, scenes.residuals())
+
+
+def _acceptance(summary: Mapping[str, Any]) -> Table:
+    stages = summary["warmup_acceptance"], summary["acceptance"]
+    rows = [
+        [name, *(f"{ratios[name]:.0%}" if name in ratios else "not used" for ratios in stages)]
+        for name in stages[1] | stages[0]
+    ]
+    return Table(["Proposal", "Accepted in warm-up", "Accepted in sampling"], rows)
+
+
+def _inputs(posterior: Posterior, summary: Mapping[str, Any]) -> list[list[str]]:
+    rows = [[str(name).replace("_", " "), str(value)] for name, value in summary.get("inputs", {}).items()]
+    rows = [[name[:1].upper() + name[1:], value] for name, value in rows] + [["Shape model", repr(posterior.model)]]
+    unit = style.length_unit(posterior.model)
+    for pairs in (term.pairs for term in posterior.landmarks):
+        stds = np.sqrt(pairs.noise.variances[np.isfinite(pairs.noise.variances)])
+        noise = "noise of std " + " to ".join(dict.fromkeys([f"{stds.min():.3g}", f"{stds.max():.3g}"])) + f" {unit}"
+        if pairs.inferred:
+            noise = "unknown noise"
+        rows.append(["Landmarks fitted", f"{len(pairs.names)}, with {noise}"])
+    if inferred := summary["noise_std"]:
+        low, high = inferred["interval"]
+        rows.append(["Inferred noise", f"{inferred['mean']:.3g} {unit} (90% interval {low:.3g} to {high:.3g})"])
+    others = [term for term in posterior.likelihoods if not hasattr(term, "pairs")]
+    return rows + [["Also fitted", type(term).__name__] for term in others]
+
+
+def _settings(summary: Mapping[str, Any]) -> list[list[str]]:
+    thinned = f", one in {summary['thin']} steps" if summary["thin"] > 1 else ""
+    versions = [f"{name} {metadata.version(name)}" for name in _LIBRARIES]
+    return [
+        ["Seed", "unknown" if summary["seed"] is None else str(summary["seed"])],
+        ["Sampler", summary["sampler"]],
+        ["Chains", f"{summary['chains']} of {summary['draws']:,} draws{thinned}"],
+        ["Pose", ("fixed" if summary["fixed_pose"] else "free") + ", with a size factor" * summary["free_scale"]],
+        ["Fitted by", f"mcmc_shape {summary['version']}"],
+        ["Reported with", ", ".join([f"Python {platform.python_version()}", *versions])],
+    ]
+
+
+def _png(drawn: Any) -> str:
+    picture = io.BytesIO()
+    drawn.figure.savefig(picture, format="png", dpi=130)
+    return base64.b64encode(picture.getvalue()).decode()
+
+
+def _typed_array(array: Any) -> Any:
+    """NumPy's values in plotly's compact form, which has no 64-bit integers."""
+    if not isinstance(array, np.ndarray):
+        return array.item()
+    kind = {"i8": "i4", "u8": "u4"}.get(array.dtype.str[1:], array.dtype.str[1:])
+    return {"dtype": kind, "bdata": base64.b64encode(array.astype(f"<{kind}").tobytes()).decode()}
