@@ -1,4 +1,7 @@
 from . import datasets as datasets
+from .cohort.batch import CohortWarning as CohortWarning
+from .cohort.batch import fit_cohort as fit_cohort
+from .cohort.study import Study as Study
 from .evaluators.correspondence import CorrespondenceEvaluator as CorrespondenceEvaluator
 from .evaluators.likelihood import PointLikelihood as PointLikelihood
 from .evaluators.prior import PriorEvaluator as PriorEvaluator
@@ -82,3 +85,14 @@ from .fitting.adapt import Adaptation as Adaptation
 from .fitting.rough_start import start_in_box as start_in_box
 from .imaging.marginal import GaussianInterpolant as GaussianInterpolant
 from .imaging.marginal import MarginalLikelihood as MarginalLikelihood
+from . import plots as plots
+from .report.page import write_report as write_report
+from .sampling.history import AcceptanceHistory as AcceptanceHistory
+from .fitting.calibration import Calibration as Calibration
+from .fitting.calibration import calibrate as calibrate
+from .fitting.registration import Registration as Registration
+from .fitting.registration import RegistrationWarning as RegistrationWarning
+from .fitting.registration import register as register
+from .models.gaussian_process import default_kernel as default_kernel
+from .posterior.next_landmark import Suggestions as Suggestions
+from .posterior.next_landmark import suggest_landmarks as suggest_landmarks

@@ -6,6 +6,9 @@ from typing import Annotated
 import typer
 
 from mcmc_shape import __version__
+from mcmc_shape.cli.batch import batch
+from mcmc_shape.cli.build import build
+from mcmc_shape.cli.calibrate import calibrate
 from mcmc_shape.cli.demo import demo
 from mcmc_shape.cli.fit import fit
 from mcmc_shape.cli.info import info
@@ -14,7 +17,7 @@ from mcmc_shape.cli.output import say
 from mcmc_shape.cli.training import train_latent, train_unet
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, fit, info, train_latent, train_unet, outline):
+for command in (demo, fit, batch, info, build, calibrate, train_latent, train_unet, outline):
     app.command()(command)
 
 

@@ -1,0 +1,196 @@
+"""One call from a table of cases to a table of results."""
+
+import inspect
+import os
+import time
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import filelock
+from tqdm import tqdm
+
+from mcmc_shape.cohort.cases import FIELDS, Cases, read_cases, shared_case
+from mcmc_shape.cohort.digests import digest, file_digest, function_digest, model_digest
+from mcmc_shape.cohort.job import LOCK_FILE, Job
+from mcmc_shape.cohort.study import FAILED, Outcome, Study
+from mcmc_shape.cohort.workers import Parcel, Processes, ThisProcess, Workers, spread
+from mcmc_shape.fitting.case import Case
+from mcmc_shape.fitting.fit import check_options, fit
+from mcmc_shape.geometry.landmarks import list_names
+from mcmc_shape.io.files import FileError, FilePath, reading, remove_leftovers
+from mcmc_shape.io.landmarks import read_landmarks
+from mcmc_shape.io.models import read_model
+from mcmc_shape.io.posterior import model_parts, write_shared_model
+from mcmc_shape.models.base import Model
+from mcmc_shape.posterior.measurements import Measures, PointMeasure, SurfaceMeasure
+
+_FIT_OPTIONS = ("pose", "scale", "chains", "draws", "max_steps", "sampler", "strict")
+# A larger model would outweigh the draws many times over, so the study stores it once.
+_LARGEST_COPIED_MODEL = 8_000_000
+_SECONDS_BETWEEN_TABLES = 5.0
+_DIED = Outcome(FAILED, "Its worker died, and so did the next. If memory ran out, use fewer workers.")
+
+
+class CohortWarning(UserWarning):
+    """Some cases of a study failed, or should not be relied on."""
+
+
+def fit_cohort(
+    model: Model | FilePath,
+    cases: Cases,
+    out: FilePath,
+    *,
+    measures: Measures = (),
+    report: bool = True,
+    workers: int | None = None,
+    scheduler: Any = None,
+    seed: int = 0,
+    overwrite: bool = False,
+    progress: bool = True,
+    **settings: Any,
+) -> Study:
+    """Fit every case into `out/<id>/`, and gather the measurements and verdicts in `out/study.csv`.
+
+    A case that fails is recorded with its reason, and the rest go on. Calling again does only the cases
+    that are missing, or whose files or settings have changed.
+
+    Args:
+        cases: A table with the column id and any of landmarks, surface, std and the command's other inputs,
+            with paths relative to it; or one dictionary of these for each case.
+        measures: What to measure, such as a Distance or any function of a Mesh: a list, or a dictionary by name.
+        report: Write each case's report.html.
+        workers: How many processes to fit in; by default one for each core. With 1, this process fits.
+        scheduler: The address of a Dask scheduler, or a Client, whose workers see the same files.
+        seed: Each case's seed is made from this and its id.
+        overwrite: Fit finished cases again, and replace results that no study wrote.
+        settings: Inputs for the cases that do not have their own, such as `model_landmarks` and `std`; and
+            `fit`'s options pose, scale, chains, draws, max_steps, sampler and strict.
+    """
+    if unknown := settings.keys() - {*FIELDS, *_FIT_OPTIONS}:
+        raise ValueError(f"There is no setting {min(unknown)!r}. There are {', '.join([*FIELDS, *_FIT_OPTIONS])}.")
+    if workers is not None and (scheduler is not None or workers < 1):
+        raise ValueError("workers must be at least 1, and is only for local cores: leave it out with a scheduler.")
+    shared = shared_case({name: value for name, value in settings.items() if name in FIELDS})
+    study = Study(Path(out), *read_cases(cases, shared))
+    loaded = read_model(model) if isinstance(model, str | os.PathLike) else model
+    measures = measures if isinstance(measures, Mapping) else [measures] if callable(measures) else list(measures)
+    job = Job(
+        loaded,
+        Path(out).absolute(),
+        {**_fit_options(loaded, settings), "seed": seed},
+        measures,
+        report,
+        overwrite,
+        model_digest(loaded),
+        _checked_measures(measures, loaded, shared),
+        shared_files=_shared_files(shared),
+    )
+    study.claim()
+    with _locked(job.out):
+        if sum(array.nbytes for array in model_parts(loaded)[1].values() if array is not None) > _LARGEST_COPIED_MODEL:
+            job = replace(job, shared_model=write_shared_model(loaded, job.out, job.model_digest))
+        _run(job, study, workers, scheduler, progress)
+    if study.failed or study.untrusted:
+        warnings.warn(repr(study), CohortWarning, stacklevel=2)
+    return study
+
+
+def _run(job: Job, study: Study, workers: int | None, scheduler: Any, progress: bool) -> None:
+    missing = {}
+    for index, entry in enumerate(study.entries):
+        if outcome := job.settled(entry):
+            study.outcomes[index] = outcome
+            study.kept += outcome.status != FAILED
+        else:
+            missing[index] = entry
+    if not missing:
+        study.save()
+        return
+    total = len(study.entries)
+    with (
+        closing(_workers(job, workers, scheduler)) as pool,
+        tqdm(
+            total=total, initial=total - len(missing), unit=" cases", delay=2, leave=False, disable=not progress
+        ) as bar,
+    ):
+        study.save()
+        due = time.monotonic() + _SECONDS_BETWEEN_TABLES
+        try:
+            for index, outcome in spread(pool, missing):
+                study.outcomes[index] = outcome = outcome or _DIED
+                if outcome.ends_study:
+                    raise ValueError(f"{outcome.verdict} The study has stopped; run it again to go on.")
+                bar.update()
+                if time.monotonic() > due:
+                    with suppress(FileError):  # On Windows, a spreadsheet that shows the table locks it.
+                        study.save()
+                    due = time.monotonic() + _SECONDS_BETWEEN_TABLES * max(1, total / 5000)
+        except BaseException:
+            with suppress(FileError):
+                study.save()
+            raise
+        study.save()
+
+
+def _workers(job: Job, count: int | None, scheduler: Any) -> Workers:
+    from loky import cpu_count
+
+    if scheduler is not None:
+        from mcmc_shape.cohort.cluster import Cluster
+
+        return Cluster(Parcel(job), scheduler, f"mcmc-shape-{digest(str(job.out))}")
+    return ThisProcess(Parcel(job)) if count == 1 else Processes(Parcel(job), count or cpu_count())
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Keep other runs out. The system lifts the lock when this process ends, however it ends."""
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file, but the results need a folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / LOCK_FILE).acquire(blocking=False)
+    except filelock.Timeout:
+        raise ValueError(f"Another study is running in {folder}. Wait for it, or choose another folder.") from None
+    with lock:
+        remove_leftovers(folder)
+        yield
+
+
+def _fit_options(model: Model, settings: dict[str, Any]) -> dict[str, Any]:
+    """The options that differ from `fit`'s defaults, so that spelling a default out changes no digest."""
+    defaults = {name: inspect.signature(fit).parameters[name].default for name in _FIT_OPTIONS}
+    given = defaults | {name: value for name, value in settings.items() if name in defaults}
+    if not isinstance(model, Model):
+        raise ValueError(f"The first argument must be a model or its file, but it is a {type(model).__name__}.")
+    if not isinstance(given["sampler"], str) or given["pose"] not in ("free", "fixed"):
+        raise ValueError('In a study, sampler must be a name, and pose "free" or "fixed".')
+    check_options(model, given["chains"], given["draws"], given["max_steps"], given["sampler"], False)
+    return {name: value for name, value in given.items() if value != defaults[name]}
+
+
+def _shared_files(shared: Case) -> dict[Path, str]:
+    files = [value for value in vars(shared).values() if isinstance(value, Path)]
+    for file in (file for file in files if not file.is_dir()):
+        with reading(file):
+            pass
+    return {file: file_digest(file) for file in files}
+
+
+def _checked_measures(measures: Any, model: Model, shared: Case) -> str:
+    """The measures' digest. A slip in one of them is found here, and not after every fit."""
+    marks = None if shared.model_landmarks is None else read_landmarks(shared.model_landmarks, dim=model.dim)
+    named = dict(measures if isinstance(measures, Mapping) else enumerate(measures))
+    for function in named.values():
+        if not callable(function):
+            raise ValueError(f"A measure must be a function of a Mesh, such as Volume(), but one is {function!r}.")
+        if isinstance(function, SurfaceMeasure):
+            function.cells(model.mean_shape())
+        for place in function.places if isinstance(function, PointMeasure) else ():
+            if isinstance(place, str) and marks is not None and marks.names and place not in marks.names:
+                raise ValueError(f"No landmark of the model is named {place!r}. They are {list_names(marks.names)}.")
+    return digest([(str(name), function_digest(function)) for name, function in named.items()])

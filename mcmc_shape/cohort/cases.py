@@ -1,0 +1,179 @@
+"""The table of cases. Its columns are `id` and the fields of `Case`; any others are carried along."""
+
+import difflib
+import hashlib
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeAlias, get_args, get_type_hints
+from urllib.parse import quote
+
+from mcmc_shape.fitting.case import Case
+from mcmc_shape.io.files import FilePath, read_text, reading
+from mcmc_shape.io.tables import (
+    MAX_TABLE_BYTES,
+    MISSING_WORDS,
+    Row,
+    Table,
+    column_key,
+    is_number,
+    parse_number,
+    parse_table,
+    unguarded,
+)
+
+Cases: TypeAlias = FilePath | Iterable[Mapping[str, Any]]
+
+FIELDS = {name: (get_args(hint) or [hint])[0] for name, hint in get_type_hints(Case).items()}
+"""The type of each input that a case can have."""
+
+_ID_TITLES = ("id", "case_id", "subject_id", "specimen_id", "patient_id", "case", "subject", "specimen", "name")
+_OTHER_TITLES = {"landmark": "landmarks", "model_landmark": "model_landmarks", "mesh": "surface"}
+_DECORATION = re.compile(r"^(?:path_to_|target_)|_(?:file_?name|file_?path|file|path|mm|px)$")
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+# What some file system forbids in a name, and what would make it hidden, a device or the study's table.
+_UNSAFE = re.compile(
+    r'[\x00-\x1f\x7f<>:"/\\|?*%]|^\.|[. ]$|(?<=^study)\.(?=csv$)|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)).',
+    re.IGNORECASE,
+)
+_LONGEST_NAME, _LONGEST_ID = 150, 1000
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of the table. With a `fault`, it cannot be fitted."""
+
+    id: str
+    case: Case
+    carried: dict[str, str]
+    fault: str = ""
+
+    @property
+    def folder(self) -> str:
+        """The id, with %XX for what no folder's name can hold. Different ids give different names."""
+        name = _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", self.id)
+        if len(name.encode()) > _LONGEST_NAME:
+            return f"{quote(name, safe='%')[: _LONGEST_NAME // 2]}%-{self._hash('').hex()[:16]}"
+        return name
+
+    def seed(self, study_seed: int) -> int:
+        return int.from_bytes(self._hash(f"{study_seed}:")[:4])
+
+    def _hash(self, prefix: str) -> bytes:
+        return hashlib.sha256((prefix + self.id).encode()).digest()
+
+
+def read_cases(cases: Cases, shared: Case) -> tuple[list[Entry], list[str]]:
+    """The entries, in which `shared` fills the empty cells, and notes on what was passed over."""
+    if not isinstance(cases, str | os.PathLike):
+        try:
+            return _entries(_as_table(cases), Path.cwd(), shared)
+        except ValueError as error:
+            raise ValueError(f"Cannot use the list of cases: {error}") from None
+    with reading(cases) as file:
+        text = read_text(file, MAX_TABLE_BYTES)
+        table = parse_table(text, _is_header)
+        entries, notes = _entries(table, file.absolute().parent, shared)
+    if left_out := re.findall(r"^[ \t]*#(?!N/A)", text[text.find(table.header[-1]) :], re.MULTILINE):
+        notes.append(f"Lines that begin with # are left out ({len(left_out)} here). Put such an id in quotes.")
+    return entries, notes
+
+
+def shared_case(settings: Mapping[str, Any]) -> Case:
+    """The inputs that hold for every case, with paths that mean the same in any working folder."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    for name, value in given.items():
+        if FIELDS[name] is Path and not isinstance(value, str | os.PathLike):
+            raise ValueError(f"{name} must be a file's path, but it is a {type(value).__name__}. Write it to a file.")
+        if FIELDS[name] in (Path, float):
+            given[name] = Path(value).absolute() if FIELDS[name] is Path else float(value)
+    return Case(**given)
+
+
+def _as_table(records: Iterable[Mapping[str, Any]]) -> Table:
+    records = list(records)
+    if not all(isinstance(record, Mapping) for record in records):
+        raise ValueError('each must be a dictionary. For a pandas table, give table.to_dict("records").')
+    titles = list(dict.fromkeys(title for record in records for title in record))
+    cells = [["" if record.get(title) is None else str(record[title]) for title in titles] for record in records]
+    return Table(list(map(str, titles)), [Row(line, row) for line, row in enumerate(cells, 1)], "", ",")
+
+
+def _key(title: str) -> str:
+    key = column_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title))
+    key = key if key in FIELDS else _DECORATION.sub("", key)
+    return _OTHER_TITLES.get(key, key)
+
+
+def _is_header(cells: list[str]) -> bool:
+    keys = {_key(cell) for cell in cells}
+    return not keys.isdisjoint(_ID_TITLES) and any(FIELDS.get(key) is Path for key in keys)
+
+
+def _entries(table: Table, folder: Path, shared: Case) -> tuple[list[Entry], list[str]]:
+    if not _is_header(table.header):
+        files = ", ".join(name for name, kind in FIELDS.items() if kind is Path)
+        raise ValueError(f"it needs a header with the column id and at least one of {files}.")
+    table.require_rows_within_header()
+    titles, rows = table.header, [row for row in table.rows if row.cells != table.header]
+    table = replace(table, header=[_key(title) for title in titles], rows=rows)
+    if not rows:
+        raise ValueError("it has no cases under its header. Lines that begin with # are left out.")
+    columns = {name: index for name in FIELDS if (index := table.find(name)) is not None}
+    of_id = table.find(*_ID_TITLES)
+    others = {title: i for i, title in enumerate(titles) if title and i != of_id and i not in columns.values()}
+    for title in others:
+        for meant in difflib.get_close_matches(_key(title), FIELDS.keys() - columns.keys(), 1, 0.8):
+            raise ValueError(
+                f"its column {title!r} would not be used. Call it {meant!r} if that is meant, or rename it."
+            )
+    for index in (index for name, index in columns.items() if FIELDS[name] is float):
+        readable = [row for row, cell in zip(rows, table.column(index), strict=True) if is_number(cell)]
+        replace(table, rows=readable).numbers([index])  # Refuses a comma that could separate thousands.
+
+    entries: list[Entry] = []
+    lines: dict[str, int] = {}
+    for row in rows:
+        cells = dict(enumerate(map(unguarded, row.cells)))
+        name = unicodedata.normalize("NFC", cells.get(of_id or 0, ""))
+        entry = Entry(name[:_LONGEST_ID], shared, {title: cells.get(i, "") for title, i in others.items()})
+        # Most laptops' file systems ignore letter case.
+        if name and lines.setdefault(entry.folder.casefold(), row.line) != row.line:
+            raise ValueError(
+                f"lines {lines[entry.folder.casefold()]} and {row.line} have the same id, {name[:80]!r}, "
+                "apart from letter case at most. Give each case its own."
+            )
+        try:
+            if not 0 < len(name) <= _LONGEST_ID:
+                raise ValueError(f"line {row.line} needs an id, of at most {_LONGEST_ID} characters.")
+            given = {field: _value(cells.get(i, ""), field, row.line, folder) for field, i in columns.items()}
+            entry = replace(entry, case=replace(shared, **{key: v for key, v in given.items() if v is not None}))
+        except ValueError as error:
+            entry = replace(entry, fault=f"In the table of cases, {error}")
+        entries.append(entry)
+    return entries, [f"Copied to the results, and not used in fitting: {', '.join(others)}."] if others else []
+
+
+def _value(cell: str, field: str, line: int, folder: Path) -> Any:
+    kind = FIELDS[field]
+    if not cell or cell.lower() in MISSING_WORDS:
+        return None
+    if kind is Path:
+        return _path(cell, folder)
+    if kind is float:
+        return parse_number(cell, line)
+    if kind is bool and cell.lower() in _TRUTH:
+        return _TRUTH[cell.lower()]
+    if kind is str or (kind is int and cell.isdecimal()):
+        return kind(cell)
+    raise ValueError(f"line {line} has {cell[:40]!r}, which is not a value for {field}.")
+
+
+def _path(cell: str, folder: Path) -> Path:
+    """The file that a cell names, also with Windows' backslashes or the quotes of its "Copy as path"."""
+    spellings = [cell, cell.strip('"').replace("\\", "/")]
+    paths = [folder / os.path.expanduser(spelling) for spelling in spellings]
+    return next(filter(os.path.exists, paths), paths[-1])

@@ -1,0 +1,61 @@
+"""Short names for content, which tell whether a case must be done again."""
+
+import hashlib
+import inspect
+import json
+import re
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from mcmc_shape.fitting.case import Case
+from mcmc_shape.io.posterior import model_parts
+from mcmc_shape.models.base import Model
+
+# Image headers whose pixels lie in another file of the same name.
+_HEADER = re.compile(r"\.(?:mhd|nhdr|hdr|img)(?:\.gz)?$", re.IGNORECASE)
+
+
+def digest(*parts: Any) -> str:
+    """Of anything that JSON can hold, and NumPy's numbers."""
+    text = json.dumps(parts, sort_keys=True, default=lambda number: number.item())
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def model_digest(model: Model) -> str:
+    numbers, arrays = model_parts(model)
+    present = {name: np.ascontiguousarray(array) for name, array in arrays.items() if array is not None}
+    return digest(numbers, {name: (a.shape, hashlib.sha256(a.data).hexdigest()) for name, a in present.items()})
+
+
+def case_digest(case: Case, known: dict[Path, str]) -> str:
+    """Of the settings and the files' content, wherever they lie. `known` has the digests of shared files."""
+    given = {field.name: value for field in fields(case) if (value := getattr(case, field.name)) != field.default}
+    return digest({name: known.get(v) or file_digest(v) if isinstance(v, Path) else v for name, v in given.items()})
+
+
+def file_digest(path: Path) -> str:
+    """Of a file with its companions, or of the files in a folder such as a DICOM series."""
+    files = [path]
+    if path.is_dir():
+        files = sorted(file for file in path.iterdir() if not file.name.startswith("."))
+    elif _HEADER.search(path.name) and path.exists():
+        stem = _HEADER.sub(".", path.name)
+        files = sorted(file for file in path.parent.iterdir() if file.name.startswith(stem))
+    return digest(path.suffix.lower(), [_content(file) for file in files if file.is_file()])
+
+
+def function_digest(function: Any) -> str:
+    """Of a measurement's values and code. Pickle names an importable function only, so its module is read too."""
+    module = inspect.getmodule(function if inspect.isroutine(function) else type(function))
+    is_own = module is None or module.__name__.partition(".")[0] in ("mcmc_shape", "__main__")
+    source = None if is_own else getattr(module, "__file__", None)
+    return digest(hashlib.sha256(cloudpickle.dumps(function)).hexdigest(), source and file_digest(Path(source)))
+
+
+def _content(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
