@@ -26,6 +26,13 @@ class Mirrored(PointLikelihood):
         found = self._likelihood.sensitivities(reflect(points, self._plane))
         return [Sensitivity(ids, vectors * self._signs) for ids, vectors in found]
 
+    def with_noise_for(self, points: Array, spent: float) -> "Mirrored":
+        return Mirrored(self._likelihood.with_noise_for(reflect(points, self._plane), spent), self._plane)
+
+    @property
+    def noise_std(self) -> float | None:
+        return self._likelihood.noise_std
+
 
 def reflect(points: Array, plane: float) -> Array:
     reflected = points.copy()

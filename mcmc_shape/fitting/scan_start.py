@@ -22,7 +22,7 @@ _PLACES = 10
 _ROUNDS = 10
 # In log mass: how far behind a start is given up, at first and at last. Laplace's estimate is good to a few units.
 _HOPELESS, _PLAUSIBLE = 60.0, 12.0
-_SURELY_MIRRORED = 25.0
+_MAYBE_MIRRORED, _SURELY_MIRRORED, _FAR_CLOSER = 8.0, 25.0, 0.6
 # Inferred noise as a share of the radius, share of strays, and coefficients in standard deviations.
 _POOR_FIT, _MANY_STRAYS, _FAR_OUT = 0.04, 0.4, 3.0
 
@@ -50,6 +50,7 @@ def scan_peaks(problem: Problem, starts: list[Sample], search: bool) -> tuple[Pr
     finalists, mirror = _race(coarse.smooth, runners, plane)
 
     best = finalists[0].sample
+    is_mirrored = mirror is not None and _is_mirrored(coarse, finalists[0], mirror, plane)
     if not all(surface.is_plain for surface in surfaces):
         searches = [surface if surface.is_plain else surface.for_search() for surface in surfaces]
         whole = problem.swapping(surfaces, searches)
@@ -62,7 +63,8 @@ def scan_peaks(problem: Problem, starts: list[Sample], search: bool) -> tuple[Pr
     first = settle(problem.smooth, problem.chart(best), tolerance=0.02, most_steps=30)
     others = [climb(first.density, problem.chart(peak.sample), tolerance=0.1, most_steps=15) for peak in finalists[1:]]
     peaks = sorted([first, *others], key=lambda peak: -peak.log_mass)
-    return problem, separate(peaks, _PLAUSIBLE), _conflicts(peaks[0], finalists[0], mirror)
+    conflicts = Conflicts().add(MIRRORED, fatal=True) if is_mirrored else _poor_fit(peaks[0])
+    return problem, separate(peaks, _PLAUSIBLE), conflicts
 
 
 def _placed(problem: Problem, scan: Array, plane: float | None) -> list[Sample]:
@@ -119,10 +121,24 @@ def _race(density: SmoothDensity, runners: list[_Runner], plane: float) -> tuple
     return straight, mirrors[0] if mirrors and mirrors[0].log_mass > straight[0].log_mass else None
 
 
-def _conflicts(peak: Peak, straight: Peak, mirror: Peak | None) -> Conflicts:
+def _is_mirrored(problem: Problem, straight: Peak, mirror: Peak, plane: float) -> bool:
+    """Whether the mirror image wins outright or, each with its own noise, fits the scan far more closely.
+
+    The race lends it the other's noise, which hides most of its lead. A nearly symmetric bone passes both tests.
+    """
+    gain = mirror.log_mass - straight.log_mass
+    if not _MAYBE_MIRRORED < gain <= _SURELY_MIRRORED:
+        return gain > _SURELY_MIRRORED
+    terms, noises = problem.likelihoods, []
+    for peak, own in ((straight, terms), (mirror, [Mirrored(term, plane) for term in terms])):
+        settled = settle(SmoothDensity([problem.prior, *own]), peak.laplace.chart, tolerance=0.3, most_steps=12)
+        pairs = zip(terms, settled.density.likelihoods, strict=True)
+        noises.append(math.prod(fixed.noise_std or 1.0 for term, fixed in pairs if term.is_scan))
+    return noises[1] < _FAR_CLOSER * noises[0]
+
+
+def _poor_fit(peak: Peak) -> Conflicts:
     conflicts, radius = Conflicts(), peak.density.prior.model.radius
-    if mirror is not None and mirror.log_mass > straight.log_mass + _SURELY_MIRRORED:
-        return conflicts.add(MIRRORED, fatal=True)
     for term in peak.density.likelihoods:
         if isinstance(term, SurfaceEvaluator) and not term.is_plain:
             noisy = term.inlier_std > max(_POOR_FIT * radius, 1.5 * (term.std or 0))

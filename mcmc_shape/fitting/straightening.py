@@ -22,7 +22,7 @@ _PROBES_PER_TERM, _PROBES_PER_DIMENSION, _PROBES_AT_ONCE = 2, 3, 16
 _SLIGHT, _SLIGHT_TWIST = 0.5, 1.5
 
 
-def straighten(laplace: Laplace, density: SmoothDensity, rng: np.random.Generator) -> Laplace:
+def straighten(laplace: Laplace, density: SmoothDensity, rng: np.random.Generator) -> Ridge:
     """Coordinates in which `density` is closer to a standard normal than in those of `laplace`."""
     ridge = _sorted_axes(laplace)
     layers: list[Layer] = []
@@ -115,8 +115,7 @@ def _stretch(ridge: Ridge, density: SmoothDensity, rng: np.random.Generator) -> 
         noise_share = min(np.sum((slope - slope.T) ** 2) / (np.sum((slope + slope.T) ** 2) + 1e-300), 1.0)
         values = np.maximum(1 + (1 - noise_share if settled else 0.7) * (values - 1), 0.3)
         shift, matrix = 0.8 * (forces.mean(axis=0) @ vectors / values) @ vectors.T, (vectors / np.sqrt(values)).T
-        matrix = matrix @ stretch.matrix
-        stretch = Stretch(stretch.forward(shift), matrix, np.linalg.inv(matrix))
+        stretch = stretch.after(shift, matrix)
         if settled:
             break
     return stretch

@@ -37,6 +37,10 @@ class Stretch:
     matrix: Array
     matrix_inverse: Array
 
+    def after(self, shift: Array, matrix: Array) -> "Stretch":
+        """This stretch, following another."""
+        return Stretch(self.forward(shift), both := matrix @ self.matrix, np.linalg.inv(both))
+
     def forward(self, values: Array) -> Array:
         return self.shift + values @ self.matrix
 

@@ -1,0 +1,169 @@
+"""Accuracy, coverage and time of default fits to scans: half femurs, dense scans, a real femur and real vertebrae.
+
+MCMC_SHAPE_DATA=... python -m benchmarks.scans {halves,strays,density,real-femur,vertebrae,cut-vertebrae} [--count N]
+"""
+
+import argparse
+import resource
+import time
+import warnings
+
+import igl
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+import mcmc_shape as ms
+from benchmarks.measuring import femur, femur_model
+
+SCAN_STD, CLICK_STD, CLOUD_POINTS = 0.5, 2.0, 2000
+
+
+def timed_fit(model, *make_evaluators, **options):
+    cpu, wall = time.process_time(), time.perf_counter()
+    posterior = ms.fit(model, *(make() for make in make_evaluators), **{"seed": 0, "progress": False, **options})
+    return posterior, time.process_time() - cpu, time.perf_counter() - wall
+
+
+def cloud_on(points, cells, count, rng):
+    areas = igl.doublearea(points, cells)
+    corners = points[rng.choice(cells, count, p=areas / areas.sum())]
+    return np.einsum("qc,qcd->qd", rng.dirichlet([1, 1, 1], count), corners) + rng.normal(0, SCAN_STD, (count, 3))
+
+
+def distances(points, mesh):
+    return np.sqrt(igl.point_mesh_squared_distance(points, mesh.points, mesh.cells)[0])
+
+
+def two_way(first, second):
+    return (distances(first.points, second).mean() + distances(second.points, first).mean()) / 2
+
+
+def half_femur(model, seed, strays):
+    """Even seeds keep the upper half and odd ones the lower. Strays fill the cloud's box, grown by 20 mm."""
+    rng = np.random.default_rng(seed)
+    truth = Rotation.random(rng=rng).apply(model.instance(rng.standard_normal(model.rank))) + rng.normal(0, 100, 3)
+    height = (model.mean - model.center) @ np.linalg.svd(model.mean - model.center, full_matrices=False)[2][0]
+    kept = (height > 0) == bool(seed % 2)
+    cloud = cloud_on(truth, model.cells[kept[model.cells].all(axis=1)], CLOUD_POINTS, rng)
+    count = round(strays * len(cloud))
+    cloud[:count] = rng.uniform(cloud.min(axis=0) - 20, cloud.max(axis=0) + 20, (count, 3))
+    ids = rng.choice(np.flatnonzero(kept), 3, replace=False)
+    clicks = truth[ids] + rng.normal(0, CLICK_STD, (3, 3))
+    posterior, seconds, _ = timed_fit(
+        model,
+        lambda: ms.CorrespondenceEvaluator(model, ids, clicks, CLICK_STD),
+        lambda: ms.SurfaceEvaluator(model, ms.Mesh(cloud)),
+    )
+    missing, length = np.flatnonzero(~kept), ms.Distance(int(height.argmin()), int(height.argmax()))
+    low, high = posterior.measure(length).interval
+    error = np.linalg.norm(posterior.point_mean(missing) - truth[missing], axis=1).mean()
+    inside = low <= length(ms.Mesh(truth)) <= high
+    return posterior.trusted, seconds, posterior.covers(truth[missing], missing).mean(), error, inside, high - low
+
+
+def halves(count, strays=0.0):
+    model = femur_model(51)
+    trusted, seconds, covered, error, inside, width = np.array([half_femur(model, s, strays) for s in range(count)]).T
+    print(f"{trusted.sum():.0f} of {count} converged, in {np.median(seconds):.1f} CPU s (at most {seconds.max():.1f})")
+    print(f"Missing half: {covered.mean():.1%} ± {covered.std() / count**0.5:.1%} covered, {error.mean():.1f} mm off")
+    print(f"Length: {inside.mean():.0%} covered by intervals {width.mean():.1f} mm wide")
+
+
+def density(_):
+    model, target, rng = femur_model(51), ms.read_mesh(femur("femur_target.stl")), np.random.default_rng(0)
+    for times in (0, 2):
+        scan = ms.Mesh(*igl.upsample(target.points, target.cells, times)) if times else target
+        data = timed_fit(model, lambda scan=scan: ms.SurfaceEvaluator(model, scan))[0].uncertainty().point_data
+        print(
+            f"{len(scan.cells):,} triangles: mean std {data['std'].mean():.3f}, normal {data['std_normal'].mean():.4f}"
+        )
+    for count in (10_000, 1_000_000):
+        cloud = cloud_on(target.points, target.cells, count, rng)
+        posterior, seconds, _ = timed_fit(model, lambda cloud=cloud: ms.SurfaceEvaluator(model, cloud))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        print(f"{count:,} points: {seconds:.1f} CPU s, {peak:.2f} GB so far, converged {posterior.converged}")
+
+
+def real_femur(_):
+    scan = ms.read_mesh(femur("VSD001_femur.vtk"))
+    for rank in (51, 201):
+        model = femur_model(rank)
+        for name, own in (("as it is", model), ("mirrored", ms.mirror_model(model))):
+            posterior, seconds, _ = timed_fit(own, lambda own=own: ms.SurfaceEvaluator(own, scan), strict=False)
+            distance = two_way(posterior.mean_shape(), scan)
+            print(f"Rank {rank}, {name}: {distance:.2f} mm in {seconds:.1f} CPU s. {posterior.verdict}")
+
+
+def each_vertebra(count):
+    folder = femur("").parent / "vertebrae"
+    kernel = ms.GaussianKernel(5, 50) + ms.GaussianKernel(3, 20) + ms.GaussianKernel(1, 10)
+    model = ms.build_gp_model(ms.read_mesh(folder / "ref_20.ply"), kernel, rank=300)
+    on_model = ms.read_landmarks(folder / "ref_20.json")
+    for path in sorted(folder.glob("sub-*.ply"))[:count]:
+        yield path.stem, model, on_model, ms.read_mesh(path), ms.read_landmarks(path.with_suffix(".json"))
+
+
+def fit_vertebra(model, on_model, scan, marks):
+    return timed_fit(
+        model, lambda: ms.CorrespondenceEvaluator(model, on_model, marks), lambda: ms.SurfaceEvaluator(model, scan)
+    )
+
+
+def vertebrae(count):
+    for name, model, on_model, scan, marks in each_vertebra(count):
+        posterior, cpu, wall = fit_vertebra(model, on_model, scan, marks)
+        distance = two_way(posterior.mean_shape(), scan)
+        print(f"{name}: {distance:.3f} mm, {cpu:.0f} CPU s, {wall:.0f} s. {posterior.verdict}", flush=True)
+
+
+def without_rear(on_model, scan, marks):
+    """The scan and landmarks in front of the cut, and which vertices lie behind it. The model's y points to the rear."""
+    ordered = on_model.select(marks.names).points
+    turn = Rotation.align_vectors(ordered - ordered.mean(axis=0), marks.points - marks.points.mean(axis=0))[0]
+    depth = turn.apply(scan.points)[:, 1]
+    cut = depth.max() - np.ptp(depth) / 3
+    front = ms.Mesh(scan.points, scan.cells[(depth < cut)[scan.cells].all(axis=1)])
+    return front, marks.select(np.array(marks.names)[turn.apply(marks.points)[:, 1] < cut].tolist()), depth >= cut
+
+
+def band_coverage(posterior, points):
+    """The share of true points between the 5% and 95% quantiles of the draws' surfaces, by signed distance."""
+    signed = [igl.signed_distance(points, shape.points, shape.cells)[0] for shape in posterior.shapes(200)]
+    low, high = np.quantile(signed, [0.05, 0.95], axis=0)
+    return ((low <= 0) & (high >= 0)).mean(), (high - low).mean()
+
+
+def cut_vertebrae(count):
+    for name, model, on_model, scan, marks in each_vertebra(count):
+        front, seen, rear = without_rear(on_model, scan, marks)
+        posterior, cpu, _ = fit_vertebra(model, on_model, front, seen)
+        distance, (covered, width) = (
+            distances(scan.points[rear], posterior.mean_shape()).mean(),
+            band_coverage(posterior, scan.points[rear][::5]),
+        )
+        print(
+            f"{name}: {distance:.2f} mm off, {covered:.0%} inside a band {width:.1f} mm wide, {cpu:.0f} CPU s, "
+            f"converged {posterior.converged}",
+            flush=True,
+        )
+
+
+def main():
+    studies = {
+        "halves": halves,
+        "strays": lambda count: halves(count, 0.1),
+        "density": density,
+        "real-femur": real_femur,
+        "vertebrae": vertebrae,
+        "cut-vertebrae": cut_vertebrae,
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", choices=studies)
+    parser.add_argument("--count", type=int, default=50, help="the most subjects to fit")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", ms.DataConflictWarning)
+    studies[arguments.study](arguments.count)
+
+
+if __name__ == "__main__":
+    main()
