@@ -96,3 +96,4 @@ from .fitting.registration import register as register
 from .models.gaussian_process import default_kernel as default_kernel
 from .posterior.next_landmark import Suggestions as Suggestions
 from .posterior.next_landmark import suggest_landmarks as suggest_landmarks
+from .fitting.rough_start import start_in_region as start_in_region
