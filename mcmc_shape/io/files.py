@@ -81,8 +81,7 @@ def in_memory(path: Path) -> Iterator[io.BytesIO]:
     """Yield a buffer that is then written to `path`. HDF5 loses errors, and can crash, if it meets a full disk."""
     with io.BytesIO() as buffer:
         yield buffer
-        with buffer.getbuffer() as content:
-            path.write_bytes(content)
+        path.write_bytes(buffer.getvalue())
 
 
 @contextmanager

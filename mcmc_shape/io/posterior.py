@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import h5py
 
@@ -70,7 +70,22 @@ def write_posterior(posterior: Posterior, path: FilePath, shared_model: str | No
             }
         )
     with atomic_path(path) as temporary, in_memory(temporary) as buffer:
-        tree.to_netcdf(buffer, engine="h5netcdf")
+        _write_netcdf(tree, buffer)
+
+
+def _write_netcdf(tree: Any, buffer: BinaryIO) -> None:
+    """xarray's own writer would take its locks from any Dask scheduler in use, and cannot lock a buffer there."""
+    import h5netcdf
+
+    with h5netcdf.File(buffer, "w") as file:
+        for node in tree.subtree:
+            group = file if node.is_root else file.create_group(node.path)
+            group.attrs.update(node.attrs)
+            group.dimensions = dict(node.sizes)
+            for name, variable in node.variables.items():
+                values = variable.values
+                values = values.astype(h5py.string_dtype()) if values.dtype.kind in "OU" else values
+                group.create_variable(name, variable.dims, values.dtype, data=values)
 
 
 def write_shared_model(model: Model, folder: Path, digest: str) -> str:
