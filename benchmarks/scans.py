@@ -117,7 +117,7 @@ def vertebrae(count):
 
 
 def without_rear(on_model, scan, marks):
-    """The scan and landmarks in front of the cut, and which vertices lie behind it. The model's y points to the rear."""
+    """The scan and landmarks in front of the cut, and which vertices lie behind it. The model's rear is at +y."""
     ordered = on_model.select(marks.names).points
     turn = Rotation.align_vectors(ordered - ordered.mean(axis=0), marks.points - marks.points.mean(axis=0))[0]
     depth = turn.apply(scan.points)[:, 1]

@@ -1,0 +1,118 @@
+import igl
+import numpy as np
+import pytest
+from scipy import stats
+
+import mcmc_shape as ms
+from mcmc_shape.evaluators.density import SmoothDensity
+from mcmc_shape.evaluators.mirrored import Mirrored
+from mcmc_shape.evaluators.surface import DIRECTIONS
+from mcmc_shape.models.chart import Chart
+from tests.support.checks import finite_differences
+from tests.support.problems import blob
+from tests.support.scans import cloud, small_bone
+
+IDS = np.arange(0, 20, 2)
+
+
+def scan_of(model, rng, cells=True):
+    points = model.instance(rng.standard_normal(model.rank)) + rng.normal(0, 0.3, model.mean.shape)
+    return ms.Mesh(points, model.cells if cells else None)
+
+
+def some_sample(model, rng):
+    start = ms.Sample.initial(model)
+    moved = {name: rng.normal(0, 0.2, getattr(start, name).shape) for name in ("translation", "rotation")}
+    return start.replace(coefficients=rng.standard_normal(model.rank), **moved)
+
+
+def libigl_distances(queries, points, cells):
+    return np.sqrt(igl.point_mesh_squared_distance(queries, points, cells.astype(np.int64))[0])
+
+
+def test_with_std_and_ids_each_exact_distance_is_an_independent_normal(rng):
+    model = blob()
+    scan, sample = scan_of(model, rng), some_sample(model, rng)
+    points = sample.points(model)
+    outwards = stats.norm(0, 2).logpdf(libigl_distances(points[IDS], scan.points, scan.cells)).sum()
+    inwards = stats.norm(0, 2).logpdf(libigl_distances(scan.points[IDS], points, model.cells)).sum()
+    assert ms.SurfaceEvaluator(model, scan, 2, point_ids=IDS).log_density(sample) == pytest.approx(outwards)
+    reverse = ms.SurfaceEvaluator(model, scan, 2, point_ids=IDS, direction="target_to_model")
+    assert reverse.log_density(sample) == pytest.approx(inwards)
+
+
+@pytest.mark.parametrize("dim", [2, 3])
+@pytest.mark.parametrize("direction", DIRECTIONS)
+@pytest.mark.parametrize("kind", ["plain", "unknown noise", "estimated noise", "cloud", "mirrored"])
+def test_the_gradient_matches_finite_differences(kind, direction, dim, rng):
+    model = blob(dim)
+    scan, sample = scan_of(model, rng, cells=kind != "cloud"), some_sample(model, rng)
+    options = {"std": 1.0, "point_ids": IDS} if kind == "plain" else {"max_points": 60}
+    surface = ms.SurfaceEvaluator(model, scan, direction=direction, **options)
+    if kind in ("estimated noise", "mirrored"):
+        surface = surface.with_noise_for(sample.points(surface.part), 5.0)
+    if kind == "mirrored":
+        surface = Mirrored(surface, model.center[0])
+    density, chart = SmoothDensity([ms.PriorEvaluator(model), surface]), Chart(sample, model.center)
+    vector = chart.vectors(ms.Sample.stack([sample]))[0]
+    expected = finite_differences(lambda moved: density.log_density(chart.samples(moved[None]))[0], vector, 1e-7)
+    np.testing.assert_allclose(density.gradient(chart, vector[None])[0], expected, rtol=1e-4, atol=1e-4)
+
+
+def test_the_density_depends_on_the_sample_alone(rng):
+    model = blob()
+    surface = ms.SurfaceEvaluator(model, scan_of(model, rng), direction="both")
+    samples = [some_sample(model, rng) for _ in range(5)]
+    first = [surface.log_density(sample) for sample in samples]
+    assert first == [surface.log_density(sample) for sample in samples[::-1]][::-1]
+    np.testing.assert_allclose(surface.log_densities(ms.Sample.stack(samples)), first)
+
+
+def test_noise_and_strays_are_estimated(rng):
+    model = small_bone()[0]
+    points = cloud(model.mean_shape(), 1000, 1.0, rng)
+    points[:100] += rng.choice([-1, 1], (100, 3)) * rng.uniform(40, 80, (100, 3))
+    fitted = ms.SurfaceEvaluator(model, points).with_noise_for(model.mean, 0.0)
+    assert fitted.inlier_std == pytest.approx(1.0, abs=4 / np.sqrt(2 * 900) + 0.1)
+    assert fitted.stray_share == pytest.approx(0.1, abs=0.02)
+    assert fitted.misfit is None
+
+
+def test_errors_that_neighbours_share_count_for_less_and_reach_predictions(rng):
+    model = small_bone()[0]
+    points = cloud(model.mean_shape(), 1000, 0.1, rng)
+    points[:, 0] += 1.5 * np.sin(points[:, 2] / 20)
+    fitted = ms.SurfaceEvaluator(model, points).with_noise_for(model.mean, 0.0)
+    assert fitted.noise_std > 2 * fitted.inlier_std
+    assert fitted.misfit.std > 0.5 * fitted.inlier_std
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda points: points[:0], "(?i)no points|empty"),
+        (lambda points: np.where(np.arange(len(points))[:, None] == 3, np.nan, points), "NaN"),
+        (lambda points: points / 1000, "millimetres and metres"),
+        (lambda points: points / 10, "millimetres and centimetres"),
+        (lambda points: points * 25.4, "millimetres and inches"),
+        (lambda points: points[:, :2], "dimension"),
+    ],
+)
+def test_a_bad_scan_is_refused_with_the_cause(change, message):
+    model = small_bone()[0]
+    with pytest.raises(ValueError, match=message):
+        ms.SurfaceEvaluator(model, change(model.mean))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"direction": "up"}, "direction"),
+        ({"std": 0}, "std"),
+        ({"point_ids": [1, 1]}, "twice"),
+        ({"point_ids": [99]}, "99"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        ms.SurfaceEvaluator(blob(), blob().mean_shape(), **options)

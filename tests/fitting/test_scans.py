@@ -1,0 +1,120 @@
+import igl
+import numpy as np
+import pytest
+
+import mcmc_shape as ms
+from mcmc_shape.evaluators.surface import DIRECTIONS
+from tests.support.checks import MOST_Z, largest_z, largest_z_between
+from tests.support.femur import known_parameters
+from tests.support.invariance import as_table
+from tests.support.scans import cloud, outline_problem, piece, small_bone, subject
+
+
+def surface_error(points, shape):
+    return np.sqrt(igl.point_mesh_squared_distance(points, shape.points, shape.cells.astype(np.int64))[0]).mean()
+
+
+def upper_half(truth):
+    return piece(truth.shape, lambda z: z > 0)
+
+
+def clicks_on(truth):
+    model, marks = small_bone()
+    return ms.CorrespondenceEvaluator(model, marks, truth.landmarks.select(marks.names[:3]), 1.0)
+
+
+@pytest.mark.parametrize(
+    ("sampler", "draws"), [("auto", 500), ("closest_point", 400), ("crank_nicolson", 3000), ("emcee", 500)]
+)
+def test_each_sampler_matches_exact_draws_of_an_outline(sampler, draws):
+    prior, surface, exact = outline_problem("model_to_target")
+    posterior = ms.fit(surface.model, surface, prior=prior, sampler=sampler, draws=draws, seed=0)
+    columns = [0, 1, 3, 7, 8]
+    table = as_table(posterior.samples)[:, columns].reshape(4, draws, -1)
+    assert largest_z_between(table, as_table(exact)[:, columns]) < MOST_Z
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_complete_surface_in_any_pose_needs_no_landmarks(seed):
+    model, truth = small_bone()[0], subject(seed).shape
+    mode = ms.find_mode(model, ms.SurfaceEvaluator(model, truth))
+    assert surface_error(mode.points, truth) < 0.2
+    assert np.linalg.norm(mode.points - truth.points, axis=1).mean() < 2
+
+
+@pytest.mark.parametrize("direction", DIRECTIONS)
+@pytest.mark.parametrize("meshed", [True, False])
+def test_half_a_bone_keeps_its_length_in_every_direction(direction, meshed, rng):
+    model, truth = small_bone()[0], subject(4)
+    scan = upper_half(truth) if meshed else cloud(upper_half(truth), 3000, 0.3, rng)
+    surface = ms.SurfaceEvaluator(model, scan, direction=direction, max_points=400)
+    posterior = ms.fit(model, clicks_on(truth), surface, draws=100, seed=0)
+    length = ms.Distance(int(model.mean[:, 2].argmin()), int(model.mean[:, 2].argmax()))
+    values = posterior.measure(length).values
+    assert not posterior.record.conflicts
+    assert abs(values.mean() - length(truth.shape)) < 4 * values.std() < 60
+
+
+def test_strays_do_not_pull_the_fit(rng):
+    model, truth = small_bone()[0], subject(5)
+    points = cloud(upper_half(truth), 600, 0.5, rng)
+    strays = truth.shape.points[rng.choice(model.n_points, 60)] + rng.normal(0, 20, (60, 3))
+    clean, dirty = (
+        ms.fit(model, clicks_on(truth), ms.SurfaceEvaluator(model, scan), draws=200, seed=0)
+        for scan in (points, np.vstack([points, strays]))
+    )
+    gaps = np.linalg.norm(dirty.point_mean() - clean.point_mean(), axis=1)
+    assert (gaps / clean.uncertainty().point_data["std"]).max() < 1
+
+
+def test_a_finer_mesh_of_the_same_surface_makes_us_no_surer():
+    model, truth = small_bone()[0], subject(6).shape
+    fits = (
+        ms.fit(model, ms.SurfaceEvaluator(model, scan), start=truth, draws=150, seed=0)
+        for scan in (truth, ms.Mesh(*igl.upsample(truth.points, truth.cells.astype(np.int64), 2)))
+    )
+    coarse, fine = (posterior.uncertainty().point_data["std_normal"].mean() for posterior in fits)
+    assert fine == pytest.approx(coarse, rel=0.2)
+
+
+def test_a_bare_shaft_is_not_reported_with_confidence(rng, tmp_path):
+    model = small_bone()[0]
+    shaft = cloud(piece(subject(7).shape, lambda z: np.abs(z + 10) < 50), 400, 0.5, rng)
+    with pytest.warns(ms.ConvergenceWarning, match="separate places"):
+        posterior = ms.fit(model, ms.SurfaceEvaluator(model, shaft), max_steps=20, seed=0)
+    posterior.save(tmp_path / "posterior.nc")
+    stored = ms.read_posterior(tmp_path / "posterior.nc")
+    assert not stored.converged
+    (_, first), (_, second), *_ = stored.alternatives()
+    assert np.linalg.norm(first.points - second.points, axis=1).mean() > 5
+    assert max(surface_error(shaft, first), surface_error(shaft, second)) < 1
+
+
+def test_the_other_sides_bone_is_refused():
+    model, truth = small_bone()[0], subject(8).shape
+    with pytest.raises(ms.DataConflictError, match="mirror image"):
+        ms.find_mode(model, ms.SurfaceEvaluator(model, ms.Mesh(truth.points * [-1, 1, 1], truth.cells)))
+
+
+def test_a_scan_of_something_else_is_not_trusted(rng):
+    model = small_bone()[0]
+    with pytest.warns(ms.DataConflictWarning):
+        ms.find_mode(model, ms.SurfaceEvaluator(model, rng.uniform(-80, 80, (400, 3))), strict=False)
+
+
+def test_the_femurs_surface_problem_has_its_known_answer(data):
+    model, target = ms.read_model(data / "femur/femur_gp_model_50-components.h5"), data / "femur/femur_target.stl"
+    surface = ms.SurfaceEvaluator(model, ms.read_mesh(target), 2.0, point_ids=np.arange(0, model.n_points, 4))
+    posterior = ms.fit(model, surface, prior=ms.PriorEvaluator(model, 50.0, 0.1), seed=0)
+    means = np.array([23.42, 24.56, 26.01, -0.0135, -0.0054, -0.0025, 0.034, 1.226])
+    stds = np.array([1.56, 1.57, 4.48, 0.0263, 0.0091, 0.0093, 0.747, 0.410])
+    assert posterior.converged
+    assert largest_z(known_parameters(posterior), means, stds, 0.02 * stds, 0.02 * stds) < MOST_Z
+
+
+def test_the_real_femur_is_found_to_be_the_other_sides(data):
+    model = ms.read_model(data / "femur/femur_gp_model_50-components.h5")
+    scan, other = ms.read_mesh(data / "femur/VSD001_femur.vtk"), ms.mirror_model(model)
+    with pytest.raises(ms.DataConflictError, match="mirror image"):
+        ms.find_mode(model, ms.SurfaceEvaluator(model, scan))
+    assert surface_error(ms.find_mode(other, ms.SurfaceEvaluator(other, scan)).points, scan) < 1.2

@@ -1,0 +1,120 @@
+"""The moves that use gradients, closest points or curved coordinates."""
+
+import numpy as np
+import pytest
+
+import mcmc_shape as ms
+from mcmc_shape.evaluators.density import SmoothDensity
+from mcmc_shape.fitting.straightening import straighten
+from mcmc_shape.models.chart import Chart
+from mcmc_shape.proposals.laplace import Laplace
+from mcmc_shape.proposals.regional import RegionalProposal, nearest_mode
+from mcmc_shape.proposals.ridge import Twist
+from mcmc_shape.sampling.protocols import propose_many
+from tests.support.checks import finite_differences
+from tests.support.invariance import BROKEN, SOUND, WithoutCorrection, invariance_p_value
+from tests.support.problems import FIXED, REGIMES
+from tests.support.scans import outline_problem
+
+directions = pytest.mark.parametrize("direction", ["model_to_target", "target_to_model"])
+regimes = pytest.mark.parametrize("name", ["three landmarks, wide prior", "scale", "2D", "inferred", "fixed pose"])
+
+
+def outline(direction):
+    prior, surface, draws = outline_problem(direction)
+    mode = ms.find_mode(surface.model, surface, prior=prior, start=ms.Sample.initial(surface.model))
+    return mode.laplace, ms.ProductEvaluator(prior, surface), draws
+
+
+def ridge_of(problem, rng):
+    """Straightened coordinates with every kind of layer, whether or not this problem needs them."""
+    ridge = straighten(problem.laplace, SmoothDensity([problem.prior, problem.clicks]), rng)
+    chart, size = ridge.chart, len(ridge.mean)
+    if not chart.free_pose:
+        return ridge
+    shears = np.triu(rng.normal(0, 0.2, (chart.turn.stop - chart.turn.start, size, size)), 1)
+    shears[..., : chart.n_pose] = 0
+    return ridge.with_layers(*ridge.layers[:2], Twist(ridge.axes[:, chart.turn], shears.transpose(1, 0, 2).copy()))
+
+
+@directions
+def test_hamiltonian_moves_preserve_a_surface_posterior_and_a_dropped_correction_is_noticed(direction, rng):
+    laplace, target, draws = outline(direction)
+    proposal = ms.HamiltonianProposal(laplace, target, 0.6)
+    assert invariance_p_value(proposal, target, draws, rng, steps=5) > SOUND
+    assert invariance_p_value(WithoutCorrection(proposal), target, draws, rng, steps=5) < BROKEN
+
+
+@regimes
+def test_hamiltonian_moves_along_a_ridge_preserve_the_posterior(name, rng):
+    problem = REGIMES[name]
+    proposal, draws = ms.HamiltonianProposal(ridge_of(problem, rng), problem.target, 0.5), problem.exact_draws[:2000]
+    assert invariance_p_value(proposal, problem.target, draws, rng, steps=5) > SOUND
+    assert invariance_p_value(WithoutCorrection(proposal), problem.target, draws, rng, steps=5) < BROKEN
+
+
+def test_a_trajectory_that_diverges_is_rejected(rng):
+    too_wide = Laplace(FIXED.laplace.chart, 1e-8 * FIXED.laplace.precision)
+    starts = FIXED.exact_draws[:20]
+    candidates, log_ratios = ms.HamiltonianProposal(too_wide, FIXED.target).propose_many(starts, rng)
+    assert (log_ratios == -np.inf).all()
+    assert np.isfinite(candidates.coefficients).all()
+
+
+@regimes
+def test_a_ridge_has_an_inverse_a_constant_determinant_and_the_right_gradient(name, rng):
+    ridge = ridge_of(REGIMES[name], rng)
+    whitened, gradient = rng.standard_normal((2, 3, len(ridge.mean)))
+    np.testing.assert_allclose(ridge.whiten(ridge.colour(whitened)), whitened, atol=1e-9)
+    jacobians = np.array([finite_differences(lambda z: ridge.colour(z[None])[0], row) for row in whitened])
+    assert np.ptp(np.linalg.slogdet(jacobians)[1]) < 1e-6
+    vectors, pull_back = ridge.colour_for_gradient(whitened)
+    np.testing.assert_allclose(vectors, ridge.colour(whitened), atol=1e-4)
+    np.testing.assert_allclose(pull_back(gradient), np.einsum("bi,bij->bj", gradient, jacobians), atol=1e-4)
+
+
+class WithoutDeterminant(ms.ClosestPointProposal):
+    """The ratio as it was published."""
+
+    def _log_volume_ratio(self, forward, backward):
+        return 0.0
+
+
+@pytest.mark.parametrize(("direction", "tangent_std"), [("model_to_target", None), ("target_to_model", 5.0)])
+def test_the_closest_point_proposal_preserves_the_posterior(direction, tangent_std, rng):
+    laplace, target, draws = outline(direction)
+    proposal = ms.ClosestPointProposal(laplace, target, 0.7, tangent_std)
+    assert invariance_p_value(proposal, target, draws[:500], rng, steps=3) > SOUND
+    assert invariance_p_value(WithoutCorrection(proposal), target, draws[:500], rng, steps=3) < BROKEN
+
+
+def test_the_closest_point_proposal_needs_its_determinant(rng):
+    """With unknown noise the curvature swings with the errors, which shows a missing determinant in few steps."""
+    problem = REGIMES["2D, scale, inferred"]
+    draws = problem.exact_draws[:600]
+    sound, broken = (
+        kind(problem.laplace, problem.target, 0.5) for kind in (ms.ClosestPointProposal, WithoutDeterminant)
+    )
+    assert invariance_p_value(sound, problem.target, draws, rng, steps=4) > SOUND
+    assert invariance_p_value(broken, problem.target, draws, rng, steps=4) < BROKEN
+
+
+class Trespassing(RegionalProposal):
+    """Lets candidates into another region, whose proposal would not bring them back in the same way."""
+
+    def propose_many(self, samples, rng):
+        moves = [propose_many(proposal, samples, rng)[0] for proposal in self.proposals]
+        second = nearest_mode(self.modes, samples) == 1
+        translation = np.where(second[:, None], moves[1].translation, moves[0].translation)
+        return samples.replace(translation=translation), np.zeros(len(samples))
+
+
+def test_regional_moves_preserve_the_posterior_only_within_their_regions(rng):
+    problem = REGIMES["2D"]
+    chart, precision = problem.laplace.chart, problem.laplace.precision
+    sides = [Chart(chart.origin.replace(translation=chart.origin.translation + x), chart.pivot) for x in (-1, 1)]
+    regions = [
+        (Laplace(side, precision), ms.TranslationUpdateProposal(std)) for side, std in zip(sides, (0.2, 2), strict=True)
+    ]
+    assert invariance_p_value(RegionalProposal(regions), problem.target, problem.exact_draws, rng) > SOUND
+    assert invariance_p_value(Trespassing(regions), problem.target, problem.exact_draws, rng) < BROKEN

@@ -1,0 +1,60 @@
+"""Scans of the generated bone, and a small surface problem with exact posterior draws."""
+
+from functools import cache
+
+import numpy as np
+from scipy import stats
+
+import mcmc_shape as ms
+from mcmc_shape.geometry.scan import points_on
+from tests.support.problems import blob
+
+
+@cache
+def small_bone():
+    """The generated bone with few vertices and modes, and its landmarks."""
+    model, marks = ms.datasets.bone(rank=15)
+    return ms.decimate_model(model, 500), marks
+
+
+def subject(seed):
+    return ms.datasets.random_subject(*small_bone(), 1.0, seed)
+
+
+def piece(shape, keep):
+    """The cells of a subject whose corners all have a height z on the model's mean that `keep` accepts."""
+    kept = keep(small_bone()[0].mean[:, 2])
+    return ms.Mesh(shape.points, shape.cells[kept[shape.cells].all(axis=1)])
+
+
+def cloud(shape, count, std, rng):
+    return points_on(shape, count, rng) + rng.normal(0, std, (count, shape.dim))
+
+
+def slow_squares(queries, points, cells):
+    """Squared distances (..., q) from queries (..., q, 2) to the segments `cells` of points (..., n, 2)."""
+    starts, edges = points[..., None, cells[:, 0], :], (points[..., cells[:, 1], :] - points[..., cells[:, 0], :])
+    offsets, edges = queries[..., None, :] - starts, edges[..., None, :, :]
+    along = np.clip((offsets * edges).sum(axis=-1) / (edges**2).sum(axis=-1), 0, 1)
+    return ((offsets - along[..., None] * edges) ** 2).sum(axis=-1).min(axis=-1)
+
+
+@cache
+def outline_problem(direction):
+    """The prior, a plain likelihood of an outline, and exact draws of their product, by rejection."""
+    model, std, ids, rng = blob(2, rank=2), 0.8, np.arange(0, 20, 3), np.random.default_rng(3)
+    scan = ms.Mesh(model.instance([1.0, -0.5]) + np.array([0.5, -0.3]), model.cells)
+    prior = ms.PriorEvaluator(model, translation_std=1.0, rotation_std=0.15)
+    mean, spread = np.zeros(5), np.diag([1.0, 1.0, 0.15, 1.0, 1.0]) ** 2
+    for count in (3000, 3000, 20_000):
+        cover = stats.multivariate_t(mean, spread, df=4)
+        x = cover.rvs(count, rng)
+        samples = ms.Samples(x[:, :2], x[:, 2:3], x[:, 3:], model.center, np.ones(count))
+        points = samples.points(model)
+        pair = (points[:, ids], scan.points) if direction == "model_to_target" else (scan.points[ids], points)
+        log_weights = prior.log_densities(samples) - slow_squares(*pair, model.cells).sum(axis=1) / (2 * std**2)
+        weights = np.exp((log_weights := log_weights - cover.logpdf(x)) - log_weights.max())
+        mean, spread = weights @ x / weights.sum(), np.cov(x.T, aweights=weights)
+    kept = np.flatnonzero(rng.random(count) < weights)[:3000]
+    assert len(kept) > 1500, f"only {len(kept)} exact draws: the cover is too poor"
+    return prior, ms.SurfaceEvaluator(model, scan, std, direction=direction, point_ids=ids), samples[kept]
