@@ -45,6 +45,9 @@ def build(
     negative_missing: shape_sets.NegativeMissingOption = None,
     curves: shape_sets.CurvesOption = False,
     check: shape_sets.CheckOption = True,
+    quality: Annotated[
+        bool, typer.Option("--quality", help="Also show compactness, generalisation and specificity.")
+    ] = False,
     overwrite: OverwriteOption = False,
 ) -> None:
     """Build a shape model: from shapes in correspondence, from raw scans and a template, or from a template alone.
@@ -57,6 +60,7 @@ def build(
 
     for_scans = {"--landmarks": landmarks, "--std": std, "--no-detail": None if detail else True}
     for_shapes = {"--subjects": subjects, "--scale": scale or None, "--no-align": None if align else True}
+    for_shapes["--quality"] = quality or None
     if template is None:
         _refuse({"--template-landmarks": template_landmarks, "--kernel": kernel, **for_scans}, "--template")
     if not files:
@@ -111,6 +115,8 @@ def build(
         say(f"Wrote its landmarks, for --model-landmarks, to {marks_file}")
     elif marks_file.exists():
         say(f"{marks_file} is from an earlier model, and may not lie on this one.")
+    if quality:
+        say(f"\n{ms.model_quality(found.shapes, **options)}")
     if failed:
         raise typer.Exit(UNTRUSTED)
 
@@ -169,7 +175,7 @@ def _write_registered(registration: "Registration", folder: Path) -> None:
     from mcmc_shape.io.files import atomic_files
 
     say(registration)
-    suffix = ".vtu" if np.shape(registration.shapes[0].cells)[1] == 4 else ".vtp"
+    suffix = ".vtu" if np.asarray(registration.shapes[0].cells).shape[1] == 4 else ".vtp"
     names = [Path(label).stem + suffix for label in registration.labels]
     stale = [file.name for file in folder.glob("*.vt[pu]") if file.name not in names]
     with atomic_files(folder, [*stale, *names]) as staging:

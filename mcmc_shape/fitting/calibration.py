@@ -177,10 +177,12 @@ def calibrate(
 
     patterns = _patterns(hide, share, surface, None if seen is None else _as_seen(seen, source, names, n_points))
     test = _Test(shares, None if std is None else as_positive(std, "std"), surface, scale, aligned, draws, rng)
-    repeats, found = max(round(trials / count), 1), defaultdict(list)
+    repeats, found = max(round(trials / count), 1), defaultdict[str, list[_Trial]](list)
     for index, truth, model in tqdm(cases, "Calibrating", len(tested), False, delay=2, disable=not progress):
+        # Chosen on the subject, a region would favour the points that happen to stick out.
+        layout = np.where(np.isnan(truth), np.nan, model.mean)
         for name, pattern in patterns.items():
-            found[name] += [test.run(index, truth, model, pattern(truth, rng)) for _ in range(repeats)]
+            found[name] += [test.run(index, truth, model, pattern(layout, rng)) for _ in range(repeats)]
     parts = {name: _summary(own, shares, count, {}) for name, own in found.items()}
     return _summary([trial for own in found.values() for trial in own], shares, count, parts)
 

@@ -9,7 +9,7 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.models.quadrature import spread_points
 
 Pattern: TypeAlias = Callable[[Array, np.random.Generator], Array]
-"""From a subject's points (n, d), with NaN where one is missing, to the ids that are seen."""
+"""From the model's points (n, d), with NaN where the subject lacks one, to the ids that are seen."""
 
 PATTERNS = ("region", "scattered", "most")
 # A free pose takes up about this many landmarks' worth of data, beyond the dimension.

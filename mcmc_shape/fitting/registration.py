@@ -12,8 +12,9 @@ from tqdm import tqdm
 
 from mcmc_shape.arrays import Array, as_positive
 from mcmc_shape.evaluators.correspondence import CorrespondenceEvaluator
+from mcmc_shape.evaluators.mirrored import reflect
 from mcmc_shape.evaluators.surface import SurfaceEvaluator
-from mcmc_shape.fitting.conflicts import DataConflictWarning
+from mcmc_shape.fitting.conflicts import MIRRORED, DataConflictWarning
 from mcmc_shape.fitting.modes import find_mode
 from mcmc_shape.geometry.closest import FixedSurface
 from mcmc_shape.geometry.draping import drape
@@ -27,6 +28,7 @@ from mcmc_shape.models.gaussian_process import build_gp_model, detail_size
 from mcmc_shape.models.kernels import Kernel
 from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.quadrature import point_weights
+from mcmc_shape.models.sample import Sample
 
 Scan: TypeAlias = Mesh | ArrayLike | str | PathLike[str]
 Clicks: TypeAlias = Landmarks | ArrayLike | str | PathLike[str] | None
@@ -37,6 +39,8 @@ _MEASURED_POINTS = 5000
 # As shares of the template's `detail_size`: how far the last step reaches, and what counts as off the scan.
 _REACH, _OFF = 0.25, 0.06
 _MOST_OFF = 0.1
+# A scan is of the other side if it takes this many times the squared deformation that its mirror image does.
+_OTHER_SIDE = 1.5
 
 
 class RegistrationWarning(UserWarning):
@@ -110,7 +114,7 @@ def register(
     for (label, scan), marks in zip(work, clicks, strict=True):
         try:
             done[label] = registrar.fit(scan, marks)
-        except (ValueError, DataConflictWarning) as error:
+        except ValueError as error:
             failures[label] = str(error)
     if not done:
         raise ValueError("\n".join(["No scan could be registered.", *_listed(failures)]))
@@ -126,7 +130,7 @@ class _Registrar:
     def __init__(self, model: ShapeModel, marks: Landmarks | ArrayLike | None, std: float | None, detail: bool) -> None:
         self.model, self.detail = model, detail
         self.std = None if std is None else as_positive(std, "The landmarks' std")
-        is_fine = model.n_points > _MOST_FITTED_POINTS and np.shape(model.cells)[1] < 4
+        is_fine = model.n_points > _MOST_FITTED_POINTS and np.asarray(model.cells).shape[1] < 4
         self.coarse = decimate_model(model, _MOST_FITTED_POINTS) if is_fine else model
         self.size = detail_size(model.mean_shape()) / model.radius
         self.marks: Any = marks
@@ -141,9 +145,16 @@ class _Registrar:
             marks = read_landmarks(marks, dim=model.dim)
         surface = SurfaceEvaluator(coarse, scan, direction="both")
         clicks = [] if marks is None else [CorrespondenceEvaluator(coarse, self.marks, marks, self.std)]
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", DataConflictWarning)
-            shape = Mesh(find_mode(coarse, *clicks, surface, scale=True).sample.points(model), model.cells)
+        sample, findings = self._mode(*clicks, surface)
+        if findings == [MIRRORED] and not clicks:
+            # A vertebra or a skull is nearly its own mirror image, and may resemble the template's a little more.
+            target = surface.target
+            other = SurfaceEvaluator(coarse, target.with_points(reflect(target.points, 0.0)), direction="both")
+            strain, mirrored = (np.sum(found.coefficients**2) for found in (sample, self._mode(other)[0]))
+            findings = findings * int(strain > _OTHER_SIDE * mirrored)
+        if findings:
+            raise ValueError(" ".join(findings))
+        shape = Mesh(sample.points(model), model.cells)
         size = self.size * rms_radius(shape.points)
         # Judged before the last step, which would lay even a wrong fit on the scan.
         _check_cover(shape, surface.target, _OFF * size)
@@ -152,6 +163,13 @@ class _Registrar:
         shape.point_data["distance"] = _distances(shape.points, surface.target)
         pairs = ((shape, surface.target), (surface.target, shape))
         return shape, float(np.mean([_distances(_places(one), other).mean() for one, other in pairs]))
+
+    def _mode(self, *evaluators: Any) -> tuple[Sample, list[str]]:
+        """The best fit, and how the data contradict the template, if they do."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", DataConflictWarning)
+            sample = find_mode(self.coarse, *evaluators, scale=True, strict=False).sample
+        return sample, [str(warning.message) for warning in caught if warning.category is DataConflictWarning]
 
 
 def _check_cover(shape: Mesh, scan: Mesh, tolerance: float) -> None:

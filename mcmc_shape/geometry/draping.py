@@ -56,7 +56,7 @@ def _rim(cells: Array, count: int) -> Array:
 
 def _inside(on_rim: Array, weights: Array) -> Array:
     """Whether each closest point, given by the `weights` of its cell's corners, lies off the rim."""
-    return (~on_rim & (weights > 0)).any(axis=1) | (weights > 0).all(axis=1)
+    return np.asarray((~on_rim & (weights > 0)).any(axis=1) | (weights > 0).all(axis=1))
 
 
 def _facing_alike(mesh: Mesh, ids: Array, scan_points: Array, scan_cells: Array) -> Array | bool:

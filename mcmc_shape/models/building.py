@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.models.correspondence import check_correspondence
+from mcmc_shape.models.gaussian_process import MAX_RANK
 from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.missing import completions, fill_roughly
 from mcmc_shape.models.pca import Components, number_subjects, principal_components
@@ -46,7 +47,8 @@ def build_model(
     `check=False` accepts shapes that look shuffled, mirrored or in other units.
     """
     check_size(rank, variance)
-    check_size(residual_rank, None)
+    if not isinstance(residual_rank, int | np.integer) or not 1 <= residual_rank <= MAX_RANK:
+        raise ValueError(f"residual_rank must be a whole number from 1 to {MAX_RANK}, but it is {residual_rank!r}.")
     if residual not in (True, False, "smooth", "independent"):
         raise ValueError(f'residual must be True, False, "smooth" or "independent", but it is {residual!r}.')
     components, cells = analyse(shapes, cells, scale=scale, align=align, check=check)

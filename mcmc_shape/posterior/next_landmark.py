@@ -107,7 +107,7 @@ def _choose(looks: Array, targets: Array, noise: float, plan: int | None) -> tup
     count, dim, _ = looks.shape
     flat = looks.reshape(count * dim, -1)
     cross, own = (flat @ targets.T).reshape(count, dim, -1), looks @ looks.mT + noise * np.eye(dim)
-    total, chosen, left = np.vdot(targets, targets), [], []
+    total, chosen, left = np.vdot(targets, targets), list[int](), list[float]()
     explained = np.empty((count, dim, 0))
     while True:
         gains = (cross * np.linalg.solve(own, cross)).sum(axis=(1, 2))

@@ -46,3 +46,22 @@ def scattered(shapes, rng):
 def covariance(model):
     columns = model.basis.reshape(-1, model.rank)
     return columns @ columns.T
+
+
+def lumpy(dim, count=400):
+    """An outline or a surface with no symmetry, which is the same whatever the `count` of its points."""
+    mesh = ellipse(count // 4) if dim == 2 else ellipsoid(count)
+    x, y, z = (mesh.points / ([30, 18] if dim == 2 else [20, 30, 45])).T[[0, 1, -1]]
+    return mesh.with_points(
+        mesh.points * (1 + 0.25 * x * y + 0.2 * np.sin(3 * z + 1) + 0.15 * np.cos(3 * x + 2))[:, None]
+    )
+
+
+def raw_scan(dim, rng, size=1.0):
+    """A deformed `lumpy` in a random pose, with other vertices; and the same on the usual ones."""
+    waves, shifts = rng.normal(0, 1 / 40, (dim, 4)), rng.normal(0, 0.8, (4, dim))
+    turn, place = random_rotations(1, dim, rng)[0], rng.normal(0, 100, dim)
+    meshes = lumpy(dim, 900), lumpy(dim)
+    return [
+        mesh.with_points(size * (mesh.points + np.sin(mesh.points @ waves) @ shifts) @ turn + place) for mesh in meshes
+    ]

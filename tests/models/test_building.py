@@ -135,6 +135,7 @@ def with_gaps(shapes, *where):
         (lambda s: with_gaps(s, np.s_[3, 2:]), {}, "Shape 3 has only 2"),
         (lambda s: with_gaps(s, np.s_[:9, :10], np.s_[9:, 11:]), {}, "cannot be aligned"),
         (lambda s: s, {"residual": "yes"}, "residual must be"),
+        (lambda s: s, {"residual_rank": 10**6}, "from 1 to"),
         (lambda s: s, {"scale": True, "align": False}, "align=False"),
         (lambda s: s, {"subjects": [1, 2]}, "one label for each"),
     ],
