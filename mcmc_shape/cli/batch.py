@@ -24,6 +24,9 @@ def batch(
     scheduler: Annotated[str | None, typer.Option(help="Fit on the workers of the Dask scheduler here.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Each case's seed is made from this and its id.")] = 0,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Fit finished cases again.")] = False,
+    self_contained: Annotated[
+        bool, typer.Option("--self-contained", help="Copy the model and the viewer to each folder, however many.")
+    ] = False,
     **options: Any,
 ) -> None:
     """Fit a model to every subject in a table.
@@ -38,13 +41,12 @@ def batch(
     asked = [options.pop(name) for name in ("distance", "angle", "area", "volume")]
     options["measures"] = choose_measures(loaded, options["model_landmarks"], *asked)
     options |= {"pose": "fixed" if options.pop("fixed_pose") else "free", "strict": not options.pop("force")}
+    options |= {"seed": seed, "overwrite": overwrite, "self_contained": self_contained}
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ms.CohortWarning)
             warnings.showwarning = lambda message, *_, **__: say(message, error=True)
-            study = ms.fit_cohort(
-                loaded, cases, out, workers=workers, scheduler=scheduler, seed=seed, overwrite=overwrite, **options
-            )
+            study = ms.fit_cohort(loaded, cases, out, workers=workers, scheduler=scheduler, **options)
     except KeyboardInterrupt:
         say("Stopped. Finished cases are kept, and the same command does the rest.", error=True)
         raise typer.Exit(_INTERRUPTED) from None

@@ -27,10 +27,11 @@ from mcmc_shape.io.models import read_model
 from mcmc_shape.io.posterior import model_parts, write_shared_model
 from mcmc_shape.models.base import Model
 from mcmc_shape.posterior.measurements import Measures, PointMeasure, SurfaceMeasure
+from mcmc_shape.report.page import viewer, write_shared_viewer
 
 _FIT_OPTIONS = ("pose", "scale", "chains", "draws", "max_steps", "sampler", "strict")
-# A larger model would outweigh the draws many times over, so the study stores it once.
-_LARGEST_COPIED_MODEL = 8_000_000
+# Beyond this many bytes of copies in all, a study stores the model and the reports' viewer once.
+_MOST_COPIED = 200_000_000
 _SECONDS_BETWEEN_TABLES = 5.0
 _DIED = Outcome(FAILED, "Its worker died, and so did the next. If memory ran out, use fewer workers.")
 
@@ -46,6 +47,7 @@ def fit_cohort(
     *,
     measures: Measures = (),
     report: bool = True,
+    self_contained: bool = False,
     workers: int | None = None,
     scheduler: Any = None,
     seed: int = 0,
@@ -63,6 +65,7 @@ def fit_cohort(
             with paths relative to it; or one dictionary of these for each case.
         measures: What to measure, such as a Distance or any function of a Mesh: a list, or a dictionary by name.
         report: Write each case's report.html.
+        self_contained: Keep copies of the model and the report's viewer in each case's folder, however large the study.
         workers: How many processes to fit in; by default one for each core. With 1, this process fits.
         scheduler: The address of a Dask scheduler, or a Client, whose workers see the same files.
         seed: Each case's seed is made from this and its id.
@@ -86,13 +89,13 @@ def fit_cohort(
         report,
         overwrite,
         model_digest(loaded),
-        _checked_measures(measures, loaded, shared),
-        shared_files=_shared_files(shared),
+        digest(_checked_measures(measures, loaded, shared), loaded.unit, self_contained),
+        _shared_files(shared),
     )
     study.claim()
     with _locked(job.out):
-        if sum(array.nbytes for array in model_parts(loaded)[1].values() if array is not None) > _LARGEST_COPIED_MODEL:
-            job = replace(job, shared_model=write_shared_model(loaded, job.out, job.model_digest))
+        if not self_contained:
+            job = replace(job, shared=_stored_once(job, len(study.entries)))
         _run(job, study, workers, scheduler, progress)
     if study.failed or study.untrusted:
         warnings.warn(repr(study), CohortWarning, stacklevel=2)
@@ -134,6 +137,14 @@ def _run(job: Job, study: Study, workers: int | None, scheduler: Any, progress: 
                 study.save()
             raise
         study.save()
+
+
+def _stored_once(job: Job, count: int) -> dict[str, str]:
+    model_bytes = sum(array.nbytes for array in model_parts(job.model)[1].values() if array is not None)
+    if (count - 1) * (model_bytes + job.report * len(viewer())) <= _MOST_COPIED:
+        return {}
+    shared = {"shared_model": write_shared_model(job.model, job.out, job.model_digest)}
+    return shared | {"shared_viewer": write_shared_viewer(job.out)} if job.report else shared
 
 
 def _workers(job: Job, count: int | None, scheduler: Any) -> Workers:

@@ -39,9 +39,10 @@ class Job:
     report: bool
     overwrite: bool
     model_digest: str
-    measures_digest: str
-    shared_model: str | None = None
-    shared_files: dict[Path, str] = field(default_factory=dict)
+    results_digest: str
+    file_digests: dict[Path, str]
+    shared: dict[str, Any] = field(default_factory=dict)
+    """For `write_results`: the names of the files that stand in for copies in each case's folder."""
 
     def settled(self, entry: Entry) -> Outcome | None:
         """The outcome of a case that needs no work."""
@@ -85,9 +86,7 @@ class Job:
         if posterior.record.interrupted:
             raise KeyboardInterrupt
         extra = {"inputs": entry.case.inputs(), "cohort": stamp}
-        summary = write_results(
-            posterior, folder, extra, self.measures, report=self.report, shared_model=self.shared_model
-        )
+        summary = write_results(posterior, folder, extra, self.measures, report=self.report, **self.shared)
         (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
         return summary
 
@@ -100,11 +99,12 @@ class Job:
         except FileError:
             return None
         posterior.model.unit = self.model.unit
+        posterior.likelihoods = entry.case.evaluators(self.model)  # The report shows their data.
         return posterior
 
     def _stamp(self, entry: Entry) -> dict[str, str]:
-        draws = digest(entry.id, self.model_digest, self.options, case_digest(entry.case, self.shared_files))
-        return {"id": entry.id, "draws": draws, "results": digest(self.measures_digest, self.model.unit)}
+        draws = digest(entry.id, self.model_digest, self.options, case_digest(entry.case, self.file_digests))
+        return {"id": entry.id, "draws": draws, "results": self.results_digest}
 
     def _summary(self, entry: Entry) -> dict[str, Any]:
         try:

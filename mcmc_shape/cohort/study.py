@@ -31,7 +31,7 @@ class Outcome:
 
     @classmethod
     def of(cls, summary: dict[str, Any]) -> "Outcome":
-        numbers = {}
+        numbers: dict[str, Any] = {}
         for name, found in summary["measurements"].items():
             title = f"{name} ({found['unit']})" if found["unit"] else name
             tail = 50 * (1 - found["level"])

@@ -5,6 +5,7 @@ import io
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata, resources
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
@@ -72,8 +73,12 @@ def write_page(
     title: str,
     truth: Mesh | ArrayLike | None = None,
     figures: Mapping[str, Any] | None = None,
+    shared_viewer: str | None = None,
 ) -> None:
-    """`write_report` for those who have the summary, the measurements and `posterior.uncertainty()` already."""
+    """`write_report` for those who have the summary, the measurements and `posterior.uncertainty()` already.
+
+    `shared_viewer` names a file of `write_shared_viewer` in the folder above, to stand in for a copy of plotly.
+    """
     specs: list[interactive.Spec] = []
 
     def chart(spec: interactive.Spec) -> int:
@@ -104,10 +109,24 @@ def write_page(
         setting_table=Table([], _settings(summary)),
         model_table=model_table(posterior.model),
         specs=specs,
-        plotly=resources.files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8"),
+        shared_viewer=shared_viewer,
+        plotly=None if shared_viewer else viewer().decode(),
     )
     with atomic_path(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="backslashreplace")  # A file's name need not be Unicode.
+
+
+def viewer() -> bytes:
+    return resources.files("plotly").joinpath("package_data/plotly.min.js").read_bytes()
+
+
+def write_shared_viewer(folder: Path) -> str:
+    """Store plotly once for the reports in the folders within `folder`. Returns the file's name."""
+    path = folder / f"plotly-{metadata.version('plotly')}.min.js"
+    if not path.exists():
+        with atomic_path(path) as temporary:
+            temporary.write_bytes(viewer())
+    return path.name
 
 
 def _views(scenes: Scenes) -> Iterator[_View]:

@@ -1,0 +1,38 @@
+import os
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+from mcmc_shape.cohort.workers import Parcel, Processes, spread
+
+
+def test_a_death_costs_a_second_try_and_only_its_own_item(tmp_path):
+    def work(item):
+        if item == "poison" or (item == "unlucky" and not (tmp_path / item).exists()):
+            (tmp_path / item).touch()
+            os._exit(9)
+        return item, os.environ["OMP_NUM_THREADS"], os.environ["NUMBA_NUM_THREADS"]
+
+    items = dict(enumerate(["a", "poison", "b", "unlucky", "c"]))
+    with closing(Processes(Parcel(work), 2)) as workers:
+        results = dict(spread(workers, items))
+    assert results == {key: None if item == "poison" else (item, "1", "1") for key, item in items.items()}
+
+
+def test_workers_of_an_unguarded_script_end_when_it_is_killed(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import os, time\n"
+        "from mcmc_shape.cohort.workers import Parcel, Processes, spread\n"
+        "def work(item):\n"
+        "    os.write(1, b'%d\\n' % os.getpid())\n"
+        "    time.sleep(120)\n"
+        "list(spread(Processes(Parcel(work), 2), {0: 0, 1: 1}))\n"
+    )
+    with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as parent:
+        workers = {int(parent.stdout.readline()) for _ in range(2)}
+        parent.kill()
+        start = time.monotonic()
+        assert parent.stdout.read() == b""  # It ends once no process holds it.
+    assert (len(workers), time.monotonic() - start < 100) == (2, True)
