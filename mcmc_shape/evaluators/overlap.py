@@ -13,10 +13,13 @@ _COMPANY = 8
 def belongs_to_surface(inlier_chances: Array, neighbours: Neighbours) -> Array:
     """Which scan points to keep: those among others that fit.
 
-    A stray may by chance lie on a part of the model that the scan missed, and would then pin it.
+    A stray may by chance lie on a part of the model that the scan missed, and would then pin it. The fit can
+    even bend to meet several, so where points are much sparser than in the rest of the scan, nearly all must fit.
     """
     company = inlier_chances[neighbours.ids[:, :_COMPANY]]
-    return company.mean(axis=1) > 0.4 if company.size else np.ones(len(company), dtype=bool)
+    if not company.size:
+        return np.ones(len(company), dtype=bool)
+    return company.mean(axis=1) > np.where(neighbours.crowded(), 0.4, 0.85)
 
 
 def covered_points(points: Array, scan: FixedSurface, tolerance: float, margin: float) -> Array:
