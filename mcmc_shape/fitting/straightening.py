@@ -10,6 +10,7 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.density import SmoothDensity
 from mcmc_shape.geometry.rotations import GENERATORS
+from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.proposals.laplace import Laplace
 from mcmc_shape.proposals.ridge import Bend, Layer, Ridge, Stretch, Twist
 
@@ -127,7 +128,12 @@ def _forces(ridge: Ridge, density: SmoothDensity, probes: Array) -> Array:
     for part in np.array_split(probes, len(probes) // _PROBES_AT_ONCE + 1):
         vectors, pull_back = ridge.colour_for_gradient(part)
         found.append(pull_back(density.gradient(ridge.chart, vectors, rough=True)) + part)
-    return np.nan_to_num(np.concatenate(found), posinf=0.0, neginf=0.0)
+    forces = np.nan_to_num(np.concatenate(found), posinf=0.0, neginf=0.0)
+    if isinstance(density.prior.model, ShapeModel):
+        return forces
+    # A model that is itself curved throws a few probes far off the ridge, and their forces would rule a regression.
+    lengths = np.linalg.norm(forces, axis=1, keepdims=True)
+    return forces * np.minimum(1.0, np.median(lengths) / np.maximum(lengths, 1e-30))
 
 
 def _rms_length(vectors: Array) -> float:
