@@ -12,10 +12,11 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import types
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.closest_lanes import WIDTH, anywhere, greater, largest, lesser, load, smallest, spread, store
+from mcmc_shape.geometry.compiling import compiled
 
 _CACHE_LINE = 64
 
@@ -30,7 +31,7 @@ def integers(ndim: int, *, readonly: bool = True) -> Any:
 
 def kernel(*arguments: Any) -> Any:
     """Compile for these argument types alone, cached on disk and without the GIL."""
-    return njit(arguments, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    return compiled(arguments, error_model="numpy", no_cfunc_wrapper=True)
 
 
 class Tree:

@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.compiling import compiled
 from mcmc_shape.geometry.threads import run_in_parts
 
 _LEAST_POINTS_PER_THREAD = 20_000
@@ -43,7 +44,7 @@ def _in_plane(plane: Any, i: int, j: int, x: float, y: float) -> tuple[float, fl
     return top + y * (bottom - top), (b - a) + y * (d - c - b + a), bottom - top
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _bilinear(
     array: Any, origin: Any, inverse: Any, points: Any, values: Any, gradients: Any, start: int, stop: int
 ) -> None:
@@ -55,7 +56,7 @@ def _bilinear(
             gradients[row, axis] = free_x * slope_x * inverse[0, axis] + free_y * slope_y * inverse[1, axis]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _trilinear(
     array: Any, origin: Any, inverse: Any, points: Any, values: Any, gradients: Any, start: int, stop: int
 ) -> None:

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy.ndimage import gaussian_filter1d
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.compiling import compiled
 from mcmc_shape.geometry.outlines import along
 
 # The template has this many knots on each outline, and an outline this many places for each knot to choose from.
@@ -91,7 +91,7 @@ def _tangents(ring: Array, span: int) -> Array:
     return steps / np.abs(steps).clip(1e-300)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _cheapest_way(costs: Any, gaps: Any) -> Any:
     """Viterbi's choice of a column for each row, where column c of row k + 1 lies gaps[k] places after that of row k.
 

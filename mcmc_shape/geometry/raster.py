@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.compiling import compiled
 from mcmc_shape.geometry.image import Image
 from mcmc_shape.geometry.mesh import Mesh, boundary_facets
 
@@ -43,14 +44,14 @@ def _flip(row: Any, x: float) -> None:
         row[column] = not row[column]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _cross_segments(segments: Any, flips: Any) -> None:
     for ends in segments:
         for j in range(*_centres(ends[:, 1], flips.shape[0])):
             _flip(flips[j], ends[0, 0] + (j - ends[0, 1]) / (ends[1, 1] - ends[0, 1]) * (ends[1, 0] - ends[0, 0]))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _cross_triangles(triangles: Any, flips: Any) -> None:
     for corners in triangles:
         x, y, z = corners[:, 0], corners[:, 1], corners[:, 2]
