@@ -97,3 +97,14 @@ from .models.gaussian_process import default_kernel as default_kernel
 from .posterior.next_landmark import Suggestions as Suggestions
 from .posterior.next_landmark import suggest_landmarks as suggest_landmarks
 from .fitting.rough_start import start_in_region as start_in_region
+from .evaluators.image import ProfileEvaluator as ProfileEvaluator
+from .evaluators.image import ThresholdEvaluator as ThresholdEvaluator
+from .evaluators.mask import MaskEvaluator as MaskEvaluator
+from .evaluators.projection import ProjectionEvaluator as ProjectionEvaluator
+from .geometry.camera import Camera as Camera
+from .imaging.profile_training import train_profiles as train_profiles
+from .imaging.profiles import Profiles as Profiles
+from .io.images import write_image as write_image
+from .io.profiles import read_profiles as read_profiles
+from .posterior.maps import label_map as label_map
+from .posterior.maps import probability_map as probability_map

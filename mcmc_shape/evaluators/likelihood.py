@@ -39,6 +39,9 @@ class PointLikelihood:
     is_scan = False
     """Whether this is a SurfaceEvaluator. Asking this way spares other fits from loading the compiled search."""
 
+    image: Any = None
+    """The Image that the subject is sought in, if there is one."""
+
     def score(self, points: Array) -> Any:
         """The log likelihood of posed points (..., k, d)."""
         raise NotImplementedError

@@ -9,12 +9,12 @@ import numpy as np
 
 from mcmc_shape.evaluators.correspondence import CorrespondenceEvaluator
 from mcmc_shape.evaluators.prior import PriorEvaluator
-from mcmc_shape.evaluators.units import likely_units
 from mcmc_shape.fitting.climbing import Peak, settle
 from mcmc_shape.fitting.landmark_start import aligned_start
 from mcmc_shape.fitting.problem import Problem
 from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.geometry.pose import align
+from mcmc_shape.geometry.units import likely_units
 from mcmc_shape.models.sample import Sample
 
 # Chances, for a subject from the model, of a misfit large enough to look into and to report.

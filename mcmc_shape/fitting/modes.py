@@ -14,6 +14,7 @@ from mcmc_shape.fitting.conflicts import Conflicts, DataConflictError, DataConfl
 from mcmc_shape.fitting.landmark_start import check_pose_is_determined, landmark_peaks
 from mcmc_shape.fitting.opaque import refine
 from mcmc_shape.fitting.problem import Problem
+from mcmc_shape.fitting.projection_start import with_sight_lines
 from mcmc_shape.fitting.threads import one_blas_thread
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.geometry.pose import Pose, align
@@ -89,12 +90,15 @@ def find_mode(
 
 def survey(problem: Problem, start: Start | None, strict: bool) -> Survey:
     """Find the modes, and raise or warn if the data contradict the model."""
+    problem = with_sight_lines(problem)
     if not problem.only_landmarks:
         from mcmc_shape.fitting.edge_start import edge_conflicts, start_on_edges
 
         start = start_on_edges(problem, start)
     given = None if start is None else _as_sample(problem, start)
     peaks, conflicts, pinned = _landmark_survey(problem, given)
+    if not conflicts.fatal or not strict:
+        problem, given = _image_survey(problem, given, peaks, conflicts)
     if conflicts.fatal and strict:
         raise _refusal(conflicts)
     if not problem.only_landmarks:
@@ -135,6 +139,17 @@ def _landmark_survey(problem: Problem, start: Sample | None) -> tuple[list[Peak]
     laplace = peaks[0].laplace
     pinned = len(peaks) == 1 and np.diag(laplace.covariance)[laplace.chart.turn].max(initial=0.0) < _PINNED_TURN**2
     return peaks, landmark_conflicts(alone, peaks[0]), pinned
+
+
+def _image_survey(
+    problem: Problem, start: Sample | None, peaks: list[Peak], conflicts: Conflicts
+) -> tuple[Problem, Sample | None]:
+    """The problem and the start once the boundary has been found in any images. What is amiss joins `conflicts`."""
+    if not problem.images and all(scan.image is None for scan in problem.scans):
+        return problem, start
+    from mcmc_shape.fitting.image_start import find_in_images
+
+    return find_in_images(problem, start, peaks[0].sample if peaks else None, _initial(problem), conflicts)
 
 
 def _refusal(conflicts: Conflicts) -> DataConflictError:

@@ -81,6 +81,11 @@ class Problem:
         return [term for term in self.likelihoods if term.is_scan]
 
     @property
+    def images(self) -> list[Any]:
+        """The likelihoods that have yet to find the boundary in their image."""
+        return [term for term in self.opaque if isinstance(term, PointLikelihood) and term.image is not None]
+
+    @property
     def opaque(self) -> list[Evaluator]:
         """The terms of which only values can be had, such as a user's own."""
         return [term for term in self.terms if not is_smooth(term)]
@@ -88,7 +93,7 @@ class Problem:
     @property
     def only_landmarks(self) -> bool:
         """Whether there are landmarks, and no other likelihood with a gradient."""
-        return 0 < len(self.landmarks) == len(self.likelihoods)
+        return 0 < len(self.landmarks) == len(self.likelihoods) and not self.images
 
     @property
     def smooth(self) -> SmoothDensity:

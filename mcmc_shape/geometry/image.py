@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array
 
+# The cosine of 45°. A tilted CT gantry leans the stack of slices by up to 30°.
+_MOST_SHEARED = 0.7
+
 
 class Image:
     """`array[row, column]` in 2D, or `array[slice, row, column]` in 3D.
@@ -32,11 +35,14 @@ class Image:
         if (self.spacing <= 0).any():
             raise ValueError(f"An image's spacing must be positive, but it is {self.spacing.tolist()}.")
         axes = np.eye(dim) if direction is None else np.array(direction, dtype=np.float64)
-        if axes.size != dim * dim or not np.allclose((axes := axes.reshape(dim, dim)).T @ axes, np.eye(dim), atol=1e-3):
-            raise ValueError(
-                f"An image's direction must hold its {dim} axes as perpendicular unit columns, not {axes.tolist()}."
-            )
-        self.direction = axes
+        self.direction = _as_axes(axes, dim)
+
+    @classmethod
+    def from_stack(cls, array: Array, origin: ArrayLike, spacing: Array, direction: ArrayLike) -> "Image":
+        """A volume or, if it is one pixel thick, a 2D image with its first pixel's centre at the origin."""
+        if array.ndim == 3 and min(array.shape) > 1:
+            return cls(array, origin, spacing, direction)
+        return cls(array.squeeze(), spacing=spacing[np.array(array.shape[::-1]) > 1])
 
     @property
     def dim(self) -> int:
@@ -100,6 +106,11 @@ class Image:
         block = tuple(slice(first, last + 1) for first, last in zip(low[::-1], high[::-1], strict=True))
         return Image(self.array[block], self.to_world(low), self.spacing, self.direction)
 
+    def pixels_of(self, block: "Image") -> tuple[slice, ...]:
+        """Where in `array` a block from `around` lies."""
+        low = np.rint(self.to_index(block.origin)).astype(int)
+        return tuple(slice(first, first + count) for first, count in zip(low[::-1], block.array.shape, strict=True))
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.array, dtype=dtype, copy=copy)
 
@@ -135,6 +146,16 @@ def _as_pixels(values: ArrayLike) -> Array:
         raise ValueError(f"The image has {np.count_nonzero(~np.isfinite(array)):,} NaN or infinite pixels.")
     # Compiled code takes neither half floats nor foreign byte order.
     return np.ascontiguousarray(array, np.float32 if array.dtype == np.float16 else array.dtype.newbyteorder("="))
+
+
+def _as_axes(axes: Array, dim: int) -> Array:
+    if axes.size == dim * dim:
+        axes = axes.reshape(dim, dim)
+        if np.allclose(np.linalg.norm(axes, axis=0), 1, atol=1e-3) and abs(np.linalg.det(axes)) > _MOST_SHEARED:
+            return axes
+    raise ValueError(
+        f"An image's direction must hold its {dim} axes as unit columns, perpendicular or nearly so, not {axes.tolist()}."
+    )
 
 
 def _per_axis(values: ArrayLike, dim: int, what: str) -> Array:

@@ -45,15 +45,15 @@ class FileError(ValueError):
 
 
 @contextmanager
-def reading(path: FilePath) -> Iterator[Path]:
+def reading(path: FilePath, *, folder: bool = False) -> Iterator[Path]:
     """Yield `path` as a Path, and turn any failure in the block into one error that names the file."""
     with _blaming("read", path):
         file = Path(path)
         if not file.exists():
             raise ValueError("there is no such file.")
-        if not file.is_file():
+        if not file.is_file() and not (folder and file.is_dir()):
             raise ValueError("it is a folder or a device, not a file.")
-        if file.stat().st_size == 0:
+        if file.is_file() and file.stat().st_size == 0:
             raise ValueError("the file is empty.")
         with np.errstate(all="ignore"):  # Damaged numbers overflow; they are refused once converted.
             yield file

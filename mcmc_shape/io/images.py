@@ -1,67 +1,93 @@
-"""Reading images with their place in the world, through SimpleITK."""
+"""Reading and writing images with their place in the world, in LPS."""
 
-import math
+import gzip
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcmc_shape.arrays import Array
-from mcmc_shape.extras import import_extra
 from mcmc_shape.geometry.image import Image
-from mcmc_shape.io.files import FilePath, first_bytes, reading, require_at_most, wrong_format
+from mcmc_shape.io import dicom, itk, vtk_legacy
+from mcmc_shape.io.files import (
+    FilePath,
+    atomic_path,
+    by_suffix,
+    first_bytes,
+    read_bytes,
+    reading,
+    require_at_most,
+    require_instance,
+)
 
-MAX_PIXELS = 1_000_000_000
-# SimpleITK's readers that may be used, with the names that people know them by.
-FORMATS = {"PNGImageIO": "PNG", "TIFFImageIO": "TIFF", "JPEGImageIO": "JPEG", "GDCMImageIO": "DICOM"}
-SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".dcm")
-# What drawing programs write when they know nothing of the subject's size.
-_SCREEN_DPI = (72, 96)
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".dcm", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd", ".gz")
+_WRITTEN = (".nii", ".nii.gz", ".nrrd", ".mha", ".png", ".tif", ".tiff")
+_MOST_VTK_BYTES = 1_500_000_000
 
 
-def read_image(path: FilePath, *, spacing: ArrayLike | None = None) -> Image:
-    """Read a PNG, TIFF, JPEG or DICOM image, with its spacing in millimetres or else a spacing of 1.
+def read_image(path: FilePath, *, spacing: ArrayLike | None = None, series: str | int | None = None) -> Image:
+    """Read NIfTI, NRRD, MetaImage, VTK, PNG, TIFF, JPEG or DICOM, or a folder that holds a DICOM series.
 
-    A single slice is 2D, with its first pixel's centre at the origin. Colour becomes grey.
-    `spacing`, one number or one for each axis with x first, replaces the file's.
+    A volume has its origin, spacing and direction in LPS and in millimetres. A single slice is 2D, with its first
+    pixel's centre at the origin. Colour becomes grey. Where a file gives no spacing, that is 1.
+    `spacing`, one number or one for each axis with x first, replaces the file's. `series` chooses among the
+    series in a folder, by number or UID.
     """
-    sitk = import_extra("SimpleITK", "images")
-    with reading(path) as file:
-        image = _from_itk(sitk, *_load(sitk, file))
+    with reading(path, folder=True) as source:
+        if source.is_dir():
+            image = dicom.read_series(source, series)
+        elif series is not None:
+            raise ValueError("a series is chosen from a folder of DICOM files, and this is one file.")
+        else:
+            with _unpacked(source) as file:
+                is_vtk = file.suffix.lower() == ".vtk"
+                image = vtk_legacy.parse_image(read_bytes(file, _MOST_VTK_BYTES)) if is_vtk else itk.read(file)
     return image if spacing is None else Image(image.array, image.origin, spacing, image.direction)
 
 
-def _load(sitk: Any, file: Path) -> tuple[Any, str]:
-    """The file as SimpleITK's image, and the name of its format."""
-    reader = sitk.ImageFileReader()
-    kind = reader.GetImageIOFromFileName(str(file))
-    if kind not in FORMATS:
-        raise wrong_format(first_bytes(file), f"an image in one of the formats {', '.join(FORMATS.values())}")
-    reader.SetImageIO(kind)
-    reader.SetFileName(str(file))
-    try:
-        reader.ReadImageInformation()
-        require_at_most(math.prod(reader.GetSize()), MAX_PIXELS, "pixels")
-        return reader.Execute(), FORMATS[kind]
-    except RuntimeError as error:
-        raise ValueError(f"this {FORMATS[kind]} file is damaged or cut short, or holds no pixels.") from error
+def write_image(image: Image, path: FilePath) -> None:
+    """Write NIfTI (`.nii`, `.nii.gz`), NRRD or MetaImage (`.mha`), or a 2D image as PNG or TIFF."""
+    require_instance(image, Image, "write_image")
+    with atomic_path(path) as temporary:
+        suffix = by_suffix(Path(path), {suffix: suffix for suffix in _WRITTEN}, "written image")
+        if suffix in (".png", ".tif", ".tiff") and image.dim != 2:
+            raise ValueError(f"a {suffix} file cannot hold a volume's place in the world. Use .nii.gz or .nrrd.")
+        if suffix == ".png" and image.array.dtype not in (np.bool_, np.uint8, np.uint16):
+            raise ValueError(f"PNG cannot hold values of type {image.array.dtype}. Use .tif or .nrrd.")
+        if ".nii" in suffix and not np.allclose(image.direction.T @ image.direction, np.eye(image.dim), atol=1e-4):
+            raise ValueError("few programs open a NIfTI file whose slices lean, as this image's do. Use .nrrd.")
+        # SimpleITK goes by the name's ending, and may not notice a full disk, so what it wrote is read back.
+        with tempfile.TemporaryDirectory(dir=temporary.parent, prefix=".") as folder:
+            file = Path(folder, f"image{suffix}")
+            itk.write(image, file)
+            read_image(file)
+            file.replace(temporary)
 
 
-def _from_itk(sitk: Any, image: Any, kind: str) -> Image:
-    array, spacing = sitk.GetArrayFromImage(image), np.array(image.GetSpacing())
-    if image.GetNumberOfComponentsPerPixel() > 1:
-        array = _grey(array)
-    if kind in ("TIFF", "JPEG") and np.isclose(25.4 / spacing[0], _SCREEN_DPI, rtol=1e-3).any():
-        spacing[:2] = 1.0
-    if array.ndim == 2 or len(array) == 1:
-        return Image(array.reshape(array.shape[-2:]), spacing=spacing[:2])
-    return Image(array, image.GetOrigin(), spacing, image.GetDirection())
+def is_image(path: Path) -> bool:
+    """Whether this is for `read_image`, going by its name and, since `.vtk` may be a mesh, its first bytes."""
+    if path.is_dir() or path.name.lower().endswith(SUFFIXES):
+        return True
+    start = first_bytes(path, 2048)
+    return vtk_legacy.holds_image(start) or start[128:132] == b"DICM"
 
 
-def _grey(channels: Array) -> Array:
-    """Grey with alpha, RGB or RGBA, as one channel. Grey that was stored as colour keeps its exact values."""
-    if channels.shape[-1] == 2 or (channels[..., :3] == channels[..., :1]).all():
-        return channels[..., 0]
-    return channels[..., :3] @ _LUMA
+@contextmanager
+def _unpacked(file: Path) -> Iterator[Path]:
+    """The file itself or, if it is gzipped, an unpacked copy. SimpleITK would not check the checksum."""
+    if first_bytes(file, 2) != b"\x1f\x8b":
+        yield file
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        plain = Path(folder, "image" + Path(file.name.lower().removesuffix(".gz")).suffix)
+        try:
+            with gzip.open(file) as packed, plain.open("wb") as copy:
+                while part := packed.read(2**24):
+                    require_at_most(copy.tell() + len(part), itk.MAX_BYTES, "bytes or more when unpacked")
+                    copy.write(part)
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise ValueError("its compressed data is damaged or cut short.") from None
+        yield plain

@@ -8,6 +8,7 @@ from urllib.parse import quote, unquote
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.image import Image
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.io import vtk_cells
 from mcmc_shape.io.files import MAX_POINTS, parse_numbers, require_at_most, wrong_format
@@ -115,6 +116,37 @@ def parse(content: bytes) -> tuple[Mesh, str]:
     if points is None:
         raise ValueError("it has no POINTS.")
     return Mesh(points, vtk_cells.mesh_cells(blocks), point_data), title
+
+
+def holds_image(start: bytes) -> bool:
+    """Whether a file that begins so holds STRUCTURED_POINTS."""
+    header = _HEADER.match(start.removeprefix(codecs.BOM_UTF8))
+    return header is not None and header[3].upper() == b"STRUCTURED_POINTS"
+
+
+def parse_image(content: bytes) -> Image:
+    """The first array of STRUCTURED_POINTS. VTK has no anatomical axes, so they are taken for LPS."""
+    header = _HEADER.search(content[:2048])
+    if header is None or not holds_image(content[:2048]):
+        raise wrong_format(content, "an image: a legacy VTK file of STRUCTURED_POINTS")
+    stream = _Stream(content, header.end(), header[2].upper() == b"BINARY")
+    grid = {"ORIGIN": np.zeros(3), "SPACING": np.ones(3), "DIRECTION": np.eye(3), "DIMENSIONS": np.zeros(3)}
+    count, in_cells = 0, False
+    while words := stream.words():
+        match [words[0].upper().replace("ASPECT_RATIO", "SPACING"), *words[1:]]:
+            case [name, *numbers] if name in grid:
+                grid[name] = parse_numbers(" ".join(numbers)).reshape(grid[name].shape)
+            case ["POINT_DATA" | "CELL_DATA" as section, number]:
+                count, in_cells = int(number), section == "CELL_DATA"
+            case line if (arrays := _attributes(stream, line, count)) and count:
+                size = np.maximum(grid["DIMENSIONS"].astype(int) - in_cells, 1)
+                values = next(iter(arrays.values()))
+                if values.shape != (size.prod(),):
+                    raise ValueError(f"its array has shape {values.shape}, not one value for each of {size.tolist()}.")
+                origin = grid["ORIGIN"] + in_cells * grid["DIRECTION"] @ grid["SPACING"] / 2
+                axes = grid["DIRECTION"] * np.sign(grid["SPACING"])
+                return Image.from_stack(values.reshape(size[::-1]), origin, np.abs(grid["SPACING"]), axes)
+    raise ValueError("it is cut short: it has no array of values.")
 
 
 def write(mesh: Mesh, note: str, path: Path) -> None:
