@@ -10,7 +10,6 @@ import mcmc_shape as ms
 
 if TYPE_CHECKING:
     from mcmc_shape.models.base import Model
-    from mcmc_shape.posterior.measurements import Measures
 
 DistanceOption: TypeAlias = Annotated[
     list[tuple[str, str]] | None,
@@ -40,7 +39,7 @@ def choose_measures(
     angles: list[tuple[str, str, str]] | None,
     area: bool,
     volume: bool,
-) -> "Measures":
+) -> dict[str, Any]:
     """What to measure, by name. It is checked here, so that a slip of the keyboard does not cost a fit."""
     chosen: dict[str, Any] = {}
     if distances or angles:

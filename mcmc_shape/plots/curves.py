@@ -1,7 +1,7 @@
 """Plots of single numbers: a measurement, acceptance and coverage. Each takes `ax`, and returns the axes."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.ticker import PercentFormatter
@@ -9,6 +9,9 @@ from matplotlib.ticker import PercentFormatter
 from mcmc_shape.plots import canvas, style
 from mcmc_shape.posterior.measurements import Measurement, to_precision
 from mcmc_shape.sampling.history import AcceptanceHistory
+
+if TYPE_CHECKING:
+    from mcmc_shape.fitting.calibration import Calibration
 
 
 def plot_measurement(measurement: Measurement, *, truth: float | None = None, ax: Any = None) -> Any:
@@ -51,27 +54,23 @@ def plot_acceptance(history: AcceptanceHistory, *, ax: Any = None) -> Any:
     return ax
 
 
-def plot_coverage(calibration: Any, *, ax: Any = None) -> Any:
+def plot_coverage(calibration: "Calibration | Mapping[str, Calibration]", *, ax: Any = None) -> Any:
     """How often the truth lay within the credible regions, against their level. Honest ones follow the diagonal.
 
-    `calibration` is what `calibrate` returns, or a dictionary of such results by name.
+    It shows each way of hiding in what `calibrate` returned, or several such results by name, with standard errors.
     """
-    ax = canvas.axes_or_new(ax, 3.8, 3.8)
+    curves = calibration if isinstance(calibration, Mapping) else calibration.patterns or {"All": calibration}
+    ax = canvas.axes_or_new(ax, 4.0, 4.0)
+    low = max(min(min(found.levels.min(), found.coverage.min()) for found in curves.values()) - 0.1, 0.0)
     ax.fill([0, 1, 1], [0, 0, 1], color=style.GREY, alpha=0.1, linewidth=0)
     ax.plot([0, 1], [0, 1], color=style.GREY, linestyle="--", linewidth=1)
-    for place, words in [((0.7, 0.25), "Overconfident"), ((0.22, 0.62), "Cautious")]:
-        ax.annotate(words, place, ha="center", color=style.GREY, size="small")
-    for index, (name, found) in enumerate(
-        calibration.items() if isinstance(calibration, Mapping) else [("", calibration)]
-    ):
-        ax.plot(
-            np.asarray(found.levels), found.coverage, "o-", markersize=4, color=style.series_colour(index), label=name
-        )
-    canvas.tidy(ax, x="Credible level", y="True points within their region").set(
-        xlim=(0, 1.01), ylim=(0, 1.01), aspect=1
-    )
+    ax.annotate("Overconfident", (0.96, 0.05), xycoords="axes fraction", ha="right", color=style.GREY, size="small")
+    for index, (name, found) in enumerate(curves.items()):
+        look = {"color": style.series_colour(index), "marker": "osD^v"[index % 5], "markersize": 4, "elinewidth": 0.8}
+        ax.errorbar(found.levels, found.coverage, np.nan_to_num(found.coverage_error), label=name, **look)
+    canvas.tidy(ax, x="Credible level", y="True points within their region")
+    ax.set(xlim=(low, 1.01), ylim=(low, 1.01), aspect=1)
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
-    if isinstance(calibration, Mapping):
-        canvas.legend(ax, loc="upper left")
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+    canvas.legend(ax, loc="upper left", title=None if curves is calibration else "Hidden", title_fontsize="small")
     return ax

@@ -15,7 +15,7 @@ _MOST_LABELS = 20
 _OPACITY = {"solid": 1.0, "ghost": 0.3, "faint": 0.2}
 _LIGHT = {
     "lighting": {"ambient": 0.55, "diffuse": 0.55, "specular": 0.05, "roughness": 0.8, "fresnel": 0.0},
-    "lightposition": {"x": -30, "y": 50, "z": -100},
+    "lightposition": {"x": 15, "y": -25, "z": -100},
 }
 FONT = {"family": "system-ui, sans-serif", "size": 12, "color": style.INK}
 
@@ -109,17 +109,22 @@ def _along_lines(layer: Layer, values: Array) -> Array:
     return np.concatenate(np.concatenate([ends, np.full_like(ends[:, :1], np.nan, dtype=float)], axis=1))
 
 
-def _labels(scene: Scene, frame: Array) -> list[Spec]:
-    """Names that point away from the shape's long axis, as it is first seen: `frame` is right, then up."""
+def _labels(scene: Scene, frame: Array, pixels: float = 0.0) -> list[Spec]:
+    """Names that point away from the shape's long axis, as it is first seen: `frame` is right, then up.
+
+    With the `pixels` in a unit of length, they stand clear of the shape.
+    """
     look = {"arrowhead": 0, "arrowwidth": 1, "arrowcolor": style.GREY, "bgcolor": "rgba(255,255,255,0.75)", "ax": 0}
     middle, labels = scene.layers[0].shape.points.mean(axis=0), []
+    heights = (scene.layers[0].shape.points - middle) @ frame[1]
     for layer in scene.layers:
         if layer.labels and len(layer.labels) <= _MOST_LABELS:
             across, up = frame[:2] @ (layer.shape.points - middle).T
             for side, rows in [(-1, np.flatnonzero(up > 0)), (1, np.flatnonzero(up <= 0))]:
                 for turn, row in enumerate(rows[np.argsort(across[rows])]):
-                    # Neighbours take turns between two distances, so that they do not cover each other.
-                    named = {"text": as_text(layer.labels[row]), "ay": side * (42 + 36 * (turn % 2))}
+                    # Neighbours take turns between distances, so that they do not cover each other.
+                    clear = pixels * float((side * (up[row] - heights)).max())
+                    named = {"text": as_text(layer.labels[row]), "ay": side * (clear + 22 + 20 * (turn % 2))}
                     labels.append({**dict(zip("xyz", layer.shape[row].tolist(), strict=False)), **named, **look})
     return labels
 
@@ -132,7 +137,7 @@ def _space(scene: Scene, traces: list[Spec]) -> Spec:
     low, high = seen.min(axis=0), seen.max(axis=0)
     middle, size = (low + high) / 2 @ frame, float(np.linalg.norm(high - low)) or 1.0
     length = style.round_length(size / 4)
-    bar = np.array([[low[0] + along, low[1] - 0.15 * size, (low[2] + high[2]) / 2] for along in (0, length)]) @ frame
+    bar = np.array([[low[0] + along, low[1] - 0.17 * size, (low[2] + high[2]) / 2] for along in (0, length)]) @ frame
     ruler = {"mode": "lines", "line": {"color": style.INK, "width": 4}, "hoverinfo": "skip", "showlegend": False}
     traces.append({"type": "scatter3d", **_vector(bar.T), **ruler})
     caption = {"text": as_text(f"{length:g} {scene.unit}"), "showarrow": False, "yshift": -14}
@@ -149,7 +154,7 @@ def _space(scene: Scene, traces: list[Spec]) -> Spec:
             "aspectmode": "cube",
             "dragmode": "orbit",
             "camera": {"eye": _vector(distance * towards), "up": _vector(frame[1])},
-            "annotations": [*_labels(scene, frame), {**_vector(bar.mean(axis=0)), **caption}],
+            "annotations": [*_labels(scene, frame, 440 / (distance * size)), {**_vector(bar.mean(axis=0)), **caption}],
         },
     }
 

@@ -25,23 +25,26 @@ def plot_overview(
     scenes = Scenes(posterior, truth)
     functions = list(measures.values() if isinstance(measures, Mapping) else measures)
     measured = posterior.measure_all(measures if isinstance(measures, Mapping) else functions)
-    figure, widths = canvas.figure_or_new(figure, 4.8, 10.4 if measured else 7.4), [1.25, 1.0] + [1.0] * bool(measured)
+    figure, widths = canvas.figure_or_new(figure, 4.8, 10.0 if measured else 7.4), [1.3, 1.1] + [1.0] * bool(measured)
     layout = figure.add_gridspec(max(len(measured), 1), len(widths), width_ratios=widths)
     spread, draws = scenes.uncertainty(truth=False), scenes.draws(20)
     draws = replace(draws, layers=[layer for layer in draws.layers if layer.look != "marks"])
-    for column, (heading, scene, views) in enumerate(
-        [("Mean shape and its uncertainty", spread, VIEWS[:2]), ("Possible subjects", draws, VIEWS)]
-    ):
-        paint(replace(scene, caution=""), figure.add_subplot(layout[:, column]), views).set_title(
-            heading, size="medium"
-        )
+    panels = [("Mean shape and its uncertainty", spread, VIEWS[:2]), ("Possible subjects", draws, VIEWS)]
+    handles: dict[str, Any] = {}
+    for column, (heading, scene, views) in enumerate(panels):
+        ax = paint(replace(scene, caution=""), figure.add_subplot(layout[:, column]), views)
+        ax.set_title(heading, size="medium", color=style.INK)
+        if key := ax.get_legend():
+            handles |= {handle.get_label(): handle for handle in key.legend_handles}
+            key.remove()
+    canvas.legend_below(figure, list(handles.values()))
     known = None if truth is None else as_shape(truth, posterior.model, "The truth")
     for row, (function, found) in enumerate(zip(functions, measured, strict=True)):
         matches = known is not None and known.n_points == posterior.model.n_points
         true = _true_value(posterior, function, known) if known is not None and matches else None
         ax = plot_measurement(found, truth=true, ax=figure.add_subplot(layout[row, 2]))
         ax.set(title="", box_aspect=1.0 if len(measured) == 1 else None)
-        canvas.legend(ax, loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4, ncols=2, columnspacing=1)
+        canvas.legend(ax, loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4)
     canvas.warn(figure, style.caution(posterior))
     return figure
 

@@ -68,7 +68,7 @@ def paint(scene: Scene, ax: Any = None, views: Sequence[float] = VIEWS, *, keys:
 
 def paint_view(ax: Any, layers: Sequence[Layer], frame: Array, shift: Array, colours: Any = None) -> None:
     """One view of some layers. Solid surfaces and dots are sorted together by depth, so that they hide each other."""
-    triangles = []
+    triangles: list[Any] = []
     size = max(float(np.ptp(layer.shape.points, axis=0).max()) for layer in layers)
     for layer in layers:
         shape = layer.shape.with_points(layer.shape.points @ frame.T + shift)
@@ -165,8 +165,8 @@ def _scatter(ax: Any, layer: Layer, points: Array, tint: Array, hidden: Array) -
         s=area,
         c=_line_colour(layer) if layer.values is None else tint[order],
         alpha=np.where(hidden[order] | (layer.look == "faint"), 0.35, 1.0),
-        edgecolors="white",
-        linewidths=0.6 * (layer.look == "marks" and area > 10),
+        edgecolors="white" if layer.values is None else style.GREY,
+        linewidths=0.6 * (layer.look == "marks" and area > 10) if layer.values is None else 0.15,
         zorder=4 if layer.look == "marks" else 3,
     )
 

@@ -40,7 +40,9 @@ class Parameter(NamedTuple):
 def every_parameter(posterior: "Posterior") -> list[Parameter]:
     found, units = posterior.diagnostics, {"translation": length_unit(posterior.model), "rotation": "rad"}
     rows = zip(*posterior.parameters(), found.rhat, np.minimum(found.ess_bulk, found.ess_tail), strict=True)
-    return [Parameter(name, units.get(name.split("[")[0], ""), "", *rest) for name, *rest in rows]
+    return [
+        Parameter(name, units.get(name.split("[")[0], ""), "", values, rhat, ess) for name, values, rhat, ess in rows
+    ]
 
 
 def worst_first(parameters: Sequence[Parameter]) -> list[Parameter]:

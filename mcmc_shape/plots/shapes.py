@@ -38,7 +38,8 @@ def plot_shape(
     if isinstance(values, str):
         if values not in mesh.point_data:
             raise ValueError(f"The mesh has no point_data {values!r}; it has {list(mesh.point_data)}.")
-        values, label = mesh.point_data[values], label or values
+        label = label or values
+        values = mesh.point_data[values]
     numbers = None if values is None else np.asarray(values, dtype=np.float64)
     if numbers is not None and (numbers.shape != (mesh.n_points,) or not np.isfinite(numbers).all()):
         raise ValueError(

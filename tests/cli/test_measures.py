@@ -47,3 +47,16 @@ def test_area_and_volume_have_their_units(fit):
     for measure, unit in [(ms.Area(), "cm²"), (ms.Volume(), "cm³")]:
         row = found["measurements"][measure.name]
         assert (row["mean"], row["unit"]) == (pytest.approx(np.mean(list(map(measure, posterior.shapes(200))))), unit)
+
+
+def test_the_report_shows_the_command_and_never_outlives_its_fit(fit):
+    fit("--distance", "a", "b", "--draws", 20)
+    assert "--distance a b --draws 20" in Path("out/report.html").read_text(encoding="utf-8")
+    _, printed = fit("--draws", 30, "--no-report", "--overwrite")
+    assert (Path("out/report.html").exists(), "report.html" in printed) == (False, False)
+
+
+def test_the_demo_leaves_a_model_of_the_users_alone(command):
+    Path("model.h5").write_text("mine")
+    status, printed = command("demo", "--out", ".")
+    assert (status, "model.h5 already exists" in printed, Path("model.h5").read_text()) == (1, True, "mine")
