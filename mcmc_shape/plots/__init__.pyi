@@ -20,3 +20,4 @@ from .shapes import plot_draws as plot_draws
 from .shapes import plot_residuals as plot_residuals
 from .shapes import plot_shape as plot_shape
 from .shapes import plot_uncertainty as plot_uncertainty
+from .slices import plot_slices as plot_slices
