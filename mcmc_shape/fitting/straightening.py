@@ -10,7 +10,6 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.density import SmoothDensity
 from mcmc_shape.geometry.rotations import GENERATORS
-from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.proposals.laplace import Laplace
 from mcmc_shape.proposals.ridge import Bend, Layer, Ridge, Stretch, Twist
 
@@ -18,6 +17,8 @@ _SLIDING_MODES = 12
 # Probes start near the mode, where Newton's step is accurate, and move out as the bend improves.
 _BEND_SPREADS = (0.6, 1.2, 1.4)
 _STRETCH_ROUNDS = 4
+# The mean squared force, per dimension, that another round would hardly lower.
+_LITTLE_STRAIN = 0.1
 _PROBES_PER_TERM, _PROBES_PER_DIMENSION, _PROBES_AT_ONCE = 2, 3, 16
 # A map that moves typical points by less than this many standard deviations is not worth its cost.
 _SLIGHT, _SLIGHT_TWIST = 0.5, 1.5
@@ -93,7 +94,8 @@ def _no_bend(ridge: Ridge, density: SmoothDensity, count: int) -> Bend:
 def _regress(bend: Bend, probes: Array, forces: Array) -> Array:
     """Weights for the bend's terms that give Newton's step, which in whitened coordinates is the force."""
     terms, steps = bend.terms(probes), forces - forces @ bend.loose @ bend.loose.T
-    return np.linalg.solve(terms.T @ terms + np.eye(terms.shape[1]), terms.T @ steps)
+    weighted = (terms * _trust(steps)).T
+    return np.linalg.solve(weighted @ terms + np.eye(terms.shape[1]), weighted @ steps)
 
 
 def _stretch(ridge: Ridge, density: SmoothDensity, rng: np.random.Generator) -> Stretch:
@@ -102,12 +104,13 @@ def _stretch(ridge: Ridge, density: SmoothDensity, rng: np.random.Generator) -> 
     A real subject's mode is a sharp dent in a wider basin, so its curvature is several times too great.
     The average curvature is minus the slope of force on position (Stein's lemma).
     """
-    size = len(ridge.mean)
+    size, strain = len(ridge.mean), np.inf
     stretch = Stretch(np.zeros(size), np.eye(size), np.eye(size))
     for _ in range(_STRETCH_ROUNDS):
         probes = rng.standard_normal((max(_PROBES_PER_DIMENSION * size, 240) // 2, size))
         probes = np.concatenate([probes, -probes])
         forces = _forces(ridge.with_layers(stretch, *ridge.layers), density, probes)
+        forces *= _trust(forces)
         slope = forces.T @ probes / len(probes)
         values, vectors = np.linalg.eigh(np.eye(size) - (slope + slope.T) / 2)
         # Noise in the slope spreads the eigenvalues both ways, so only an excess of small ones counts.
@@ -117,7 +120,8 @@ def _stretch(ridge: Ridge, density: SmoothDensity, rng: np.random.Generator) -> 
         values = np.maximum(1 + (1 - noise_share if settled else 0.7) * (values - 1), 0.3)
         shift, matrix = 0.8 * (forces.mean(axis=0) @ vectors / values) @ vectors.T, (vectors / np.sqrt(values)).T
         stretch = stretch.after(shift, matrix)
-        if settled:
+        before, strain = strain, float(np.mean(forces**2))
+        if settled and not _LITTLE_STRAIN < strain < 0.8 * before:
             break
     return stretch
 
@@ -128,12 +132,13 @@ def _forces(ridge: Ridge, density: SmoothDensity, probes: Array) -> Array:
     for part in np.array_split(probes, len(probes) // _PROBES_AT_ONCE + 1):
         vectors, pull_back = ridge.colour_for_gradient(part)
         found.append(pull_back(density.gradient(ridge.chart, vectors, rough=True)) + part)
-    forces = np.nan_to_num(np.concatenate(found), posinf=0.0, neginf=0.0)
-    if isinstance(density.prior.model, ShapeModel):
-        return forces
-    # A model that is itself curved throws a few probes far off the ridge, and their forces would rule a regression.
+    return np.nan_to_num(np.concatenate(found), posinf=0.0, neginf=0.0)
+
+
+def _trust(forces: Array) -> Array:
+    """Weights (b, 1) for the probes. A few land far off the ridge, and their forces would rule a regression."""
     lengths = np.linalg.norm(forces, axis=1, keepdims=True)
-    return forces * np.minimum(1.0, np.median(lengths) / np.maximum(lengths, 1e-30))
+    return np.minimum(1.0, np.median(lengths) / np.maximum(lengths, 1e-30))
 
 
 def _rms_length(vectors: Array) -> float:
