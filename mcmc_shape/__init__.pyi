@@ -108,3 +108,4 @@ from .io.images import write_image as write_image
 from .io.profiles import read_profiles as read_profiles
 from .posterior.maps import label_map as label_map
 from .posterior.maps import probability_map as probability_map
+from .io.camera import read_camera as read_camera

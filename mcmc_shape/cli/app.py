@@ -15,9 +15,10 @@ from mcmc_shape.cli.info import info
 from mcmc_shape.cli.outline import outline
 from mcmc_shape.cli.output import say
 from mcmc_shape.cli.training import train_latent, train_unet
+from mcmc_shape.cli.volumes import train_profiles
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, fit, batch, info, build, calibrate, train_latent, train_unet, outline):
+for command in (demo, fit, batch, info, build, calibrate, train_latent, train_unet, train_profiles, outline):
     app.command()(command)
 
 

@@ -12,7 +12,7 @@ from mcmc_shape.cli.fit import fit
 from mcmc_shape.cli.measures import choose_measures
 from mcmc_shape.cli.output import UNTRUSTED, say
 
-_ONLY_FOR_ONE_SUBJECT = ("landmarks", "surface", "image", "resume")
+_ONLY_FOR_ONE_SUBJECT = ("landmarks", "surface", "image", "mask", "xray_landmarks", "xray2_landmarks", "resume")
 _INTERRUPTED = 130
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import mcmc_shape as ms
-from mcmc_shape.cli import measures
+from mcmc_shape.cli import measures, volumes
 from mcmc_shape.cli.output import CHECKPOINT_FILE, UNTRUSTED, claim_folder, command_line, show_results, write_results
 
 
@@ -23,6 +23,20 @@ def fit(
     direction: Annotated[
         str | None, typer.Option(help="For the scan: target_to_model (the default), model_to_target or both.")
     ] = None,
+    image: volumes.ImageOption = None,
+    threshold: volumes.ThresholdOption = None,
+    dark: volumes.DarkOption = False,
+    profiles: volumes.ProfilesOption = None,
+    dicom_series: volumes.SeriesOption = None,
+    start_mesh: volumes.StartOption = None,
+    reach: volumes.ReachOption = None,
+    mask: volumes.MaskOption = None,
+    mask_labels: volumes.MaskLabelsOption = None,
+    xray_landmarks: volumes.ViewOption = None,
+    xray_camera: volumes.CameraOption = None,
+    xray2_landmarks: volumes.ViewOption = None,
+    xray2_camera: volumes.CameraOption = None,
+    xray_std: volumes.ViewStdOption = None,
     distance: measures.DistanceOption = None,
     angle: measures.AngleOption = None,
     area: measures.AreaOption = False,
@@ -47,7 +61,7 @@ def fit(
         bool, typer.Option("--resume", help="Go on from the result in the folder, as with more --draws.")
     ] = False,
 ) -> None:
-    """Fit a model to one subject's landmarks, surface or both.
+    """Fit a model to one subject's landmarks, surface, image or X-ray views, or several of these.
 
     Writes report.html, summary.json, posterior.nc and mean.vtp. The exit status is 3 if they were written but
     should not be relied on. If the fit is killed, the same command goes on from checkpoint.h5.
@@ -59,7 +73,9 @@ def fit(
     goes_on = (out / CHECKPOINT_FILE).exists() and (resume or not (out / "summary.json").exists())
     claim_folder(out, overwrite or goes_on)
     remove_leftovers(out)
-    case = Case(model_landmarks, landmarks, std, surface, surface_std, direction, space)
+    in_images = image, threshold, dark, profiles, dicom_series, start_mesh, reach, mask, mask_labels
+    in_views = xray_landmarks, xray_camera, xray2_landmarks, xray2_camera, xray_std
+    case = Case(model_landmarks, landmarks, std, surface, surface_std, direction, space, *in_images, *in_views)
     loaded = ms.read_model(model)
     loaded.unit = unit
     chosen = measures.choose_measures(loaded, model_landmarks, distance, angle, area, volume)

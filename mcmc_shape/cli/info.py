@@ -1,5 +1,6 @@
 """`mcmc-shape info`: say what is in a file."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 import typer
 
+import mcmc_shape as ms
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.image import Image
 from mcmc_shape.geometry.landmarks import Landmarks, list_names
@@ -25,13 +27,13 @@ _MOST_ROWS = 100
 _KINDS = {
     **dict.fromkeys(landmarks.FORMATS, "landmarks"),
     **dict.fromkeys(meshes.FORMATS, "mesh"),
-    **dict.fromkeys((".h5", ".hdf5"), "model"),
+    **dict.fromkeys((".h5", ".hdf5", ".nc"), "model"),
     **dict.fromkeys(images.SUFFIXES, "image"),
 }
 
 
 def info(
-    files: Annotated[list[Path], typer.Argument(help="Models, landmarks, meshes or images.", show_default=False)],
+    files: Annotated[list[Path], typer.Argument(help="Any files that are read, or DICOM folders.", show_default=False)],
     negative_missing: Annotated[
         bool | None, typer.Option(help="Whether negative coordinates in a .tps file mark missing points.")
     ] = None,
@@ -46,16 +48,12 @@ def info(
 
 def describe(path: Path, negative_missing: bool | None = None) -> list[str]:
     """Lines about a file, the first of which says what it is."""
-    with reading(path):
-        kind = by_suffix(path, _KINDS, "model, landmark, mesh or image")
-        if kind == "model" or _is_json_model(path):
-            from mcmc_shape.io.models import read_model
-            from mcmc_shape.models.latent import LatentModel
-
-            model = read_model(path)
-            return list(_latent_lines(model) if isinstance(model, LatentModel) else _model_lines(model))
+    with reading(path, folder=True):
+        kind = "image" if images.is_image(path) else by_suffix(path, _KINDS, "model, landmark, mesh or image")
         if kind == "image":
             return list(_image_lines(images.read_image(path)))
+        if kind == "model" or _is_json_model(path):
+            return list(_tree_lines(path))
         if kind == "mesh":
             return list(_mesh_lines(meshes.read_mesh(path)))
         specimens = landmarks.read_specimens(path, negative_missing=negative_missing)
@@ -65,6 +63,43 @@ def describe(path: Path, negative_missing: bool | None = None) -> list[str]:
 def _is_json_model(path: Path) -> bool:
     opening = rb'\W*\{\s*"(root|groups|datasets|apiVersion)"'
     return path.name.lower().endswith(".h5.json") or bool(re.match(opening, first_bytes(path, 256)))
+
+
+def _tree_lines(path: Path) -> Iterator[str]:
+    """For HDF5 and its JSON form, which hold models and our own formats."""
+    from mcmc_shape.io import latent, profiles
+    from mcmc_shape.io.models import open_tree
+    from mcmc_shape.io.versioned import HEADER
+    from mcmc_shape.models.latent import LatentModel
+
+    with open_tree(path) as tree:
+        header, has_profiles = tree.attribute("/", HEADER), profiles.SCALISMO_GROUP in tree
+    kind = None if header is None else json.loads(header).get("format", "posterior")
+    if kind == "posterior":
+        yield from _posterior_lines(ms.read_posterior(path))
+    elif kind == profiles.FORMAT:
+        yield from _profile_lines(ms.read_profiles(path))
+    elif kind not in (None, latent.FORMAT):
+        yield f"a {kind} that mcmc_shape saved"
+    else:
+        model = ms.read_model(path)
+        yield from _latent_lines(model) if isinstance(model, LatentModel) else _model_lines(model)
+        if has_profiles:
+            yield "As an Active Shape Model, it also has " + next(_profile_lines(ms.read_profiles(path)))
+
+
+def _posterior_lines(posterior: "ms.Posterior") -> Iterator[str]:
+    yield f"a posterior of {posterior.n_chains} chains with {posterior.n_draws:,} draws each, of {posterior.model!r}"
+    yield posterior.verdict
+    yield from posterior.record.notes
+    yield from _extent_lines(posterior.mean_shape().points)
+    yield f"Sampler {posterior.record.sampler}, seed {posterior.record.seed}, version {posterior.record.version}"
+
+
+def _profile_lines(profiles: "ms.Profiles") -> Iterator[str]:
+    yield f"{len(profiles):,} {profiles.feature} profiles of {profiles.length} values, {profiles.spacing:.6g} apart"
+    yield f"For a model of {profiles.n_points:,} points in {profiles.dim}D"
+    yield f"In cases left out of training they missed the boundary by {profiles.error[0]:.3g}"
 
 
 def _model_lines(model: "ShapeModel") -> Iterator[str]:
@@ -95,6 +130,9 @@ def _latent_lines(model: "LatentModel") -> Iterator[str]:
 
 def _image_lines(image: Image) -> Iterator[str]:
     yield f"a {image.dim}D image of {' x '.join(map(str, image.size))} pixels, with spacing {_numbers(image.spacing)}"
+    if image.dim == 3:
+        yield f"First pixel's centre: {_numbers(image.origin)}"
+        yield "Axes: " + ", ".join(map(_numbers, image.direction.T.round(4)))
     yield from _extent_lines(np.array(image.bounds()))
     yield f"Values: {image.array.dtype}, from {image.array.min():.6g} to {image.array.max():.6g}"
 

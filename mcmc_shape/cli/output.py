@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from mcmc_shape.cli.maps import MAP_FILES, image_figures, write_maps
+
 if TYPE_CHECKING:
     from mcmc_shape.posterior.measurements import Measures
     from mcmc_shape.posterior.posterior import Posterior
@@ -29,7 +31,7 @@ def claim_folder(folder: Path, overwrite: bool, others: Iterable[str] = ()) -> N
     """Make sure, before any work, that the results and these `others` can go in `folder` and will replace none."""
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file, but the results need a folder.")
-    if not overwrite and any((folder / name).exists() for name in RESULT_FILES):
+    if not overwrite and any((folder / name).exists() for name in (*MAP_FILES, *RESULT_FILES)):
         raise ValueError(f"{folder} already holds a result. Choose another folder, or add --overwrite.")
     for path in (folder / name for name in others):
         if path.exists() and not overwrite:
@@ -65,13 +67,15 @@ def write_results(
     summary, mean = summarise(posterior, measured), posterior.uncertainty()
     summary.update(extra)
     text = json.dumps(summary, indent=2, allow_nan=False) + "\n"
-    with atomic_files(folder, RESULT_FILES) as staging:
+    with atomic_files(folder, (*MAP_FILES, *RESULT_FILES)) as staging:
         write_posterior(posterior, staging / "posterior.nc", shared_model)
         write_mesh(mean, staging / "mean.vtp")
+        write_maps(posterior, mean, staging)
         if report:
             from mcmc_shape.report.page import write_page
 
             title = f"Shape model fit: {folder.resolve().name}"
+            shown["figures"] = image_figures(posterior) | (shown.get("figures") or {})
             write_page(staging / "report.html", posterior, summary, measured, mean, title=title, **shown)
         with atomic_path(staging / "summary.json") as temporary:
             temporary.write_text(text, encoding="utf-8")
@@ -79,4 +83,5 @@ def write_results(
 
 
 def show_results(summary: "Summary", folder: Path) -> None:
-    say(f"{summary}\n\nWrote {', '.join(name for name in RESULT_FILES if (folder / name).exists())} to {folder}")
+    written = [name for name in (*RESULT_FILES, *MAP_FILES) if (folder / name).exists()]
+    say(f"{summary}\n\nWrote {', '.join(written)} to {folder}")

@@ -72,7 +72,9 @@ class ImageEvaluator(PointLikelihood):
         """The likelihood of what all the lines from this sample's surface show."""
         rays = self._sites.cast(sample.points(self.part))
         least = self.std, self.finder.error[1]
-        return SurfaceCrossings(self.model, self._surface, rays, self._evidence(rays, self.finest, 2.0), least)
+        fixed = SurfaceCrossings(self.model, self._surface, rays, self._evidence(rays, self.finest, 2.0), least)
+        fixed.image = self.image
+        return fixed
 
     def _evidence(self, rays: Rays, std: float, farther: float = 1.0) -> Evidence:
         reach = farther * (STDS_IN_REACH * std + self.image.pixel)

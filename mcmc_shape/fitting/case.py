@@ -8,6 +8,7 @@ from typing import Any
 from mcmc_shape.evaluators.correspondence import CorrespondenceEvaluator
 from mcmc_shape.fitting.conflicts import DataConflictWarning
 from mcmc_shape.fitting.fit import ConvergenceWarning, fit
+from mcmc_shape.fitting.image_inputs import image_evaluators
 from mcmc_shape.io.landmarks import read_landmarks
 from mcmc_shape.io.meshes import read_mesh
 from mcmc_shape.io.space import Space
@@ -28,6 +29,20 @@ class Case:
     direction: str | None = None
     space: Space | None = None
     """The coordinate system of the subject's files, if their headers are wrong."""
+    image: Path | None = None
+    threshold: float | None = None
+    dark: bool = False
+    profiles: Path | None = None
+    dicom_series: str | None = None
+    start_mesh: Path | None = None
+    reach: float | None = None
+    mask: Path | None = None
+    mask_labels: str | None = None
+    xray_landmarks: Path | None = None
+    xray_camera: Path | None = None
+    xray2_landmarks: Path | None = None
+    xray2_camera: Path | None = None
+    xray_std: float | None = None
 
     def evaluators(self, model: Model) -> list[Evaluator]:
         found: list[Evaluator] = []
@@ -44,12 +59,15 @@ class Case:
             # With no landmarks, `std` can only be meant for the scan.
             std = self.std if self.surface_std is None and self.landmarks is None else self.surface_std
             found.append(SurfaceEvaluator(model, scan, std, direction=self.direction))
+        found += image_evaluators(self, model)
         if not found:
-            raise ValueError("There is nothing to fit. Give --landmarks with --model-landmarks, or --surface.")
+            raise ValueError("There is nothing to fit. Give --landmarks with --model-landmarks, --surface or --image.")
         return found
 
     def fit(self, model: Model, **options: Any) -> Posterior:
         """Fit with the `options` of `fit`. What that would warn of is left to the posterior's verdict."""
+        if self.start_mesh is not None:
+            options["start"] = read_mesh(self.start_mesh, space=self.space, dim=model.dim)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DataConflictWarning)
             warnings.simplefilter("ignore", ConvergenceWarning)
@@ -57,5 +75,5 @@ class Case:
 
     def inputs(self) -> dict[str, Any]:
         """What was given, in a form that JSON can hold."""
-        given = {name: value for name, value in asdict(self).items() if value is not None}
+        given = {name: value for name, value in asdict(self).items() if value is not None and value is not False}
         return {name: str(value) if isinstance(value, Path) else value for name, value in given.items()}

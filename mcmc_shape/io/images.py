@@ -23,7 +23,8 @@ from mcmc_shape.io.files import (
     require_instance,
 )
 
-SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".dcm", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd", ".gz")
+SUFFIXES: tuple[str, ...] = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".dcm", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
+SUFFIXES += (".nii.gz", ".vtk.gz", ".nrrd.gz", ".mha.gz", ".dcm.gz")
 _WRITTEN = (".nii", ".nii.gz", ".nrrd", ".mha", ".png", ".tif", ".tiff")
 _MOST_VTK_BYTES = 1_500_000_000
 

@@ -12,7 +12,7 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.image import Image, as_image
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.plots.canvas import figure_or_new, legend_below, tidy, warn
-from mcmc_shape.plots.style import ORANGE, PINK, SKY, caution
+from mcmc_shape.plots.style import ORANGE, PINK, SKY, caution, length_unit, with_unit
 
 # Each plane's name, the axis across it, and those that run rightwards and vertically.
 _PLANES = (("Axial", 2, 0, 1), ("Coronal", 1, 0, 2), ("Sagittal", 0, 1, 2))
@@ -71,6 +71,7 @@ def plot_slices(
     planes = [_resampled(image, centre, low, high, right, up) for _, _, right, up in _PLANES]
     shown = np.concatenate([plane.compressed() for plane in planes])
     black, white = window or (np.quantile(shown, [0.02, 0.995]) if len(shown) else (0.0, 1.0))
+    labels = [with_unit(label, "" if isinstance(fit, Mesh) else length_unit(fit.model)) for label in _AXES]
     for ax, values, (name, across, right, up) in zip(axes, planes, _PLANES, strict=True):
         extent = (low[right], high[right], low[up], high[up])
         ax.imshow(values, cmap="gray", vmin=black, vmax=white, origin="lower", extent=extent)
@@ -80,7 +81,7 @@ def plot_slices(
             )
         # As radiologists look: the front is up in an axial plane.
         ax.set(xlim=extent[:2], ylim=extent[:1:-1] if up == 1 else extent[2:])
-        tidy(ax, f"{name}, {'xyz'[across]} = {centre[across]:.4g}", _AXES[right], _AXES[up])
+        tidy(ax, f"{name}, {'xyz'[across]} = {centre[across]:.4g}", labels[right], labels[up])
     if figure is not None:
         legend_below(figure, list({style["label"]: Line2D([], [], **style) for _, _, style in lines}.values()))
         warn(figure, "" if isinstance(fit, Mesh) else caution(fit))
