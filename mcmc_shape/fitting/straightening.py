@@ -10,8 +10,10 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.density import SmoothDensity
 from mcmc_shape.geometry.rotations import GENERATORS
+from mcmc_shape.models.latent import LatentModel
 from mcmc_shape.proposals.laplace import Laplace
 from mcmc_shape.proposals.ridge import Bend, Layer, Ridge, Stretch, Twist
+from mcmc_shape.proposals.unbending import Unbend
 
 _SLIDING_MODES = 12
 # Probes start near the mode, where Newton's step is accurate, and move out as the bend improves.
@@ -32,6 +34,7 @@ def straighten(laplace: Laplace, density: SmoothDensity, rng: np.random.Generato
         twist = _twist(ridge, density)
         if np.linalg.norm(np.linalg.norm(twist.turns, axis=0)[:, None] * twist.shears) > _SLIGHT_TWIST:
             layers = [twist]
+    layers += _unbends(ridge, density)
     bend = _no_bend(ridge, density, min(_SLIDING_MODES, len(ridge.mean) // 5))
     for spread in _BEND_SPREADS:
         probes = (
@@ -76,6 +79,15 @@ def _twist(ridge: Ridge, density: SmoothDensity) -> Twist:
     shears = np.array([-np.triu(_design(ridge, density, partial(_times, turn)).T @ plain, 1) for turn in generators])
     shears[:, : chart.n_pose] = 0
     return Twist(ridge.axes[:, chart.turn], np.ascontiguousarray(shears.transpose(1, 0, 2)))
+
+
+def _unbends(ridge: Ridge, density: SmoothDensity) -> list[Unbend]:
+    """For a latent model, a layer for each likelihood that holds it tightly enough to need one."""
+    if not isinstance(model := density.prior.model, LatentModel):
+        return []
+    found = [Unbend.of(ridge, term, model.latent_dim + 1) for term in density.likelihoods]
+    probes = np.random.default_rng(0).standard_normal((_PROBES_AT_ONCE, len(ridge.mean)))
+    return [layer for layer in found if _rms_length(layer.step(probes)) > _SLIGHT]
 
 
 def _no_bend(ridge: Ridge, density: SmoothDensity, count: int) -> Bend:

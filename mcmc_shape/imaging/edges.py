@@ -36,8 +36,13 @@ def level_edges(values: Array, level: float, spacing: Array) -> Edges:
     # A plane that cuts the axes at distances cᵢ has its closest point at u/|u|², where uᵢ = 1/cᵢ.
     reciprocals = np.zeros(pixels.shape)
     for axis, unit in enumerate(np.eye(values.ndim, dtype=int)):
-        for side in (-1, 1):
-            other = values[tuple(np.clip(pixels + side * unit, 0, np.array(values.shape) - 1).T)]
+        others = [values[tuple(np.clip(pixels + side * unit, 0, np.array(values.shape) - 1).T)] for side in (-1, 1)]
+        # Unless a neighbour lies across the level, the slope says where the axis would be cut, over a pixel away.
+        slopes = np.subtract(others[1], others[0], dtype=np.float64) / 2
+        reciprocals[:, axis] = (
+            np.clip(slopes / np.where(own == level, np.inf, level - own), -0.99, 0.99) / spacing[axis]
+        )
+        for side, other in zip((-1, 1), others, strict=True):
             crosses = (other > level) != (own > level)
             share = np.maximum((level - own) / np.where(crosses, other - own, 1.0), 1e-6)
             nearer = crosses & (1 / (share * spacing[axis]) > np.abs(reciprocals[:, axis]))

@@ -109,6 +109,8 @@ class EdgePotential:
         if not 0 < keep <= 1:
             raise ValueError(f"keep is a share, above 0 and at most 1, but it is {keep}.")
         width = _HESSIAN_SIGMA * grid.pixel if sigma is None else as_positive(sigma, "sigma")
+        if width > (grid.size * grid.spacing).min():
+            raise ValueError(f"sigma = {width:.3g} is wider than the image, {grid!r}. It is in the image's unit.")
         edges = hessian_edges(grid, width, keep, kind)
         if not len(edges.pixels):
             raise ValueError(

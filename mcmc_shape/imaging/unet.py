@@ -49,7 +49,10 @@ class UNet:
         if not 1 <= shrink < math.inf:
             raise ValueError(f"shrink must be at least 1, but it is {shrink}.")
         self.shrink = shrink
-        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        try:
+            self.device = torch.empty(0, device=device or ("cuda" if torch.cuda.is_available() else "cpu")).device
+        except (RuntimeError, AssertionError, ImportError) as error:
+            raise ValueError(f"torch cannot use the device {device!r} here. Leave it out, or give cpu.") from error
         self.network = Network(self.widths).to(self.device, memory_format=torch.channels_last)
 
     def predict(self, image: Image | ArrayLike) -> Image:

@@ -21,7 +21,9 @@ _FEWEST_SHAPES = 5
 _LENGTHSCALE, _NOISE, _POSITION_VARIANCE = 3.0, 0.1, 0.1
 # As shares of the data's variance: the noise that counts as a collapse, and the least, which keeps matrices invertible.
 _COLLAPSED, _LEAST_NOISE = 0.9, 1e-4
-_RESIDUAL_SHARE = 0.98
+# The residual keeps this share of its variance as deformations, and the rest as independent noise. If few
+# deformations hold that share, the next are smooth too, and cheap to keep.
+_RESIDUAL_SHARE, _FEWEST_COLUMNS = 0.98, 20
 _PRIOR_DRAWS = 2000
 
 
@@ -64,9 +66,11 @@ def build_latent_model(
     linear = build_model(points, cells, scale=True, subjects=subjects, check=False)
     beyond = linear.basis.reshape(linear.mean.size, -1)[:, len(components.variances) :]
     within = _unexplained(process, positions, unit * np.asarray(trained.Y), components.directions)
-    columns = np.hstack([within, beyond])
+    # The mean of N shapes is itself uncertain, with 1/N of their covariance.
+    of_mean = components.directions * np.sqrt(components.variances / len(points))
+    columns = np.hstack([within, of_mean, beyond])
     variances, vectors = falling_eigenpairs(columns.T @ columns)
-    count = count_modes(variances, None, _RESIDUAL_SHARE)
+    count = max(count_modes(variances, None, _RESIDUAL_SHARE), count_modes(variances[:_FEWEST_COLUMNS], None, 1 - 1e-6))
     return LatentModel(
         process,
         cells,

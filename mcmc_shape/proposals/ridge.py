@@ -177,5 +177,5 @@ class Ridge(Laplace):
 
 
 def _in_single_precision(layer: Any) -> Layer:
-    fields = {name: getattr(layer, name) for name in layer.__dataclass_fields__}
+    fields = {name: own for name in layer.__dataclass_fields__ if isinstance(own := getattr(layer, name), np.ndarray)}
     return replace(layer, **{name: own.astype(np.float32) for name, own in fields.items() if own.dtype.kind == "f"})
