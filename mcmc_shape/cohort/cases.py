@@ -8,10 +8,11 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias, get_args, get_type_hints
+from typing import Any, NamedTuple, TypeAlias, get_args, get_type_hints
 from urllib.parse import quote
 
 from mcmc_shape.fitting.case import Case
+from mcmc_shape.geometry.landmarks import list_names
 from mcmc_shape.io.files import FilePath, read_text, reading
 from mcmc_shape.io.tables import (
     MAX_TABLE_BYTES,
@@ -33,6 +34,7 @@ FIELDS = {name: (get_args(hint) or [hint])[0] for name, hint in get_type_hints(C
 _ID_TITLES = ("id", "case_id", "subject_id", "specimen_id", "patient_id", "case", "subject", "specimen", "name")
 _OTHER_TITLES = {"landmark": "landmarks", "model_landmark": "model_landmarks", "mesh": "surface"}
 _DECORATION = re.compile(r"^(?:path_to_|target_)|_(?:file_?name|file_?path|file|path|mm|px)$")
+_NOT_CASES = ("", "total", "sum", "mean", "average")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 # What some file system forbids in a name, and what would make it hidden, a device or the study's table.
 _UNSAFE = re.compile(
@@ -113,48 +115,70 @@ def _is_header(cells: list[str]) -> bool:
     return not keys.isdisjoint(_ID_TITLES) and any(FIELDS.get(key) is Path for key in keys)
 
 
-def _entries(table: Table, folder: Path, shared: Case) -> tuple[list[Entry], list[str]]:
-    if not _is_header(table.header):
-        files = ", ".join(name for name, kind in FIELDS.items() if kind is Path)
-        raise ValueError(f"it needs a header with the column id and at least one of {files}.")
-    table.require_rows_within_header()
-    titles, rows = table.header, [row for row in table.rows if row.cells != table.header]
-    table = replace(table, header=[_key(title) for title in titles], rows=rows)
-    if not rows:
-        raise ValueError("it has no cases under its header. Lines that begin with # are left out.")
-    columns = {name: index for name in FIELDS if (index := table.find(name)) is not None}
-    of_id = table.find(*_ID_TITLES)
-    others = {title: i for i, title in enumerate(titles) if title and i != of_id and i not in columns.values()}
-    for title in others:
-        for meant in difflib.get_close_matches(_key(title), FIELDS.keys() - columns.keys(), 1, 0.8):
-            raise ValueError(
-                f"its column {title!r} would not be used. Call it {meant!r} if that is meant, or rename it."
-            )
-    for index in (index for name, index in columns.items() if FIELDS[name] is float):
-        readable = [row for row, cell in zip(rows, table.column(index), strict=True) if is_number(cell)]
-        replace(table, rows=readable).numbers([index])  # Refuses a comma that could separate thousands.
+class _Columns(NamedTuple):
+    """Where the ids are, each field of `Case` by name, and the other columns by title."""
 
-    entries: list[Entry] = []
+    id: int
+    fields: dict[str, int]
+    others: dict[str, int]
+
+    @classmethod
+    def of(cls, table: Table) -> "_Columns":
+        if not _is_header(table.header):
+            files = ", ".join(name for name, kind in FIELDS.items() if kind is Path)
+            raise ValueError(f"it needs a header with the column id and at least one of {files}.")
+        keyed = replace(table, header=[_key(title) for title in table.header])
+        of_id = keyed.find(*_ID_TITLES) or 0
+        fields = {name: index for name in FIELDS if (index := keyed.find(name)) is not None}
+        others = {title: i for i, title in enumerate(table.header) if title and i not in (of_id, *fields.values())}
+        for title in others:
+            for meant in difflib.get_close_matches(_key(title), FIELDS.keys() - fields.keys(), 1, 0.8):
+                raise ValueError(f"its column {title!r} would not be used. Call it {meant!r}, or something unlike it.")
+        return cls(of_id, fields, others)
+
+    def holding(self, kind: type) -> list[int]:
+        return [index for name, index in self.fields.items() if FIELDS[name] is kind]
+
+
+def _entries(table: Table, folder: Path, shared: Case) -> tuple[list[Entry], list[str]]:
+    columns = _Columns.of(table)
+    table.require_rows_within_header()
+    for index in columns.holding(float):
+        readable = [row for row, cell in zip(table.rows, table.column(index), strict=True) if is_number(cell)]
+        replace(table, rows=readable).numbers([index])  # Refuses a comma that could separate thousands.
+    entries, passed_over, files = [], [], columns.holding(Path)
     lines: dict[str, int] = {}
-    for row in rows:
-        cells = dict(enumerate(map(unguarded, row.cells)))
-        name = unicodedata.normalize("NFC", cells.get(of_id or 0, ""))
-        entry = Entry(name[:_LONGEST_ID], shared, {title: cells.get(i, "") for title, i in others.items()})
+    for row in (row for row in table.rows if row.cells != table.header):
+        cells = [*map(unguarded, row.cells), *[""] * (len(table.header) - len(row.cells))]
+        if column_key(cells[columns.id]) in _NOT_CASES and not any(cells[index] for index in files):
+            passed_over.append(str(row.line))
+            continue
+        entries.append(entry := _entry(Row(row.line, cells), columns, folder, shared))
         # Most laptops' file systems ignore letter case.
-        if name and lines.setdefault(entry.folder.casefold(), row.line) != row.line:
+        if entry.id and (first := lines.setdefault(entry.folder.casefold(), row.line)) != row.line:
             raise ValueError(
-                f"lines {lines[entry.folder.casefold()]} and {row.line} have the same id, {name[:80]!r}, "
-                "apart from letter case at most. Give each case its own."
+                f"lines {first} and {row.line} have the same id, {entry.id[:80]!r}, apart from letter case at most. "
+                "Give each case its own."
             )
-        try:
-            if not 0 < len(name) <= _LONGEST_ID:
-                raise ValueError(f"line {row.line} needs an id, of at most {_LONGEST_ID} characters.")
-            given = {field: _value(cells.get(i, ""), field, row.line, folder) for field, i in columns.items()}
-            entry = replace(entry, case=replace(shared, **{key: v for key, v in given.items() if v is not None}))
-        except ValueError as error:
-            entry = replace(entry, fault=f"In the table of cases, {error}")
-        entries.append(entry)
-    return entries, [f"Copied to the results, and not used in fitting: {', '.join(others)}."] if others else []
+    if not entries:
+        raise ValueError("it has no cases under its header. Lines that begin with # are left out.")
+    notes = {
+        "Columns copied to the results, and not used in fitting": columns.others,
+        "Lines with no case": passed_over,
+    }
+    return entries, [f"{what}: {list_names(list(names))}." for what, names in notes.items() if names]
+
+
+def _entry(row: Row, columns: _Columns, folder: Path, shared: Case) -> Entry:
+    name = unicodedata.normalize("NFC", row.cells[columns.id])
+    entry = Entry(name[:_LONGEST_ID], shared, {title: row.cells[index] for title, index in columns.others.items()})
+    try:
+        if not 0 < len(name) <= _LONGEST_ID:
+            raise ValueError(f"line {row.line} needs an id, of at most {_LONGEST_ID} characters.")
+        given = {field: _value(row.cells[index], field, row.line, folder) for field, index in columns.fields.items()}
+    except ValueError as error:
+        return replace(entry, fault=f"In the table of cases, {error}")
+    return replace(entry, case=replace(shared, **{key: value for key, value in given.items() if value is not None}))
 
 
 def _value(cell: str, field: str, line: int, folder: Path) -> Any:

@@ -1,3 +1,4 @@
+import re
 from dataclasses import fields
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
@@ -50,6 +51,12 @@ def test_other_columns_are_carried_and_what_is_passed_over_is_said(read):
     entries, notes = read('# By hand\nid,surface,Age\na,a.stl,61\n#2,b.stl,50\n"#3",c.stl,\n')
     assert [(entry.id, entry.carried) for entry in entries] == [("a", {"Age": "61"}), ("#3", {"Age": ""})]
     assert ("Age" in notes[0], "(1 here)" in notes[1]) == (True, True)
+
+
+def test_units_and_totals_are_no_cases_but_a_subject_without_files_is(read):
+    entries, notes = read("id,surface,std\n,,(mm)\na,a.stl,1\nb,,2\nTotal,,3\n")
+    assert [entry.id for entry in entries] == ["a", "b"]
+    assert re.findall(r"\d", notes[0]) == ["2", "5"]
 
 
 def test_a_bad_row_spoils_only_itself(read):
