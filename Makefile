@@ -3,7 +3,7 @@ VENV ?= .venv
 OTHER_PYTHONS ?= python3.13
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-install lint benchmark
+.PHONY: demo test test-install tutorials api lint benchmark
 
 demo: $(VENV)/.has-package
 	$(BIN)/mcmc-shape demo
@@ -14,11 +14,19 @@ test: $(VENV)/.has-test
 test-install: $(VENV)/.has-test
 	tests/installation.sh $(abspath $(BIN))/python $(OTHER_PYTHONS)
 
+# The femur's notebook would download its data, so it runs only where they are at hand.
+tutorials: $(VENV)/.has-tutorials
+	$(BIN)/jupyter-execute --timeout 600 $(filter-out $(if $(MCMC_SHAPE_DATA),,%-real-femur.ipynb),$(sort $(wildcard tutorials/*.ipynb)))
+
+api:
+	$(PYTHON) docs/make_api.py
+
 lint: $(VENV)/.has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/python docs/make_api.py --check
 
 benchmark: $(VENV)/.has-benchmarks
 	$(BIN)/python -m benchmarks.landmarks

@@ -9,7 +9,7 @@ import typer
 
 import mcmc_shape as ms
 from mcmc_shape.cli import measures
-from mcmc_shape.cli.output import UNTRUSTED, claim_folder, say, show_results, write_results
+from mcmc_shape.cli.output import UNTRUSTED, claim_folder, command_line, say, show_results, write_results
 from mcmc_shape.cli.training import SpacingOption, parse_labels
 
 if TYPE_CHECKING:
@@ -59,6 +59,8 @@ def outline(
     Give one of --unet, --mask and --lines. Give --box or --start too, unless a U-net or mask marks the subject alone.
     Writes outline.png and the files that `fit` writes, and has its exit status.
     """
+    from matplotlib.figure import Figure
+
     from mcmc_shape.io.files import atomic_path
 
     if [unet, mask, lines].count(None) != 2:
@@ -91,12 +93,14 @@ def outline(
             loaded, ms.EdgeEvaluator(loaded, potential), start=rough, scale=scale, draws=draws, seed=seed
         )
     out.mkdir(parents=True, exist_ok=True)
+    drawn = ms.plot_outline(posterior, grid, ax=Figure(figsize=(6, 6), layout="constrained").add_subplot())
     with atomic_path(out / PICTURE) as temporary:
-        ms.plot_outline(posterior, grid).figure.savefig(temporary, dpi=150, bbox_inches="tight")
+        drawn.figure.savefig(temporary, dpi=150, bbox_inches="tight")
     given = {"model": model, "image": image, "unet": unet, "mask": mask, "labels": labels, "lines": lines}
     given |= {"sigma": sigma, "edge_std": potential.std, "box": box, "start": start, "spacing": grid.spacing.tolist()}
     inputs = {name: str(value) if isinstance(value, Path) else value for name, value in given.items() if value}
-    show_results(write_results(posterior, out, {"inputs": inputs}, chosen, report=report), out)
+    extra, figures = {"command": command_line(), "inputs": inputs}, {"The fit over the image": drawn}
+    show_results(write_results(posterior, out, extra, chosen, report=report, figures=figures), out)
     say(f"Drew {out / PICTURE}")
     if not posterior.trusted:
         raise typer.Exit(UNTRUSTED)

@@ -80,7 +80,7 @@ def plot_latent_space(
 ) -> Any:
     """A plane through a latent model's space, shaded by how unsure the model is of the shape there.
 
-    It shows the training shapes (of a sparse model, its inducing points) and, given a posterior, the draws.
+    It shows the inducing points, which stand for the training shapes, and given a posterior, the draws.
     `dimensions` are by default the two along which the shape changes most. Returns the axes.
     """
     posterior, latent = (model, model.model) if isinstance(model, Posterior) else (None, model)
@@ -115,7 +115,7 @@ def plot_latent_space(
         edgecolors="white",
         lw=0.5,
         zorder=3,
-        label="Training shapes",
+        label="Inducing points",
     )
     if posterior:
         ax.scatter(*drawn[:, pair].T, s=5, color=style.RED, alpha=0.4, linewidths=0, label="Posterior draws")

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D
 from numpy.typing import ArrayLike
 
@@ -12,6 +11,7 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.image import Image, as_image
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.geometry.outlines import paths
+from mcmc_shape.plots import canvas, style
 
 if TYPE_CHECKING:
     from mcmc_shape.fitting.adapt import Adaptation
@@ -45,7 +45,7 @@ def plot_outline(
         raise ValueError(f"plot_outline draws a 2D Posterior, Adaptation or Mesh, but got {result!r}.")
     if not 0 < level < 1:
         raise ValueError(f"level is a probability such as 0.9, but it is {level}.")
-    ax = Figure(figsize=(6, 6), layout="constrained").add_subplot() if ax is None else ax
+    ax = canvas.axes_or_new(ax, 5, 5.5)
     if image is not None:
         _draw_image(ax, as_image(image))
     if posterior and shape.cells is not None:
@@ -60,9 +60,10 @@ def plot_outline(
             _draw(ax, shown[-1], colour, linestyle=dashes, linewidth=1.2, label=name)
     _draw(ax, shape, _FIT, linewidth=1.4, label="Posterior mean" if posterior else "Fit")
     _frame(ax, np.concatenate(shown), None if image is None else as_image(image), zoom)
-    if posterior and not posterior.trusted:
-        ax.set_title("Do not rely on this fit: see its verdict")
-    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.06), ncols=2, frameon=False, fontsize="small")
+    unit = style.length_unit(posterior.model) if posterior else ""
+    canvas.tidy(ax, x=style.with_unit("x", unit), y=style.with_unit("y", unit))
+    canvas.warn(ax, style.caution(posterior) if posterior else "")
+    canvas.legend(ax, loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4, ncols=2)
     return ax
 
 
@@ -76,12 +77,12 @@ def _draw_image(ax: Any, image: Image) -> None:
     ax.imshow(image.array, cmap="gray", transform=placement + ax.transData, **limits)
 
 
-def _draw(ax: Any, shape: Mesh, colour: str, **style: Any) -> None:
+def _draw(ax: Any, shape: Mesh, colour: str, **look: Any) -> None:
     segments = shape.surface_cells()
     if segments is None:
-        ax.plot(*shape.points.T, ".", color=colour, label=style.get("label"), alpha=style.get("alpha"))
+        ax.plot(*shape.points.T, ".", color=colour, label=look.get("label"), alpha=look.get("alpha"))
     else:
-        ax.add_collection(LineCollection([shape[path] for path in paths(segments)], colors=colour, **style))
+        ax.add_collection(LineCollection([shape[path] for path in paths(segments)], colors=colour, **look))
 
 
 def _band(shape: Mesh, subjects: Array, level: float) -> list[Array]:

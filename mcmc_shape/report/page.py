@@ -1,4 +1,4 @@
-"""Putting the report together. Neither matplotlib nor plotly's classes are imported, as they take seconds."""
+"""Putting the report together. Its charts are plain dictionaries, as importing and using plotly takes seconds."""
 
 import base64
 import io

@@ -111,7 +111,7 @@ def test_the_modes_are_the_principal_ones_though_the_basis_is_skewed(dim):
         assert squares == pytest.approx(4 * variances[0], rel=1e-4)
 
 
-def test_the_latent_space_shows_the_training_shapes_and_the_draws():
+def test_the_latent_space_shows_the_inducing_points_and_the_draws():
     outlines = [joint.outline for joint in ms.datasets.joints(12)]
     model = ms.build_latent_model(outlines, outlines[0].cells, latent_dim=2)
     posterior = ms.Posterior.from_samples(model, [ms.Sample.initial(model)] * 3)
