@@ -1,10 +1,13 @@
 """Short names for content, which tell whether a case must be done again."""
 
+import glob
 import hashlib
 import inspect
 import json
 import re
+from contextlib import suppress
 from dataclasses import fields
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +15,14 @@ import cloudpickle
 import numpy as np
 
 from mcmc_shape.fitting.case import Case
+from mcmc_shape.io.dicom import MAX_FILES
+from mcmc_shape.io.files import first_bytes
+from mcmc_shape.io.itk import data_file
 from mcmc_shape.io.posterior import model_parts
 from mcmc_shape.models.base import Model
 
-# Image headers whose pixels lie in another file of the same name.
-_HEADER = re.compile(r"\.(?:mhd|nhdr|hdr|img)(?:\.gz)?$", re.IGNORECASE)
+_PAIRED = re.compile(r"\.(?:hdr|img)(?:\.gz)?$", re.IGNORECASE)
+_POINTING = {".mhd": "MetaImage", ".nhdr": "NRRD"}
 
 
 def digest(*parts: Any) -> str:
@@ -38,13 +44,15 @@ def case_digest(case: Case, known: dict[Path, str]) -> str:
 
 
 def file_digest(path: Path) -> str:
-    """Of a file with its companions, or of the files in a folder such as a DICOM series."""
+    """Of a file with any other that holds its pixels, or of a folder such as a DICOM series."""
     files = [path]
     if path.is_dir():
-        files = sorted(file for file in path.iterdir() if not file.name.startswith("."))
-    elif _HEADER.search(path.name) and path.exists():
-        stem = _HEADER.sub(".", path.name)
-        files = sorted(file for file in path.parent.iterdir() if file.name.startswith(stem))
+        files = sorted(file for file in islice(path.rglob("*"), MAX_FILES) if not file.name.startswith("."))
+    elif path.is_file() and _PAIRED.search(path.name):
+        files = sorted(path.parent.glob(glob.escape(_PAIRED.sub("", path.name)) + ".*"))
+    elif path.is_file() and path.suffix.lower() in _POINTING:
+        with suppress(ValueError):  # The reader will say what is wrong.
+            files.append(data_file(path, first_bytes(path, 2**20), _POINTING[path.suffix.lower()]))
     return digest(path.suffix.lower(), [_content(file) for file in files if file.is_file()])
 
 

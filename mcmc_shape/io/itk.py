@@ -32,7 +32,7 @@ def read(file: Path) -> Image:
     if name not in FORMATS:
         raise wrong_format(first_bytes(file), f"an image in one of the formats VTK, {', '.join(FORMATS.values())}")
     kind, start = FORMATS[name], first_bytes(file, _HEADER_BYTES)
-    stored = _data_file(file, start, kind).stat().st_size
+    stored = data_file(file, start, kind).stat().st_size
     try:
         reader = open_header(file, name)
         _check_header(reader, kind, stored)
@@ -112,7 +112,7 @@ def _text_header(start: bytes, kind: str) -> bytes:
     return re.split(rb"\n\r?\n", start, maxsplit=1)[0] if kind == "NRRD" else start
 
 
-def _data_file(file: Path, start: bytes, kind: str) -> Path:
+def data_file(file: Path, start: bytes, kind: str) -> Path:
     """The file with the pixels. A header may name only one, and only beside itself."""
     named = _DATA_FILE.search(_text_header(start, kind)) if kind in ("NRRD", "MetaImage") else None
     if named is None or named[1].upper() == b"LOCAL":
