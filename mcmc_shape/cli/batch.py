@@ -31,8 +31,8 @@ def batch(
 ) -> None:
     """Fit a model to every subject in a table.
 
-    The table has the column id, and any of landmarks, surface, std and fit's other inputs, with paths relative
-    to the table. Options fill its empty cells. Running again does only what is missing or has changed.
+    The table has the column id, and any of landmarks, surface, image, std and fit's other inputs, with paths
+    relative to the table. Options fill its empty cells. Running again does only what is missing or has changed.
 
     The exit status is 1 if a case failed, and otherwise 3 if one should not be relied on.
     """

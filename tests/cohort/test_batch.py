@@ -200,11 +200,22 @@ def test_a_large_study_stores_the_model_and_the_viewer_once_unless_told_otherwis
     assert report.stat().st_size > viewer.stat().st_size
 
 
-@pytest.mark.parametrize(("given", "changed"), [("ct.mhd", "ct.raw"), ("series", "series/2.dcm")])
+def test_images_are_fitted_with_the_settings_in_their_rows(cohort):
+    volumes = pytest.importorskip("tests.support.volumes")
+    model = volumes.pebble(2)
+    truth, start = volumes.subject(model, 0)
+    ms.write_image(volumes.picture(truth), cohort.folder / "ct.nrrd")
+    ms.write_mesh(ms.Mesh(start, model.cells), cohort.folder / "start.vtp")
+    cohort.table.write_text("id,image,start mesh,threshold,dark\na,ct.nrrd,start.vtp,500,no\n")
+    (row,) = cohort.run(model, model_landmarks=None, std=None, draws=100, measures=[ms.Area()]).rows
+    assert row["Area mean"] == pytest.approx(ms.Area()(truth), rel=0.05)
+
+
+@pytest.mark.parametrize(("given", "changed"), [("ct.mhd", "pixels.raw"), ("mr.hdr", "mr.img"), ("scan", "scan/1/IM2")])
 def test_an_image_changes_with_any_of_its_files(given, changed, tmp_path):
-    (tmp_path / "series").mkdir()
-    for name in ("ct.mhd", "ct.raw", "series/1.dcm", "series/2.dcm"):
-        (tmp_path / name).write_text("first")
+    (tmp_path / "scan/1").mkdir(parents=True)
+    for name in ("ct.mhd", "pixels.raw", "mr.hdr", "mr.img", "scan/1/IM1", "scan/1/IM2"):
+        (tmp_path / name).write_text("ElementDataFile = pixels.raw")
     before = file_digest(tmp_path / given)
     (tmp_path / changed).write_text("other")
     assert file_digest(tmp_path / given) != before
