@@ -13,7 +13,7 @@ from mcmc_shape.models.sample import Sample
 # In log size: how far the start may be from the model's size, unless its own subjects vary by more.
 _OTHER_SIZE = 0.5
 # The share of the places that may lack an edge in a sound fit.
-_MOST_MISSING = 0.35
+_MOST_MISSING = 0.25
 
 
 def start_on_edges(problem: Problem, start: Any) -> Any:

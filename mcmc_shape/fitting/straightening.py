@@ -44,7 +44,10 @@ def straighten(laplace: Laplace, density: SmoothDensity, rng: np.random.Generato
         bend = replace(bend, weights=bend.weights + change)
         if _rms_length(bend.terms(probes) @ change) < _SLIGHT * spread**2:
             break
-    ridge = ridge.with_layers(bend, *layers)
+    plain, ridge = ridge.with_layers(*layers), ridge.with_layers(bend, *layers)
+    if isinstance(density.prior.model, LatentModel):  # Its curvature varies, so Newton's steps may have overshot.
+        probes = rng.standard_normal((2 * _PROBES_AT_ONCE, len(ridge.mean)))
+        ridge = min(ridge, plain, key=lambda own: np.linalg.norm(_forces(own, density, probes), axis=1).mean())
     return ridge.with_layers(_stretch(ridge, density, rng), *ridge.layers)
 
 

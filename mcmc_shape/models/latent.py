@@ -93,8 +93,9 @@ class LatentModel(Model):
 
     The coefficients are (u, a, β), all standard normal. The latent position is t = center + spread·u. Training
     removes size, and log g = size_slopes·(u, a) puts it back, with whatever of it goes with shape. `residual`
-    (n, d, r) holds the deformations that μ cannot represent, and w(t)² = 1 + σ²(t)/`residual_variance` adds the
-    process's own variance to theirs.
+    (n, d, r) holds the deformations that μ cannot represent, and w(t)² = 1 + σ²/(`residual_variance` + σ²) adds
+    the process's own variance to theirs. It at most doubles it, or an unusual subject would draw t far from all
+    the training shapes, only to widen the residual.
     """
 
     def __init__(
@@ -163,7 +164,7 @@ class LatentModel(Model):
         position = self.position(coefficients)
         (mean, variance), slopes = self.predict(position), self.predict_gradients(position)
         growth, widening, detail = self._parts(coefficients, variance)
-        latent = slopes.mean + detail[..., None] * slopes.variance / (2 * widening * self.residual_variance)
+        latent = slopes.mean + detail[..., None] * slopes.variance * self._widening_slope(widening)
         leading = (mean - self.pivot + widening * detail)[..., None] * self.size_slopes
         leading[..., :-1] += latent @ self.process.spread
         return growth * np.dstack([leading, widening * self.residual])
@@ -176,7 +177,7 @@ class LatentModel(Model):
         on_kernel, on_residual = kernel * (flat @ process.rows.T), flat @ self._columns
         on_widening = np.vecdot(on_residual, coefficients[:, self.latent_dim + 1 :])
         on_size = flat @ (process.offset - self.pivot).ravel() + on_kernel.sum(axis=1) + widening * on_widening
-        on_kernel += variance_slopes * (on_widening / (2 * widening * self.residual_variance))[:, None]
+        on_kernel += variance_slopes * (on_widening * self._widening_slope(widening))[:, None]
         leading = on_size[:, None] * self.size_slopes
         leading[:, :-1] += (on_kernel[:, None] @ slopes)[:, 0] @ process.spread
         return growth[:, None] * np.concatenate([leading, widening[:, None] * on_residual], axis=1)
@@ -219,7 +220,11 @@ class LatentModel(Model):
 
     def _factors(self, coefficients: Array, variance: Array) -> tuple[Array, Array]:
         """g and w(t)."""
-        return self.growth(coefficients), np.sqrt(1 + variance / self.residual_variance)
+        return self.growth(coefficients), np.sqrt(1 + variance / (self.residual_variance + variance))
+
+    def _widening_slope(self, widening: Array) -> Array:
+        """∂w/∂σ²"""
+        return (2 - widening**2) ** 2 / (2 * widening * self.residual_variance)
 
     def _parts(self, coefficients: Array, variance: Array) -> tuple[Array, Array, Array]:
         detail = coefficients[..., self.latent_dim + 1 :] @ self._columns.T

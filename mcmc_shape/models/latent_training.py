@@ -24,7 +24,7 @@ _COLLAPSED, _LEAST_NOISE = 0.9, 1e-4
 # The residual keeps this share of its variance as deformations, and the rest as independent noise. If few
 # deformations hold that share, the next are smooth too, and cheap to keep.
 _RESIDUAL_SHARE, _FEWEST_COLUMNS = 0.98, 20
-_PRIOR_DRAWS = 2000
+_PRIOR_DRAWS, _HELD_ITERATIONS = 2000, 60
 
 
 def build_latent_model(
@@ -65,7 +65,7 @@ def build_latent_model(
     # The linear model's further columns are what leaving subjects out shows to lie beyond all the training shapes.
     linear = build_model(points, cells, scale=True, subjects=subjects, check=False)
     beyond = linear.basis.reshape(linear.mean.size, -1)[:, len(components.variances) :]
-    within = _unexplained(process, positions, unit * np.asarray(trained.Y), components.directions)
+    within = _unexplained(trained, process, unit, components.directions)
     # The mean of N shapes is itself uncertain, with 1/N of their covariance.
     of_mean = components.directions * np.sqrt(components.variances / len(points))
     columns = np.hstack([within, of_mean, beyond])
@@ -88,37 +88,44 @@ def train_gplvm(
     components: Components, count: int, latent_dim: int, inducing: int | None, max_iters: int
 ) -> tuple[Any, float]:
     """GPy's model of the `count` aligned shapes, and the length that was divided out to give them unit variance."""
-    import GPy
-
     scores = components.scores.reshape(components.copies, count, -1).mean(axis=0)
     data = scores @ components.directions.T
     unit = float(data.std())
-    positions = scores[:, :latent_dim] / scores[:, :latent_dim].std(axis=0)
+    # With few shapes, the noise can swallow them before their positions settle. Then it is held at first.
+    for held in (False, True):
+        model = _untrained(data / unit, scores[:, :latent_dim] / scores[:, :latent_dim].std(axis=0), inducing)
+        with warnings.catch_warnings(), np.errstate(all="ignore"):  # The line search probes values that overflow.
+            warnings.simplefilter("ignore")
+            if held:
+                model.likelihood.variance.fix()
+                model.kern.variance.fix()
+                model.optimize(max_iters=_HELD_ITERATIONS)
+                model.unfix()
+            model.optimize(max_iters=max_iters)
+        if (noise := float(model.likelihood.variance[0])) < _COLLAPSED:
+            return model, unit
+    raise ValueError(
+        f"Training collapsed: the latent model takes {min(noise, 1):.0%} of the shapes' variation for noise. "
+        "Check that they are in correspondence. With few shapes, try the plain GPLVM (not bayesian) or a linear model."
+    )
+
+
+def _untrained(data: Array, positions: Array, inducing: int | None) -> Any:
+    import GPy
+
+    count, latent_dim = positions.shape
     kernel = GPy.kern.RBF(latent_dim, lengthscale=np.full(latent_dim, _LENGTHSCALE), ARD=True)
     if inducing is None:
-        model = GPy.models.GPLVM(data / unit, latent_dim, X=positions, kernel=kernel)
+        model = GPy.models.GPLVM(data, latent_dim, X=positions, kernel=kernel)
     else:
         inputs = positions[np.random.default_rng(0).permutation(count)[:inducing]]
+        spreads = np.full(positions.shape, _POSITION_VARIANCE)
         model = GPy.models.BayesianGPLVM(
-            data / unit,
-            latent_dim,
-            X=positions,
-            X_variance=np.full(positions.shape, _POSITION_VARIANCE),
-            num_inducing=len(inputs),
-            Z=inputs,
-            kernel=kernel,
+            data, latent_dim, X=positions, X_variance=spreads, num_inducing=len(inputs), Z=inputs, kernel=kernel
         )
     model.likelihood.variance = _NOISE
     model.likelihood.variance.constrain_bounded(_LEAST_NOISE, 2.0, warning=False)
-    with warnings.catch_warnings(), np.errstate(all="ignore"):  # The line search probes values that overflow.
-        warnings.simplefilter("ignore")
-        model.optimize(max_iters=max_iters)
-    if not (noise := float(model.likelihood.variance[0])) < _COLLAPSED:
-        raise ValueError(
-            f"Training collapsed: the latent model takes {min(noise, 1):.0%} of the shapes' variation for noise. "
-            "Check that they are in correspondence. With few shapes, try bayesian=False or build_model."
-        )
-    return model, unit
+    return model
 
 
 def process_of(model: Any, mean: Array, unit: float) -> Process:
@@ -146,13 +153,17 @@ def _positions(model: Any) -> tuple[Array, Array]:
     return np.array(model.X), np.zeros(model.input_dim)
 
 
-def _unexplained(process: Process, positions: Array, data: Array, directions: Array) -> Array:
-    """Columns for what μ leaves of the centred training `data`, and for any variance that the model would still lack.
+def _unexplained(model: Any, process: Process, unit: float, directions: Array) -> Array:
+    """Columns for what μ leaves of the training shapes, and for any variance that the model would still lack.
 
     The process shrinks shapes towards their mean, so its draws and its errors together vary less than the data.
     """
-    weights, scores = process.rows @ directions, data @ directions
-    errors = (scores - process.kernel(positions)[0] @ weights) / math.sqrt(len(data) - 1)
+    positions = _positions(model)[0]
+    weights, scores = process.rows @ directions, unit * np.asarray(model.Y) @ directions
+    # With few shapes μ bends to pass through each, so the errors that count are those with each left out.
+    precision = np.linalg.inv(model.kern.K(positions) + float(model.likelihood.variance[0]) * np.eye(len(scores)))
+    options = scores - process.kernel(positions)[0] @ weights, precision @ scores / precision.diagonal()[:, None]
+    errors = max(options, key=lambda own: np.vdot(own, own)) / math.sqrt(len(scores) - 1)
     draws = np.random.default_rng(0).standard_normal((_PRIOR_DRAWS, len(process.center)))
     drawn = process.kernel(process.center + draws @ process.spread.T)[0] @ weights
     values, vectors = np.linalg.eigh(np.atleast_2d(np.cov(scores.T) - np.cov(drawn.T)) - errors.T @ errors)
