@@ -57,7 +57,7 @@ class CorrespondenceEvaluator(PointLikelihood):
         self.part = model.marginal(pairs.anchors)
         self.unknown_noise: UnknownNoise | None = None
         self._noise_std: float | None = None
-        residual = model.shared_noise_variance(self.part.mean)
+        self.residual = residual = model.shared_noise_variance(self.part.mean)
         if pairs.inferred:
             self.unknown_noise = UnknownNoise(pairs.noise.n_observed, PRIOR_SHARE * model.radius, residual)
         self._set_noise(pairs.noise if pairs.inferred else pairs.noise.widened(residual))

@@ -20,8 +20,8 @@ from mcmc_shape.models.noise_field import redundancy, wave_basis
 class Model(ABC):
     """Turns coefficients α ~ N(0, I) into points, and gives the derivative. That is all that fitting needs.
 
-    `noise_variance` is what the model cannot represent: a variance on every coordinate. It is a smooth field
-    with correlation exp(−r²/noise_length²), or independent if that is 0.
+    `noise_variance` is what the model cannot represent: a variance on every coordinate. Points within about
+    `noise_length` share it. On cells it is then drawn as a field with correlation exp(−r²/noise_length²).
     """
 
     mean: Array
@@ -82,7 +82,9 @@ class Model(ABC):
 
     def shared_noise_variance(self, places: Array) -> float:
         """`noise_variance` for a likelihood of these places on the mean: more, if they are close enough to share it."""
-        return self.noise_variance * redundancy(places, self.noise_length)
+        if not self.noise_length:
+            return self.noise_variance
+        return self.noise_variance * float(redundancy(places, np.array([self.noise_length]))[0])
 
     def _repr_html_(self) -> str:
         return card(repr(self), [], [model_table(self)])
@@ -94,7 +96,7 @@ class Model(ABC):
         """A random subject, with the variation that the basis cannot represent."""
         rng = np.random.default_rng(seed)
         points = self.instance(rng.standard_normal(self.rank))
-        if self.noise_length:
+        if self.noise_length and self.cells is not None:
             waves = wave_basis(self.mean, self.noise_length, rng)
             noise = waves @ rng.standard_normal((waves.shape[1], self.dim))
         else:

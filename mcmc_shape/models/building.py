@@ -13,12 +13,12 @@ from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.missing import completions, fill_roughly
 from mcmc_shape.models.pca import Components, number_subjects, principal_components
 from mcmc_shape.models.procrustes import pose_directions, superimpose
-from mcmc_shape.models.residual import Residual, independent_residual, smooth_residual
+from mcmc_shape.models.residual import Residual, independent_residual, landmark_residual, smooth_residual
 from mcmc_shape.models.training import Shapes, gather
 from mcmc_shape.models.truncation import check_size, count_modes
 
-# From this many points on, a set without cells is taken to sample a surface.
-_DENSE = 100
+# From this many points on, a set without cells is taken to sample a surface or a curve.
+_DENSE = 50
 
 
 def build_model(
@@ -40,7 +40,7 @@ def build_model(
     share, limits the principal modes. `scale` removes size too, and `align=False` takes the shapes as they lie.
 
     Leaving subjects out shows what the modes cannot represent. For landmarks, that `residual` becomes the
-    model's `noise_variance`. For meshes, outlines and 100 points or more it is mostly a smooth deformation, in up
+    model's `noise_variance`. For meshes, outlines and 50 points or more it is mostly a smooth deformation, in up
     to `residual_rank` further basis columns. `residual=False` gives textbook PCA, whose intervals are too narrow.
     `subjects` labels each shape, so that shapes of one person are left out together.
 
@@ -62,7 +62,7 @@ def build_model(
         if residual == "smooth" or (residual != "independent" and (cells is not None or len(mean) >= _DENSE)):
             rest = smooth_residual(components, folds, pose, cells, count, residual_rank)
         else:
-            rest = independent_residual(components, folds, pose)
+            rest = (independent_residual if residual == "independent" else landmark_residual)(components, folds, pose)
     basis = np.hstack([components.directions[:, :count], rest.columns])
     basis[:, :count] *= np.sqrt(components.variances[:count])
     return ShapeModel(mean, basis, cells, noise_variance=rest.variance, noise_length=rest.length)

@@ -109,7 +109,7 @@ def _with_basis(model: ShapeModel, basis: Array, variance: float = 0.0, step: fl
     """The model with other modes, and more noise of this `variance` and `step` variance along an edge."""
     mesh, total, length = model.mean_shape(), model.noise_variance + variance, model.noise_length
     if variance:
-        length = field_length(mesh, total, step + field_step_variance(mesh, model.noise_variance, length))
+        length = field_length(mesh, total, step + field_step_variance(mesh, model.noise_variance, length)) or length
     return ShapeModel(
         model.mean, basis, model.cells, reference=model.reference, noise_variance=total, noise_length=length
     )

@@ -22,21 +22,22 @@ def wave_basis(places: Array, length: float, rng: np.random.Generator) -> Array:
     return np.hstack([np.cos(phases), np.sin(phases)]) / math.sqrt(_WAVES)
 
 
-def redundancy(places: Array, length: float) -> float:
-    """How many of these places, on average, see one and the same value of a field: a row sum of its correlations.
+def redundancy(places: Array, lengths: Array) -> Array:
+    """How many of these places, on average, see the same value of a field of each length: a row sum of correlations.
 
     Independent errors with that many times the variance are about as misleading as the field can be.
     """
-    if not length:
-        return 1.0
-    probes = places[:: -(-len(places) // 32)]
-    return float(np.mean([np.exp(-(((places - probe) / length) ** 2).sum(axis=1)).sum() for probe in probes]))
+    squares = ((places[:: -(-len(places) // 32), None] - places) ** 2).sum(axis=2)
+    return np.array([np.exp(-squares / length**2).sum(axis=1).mean() if length else 1.0 for length in lengths])
 
 
 def probe_edges(mesh: Mesh) -> Array:
-    """The ids (2, m) of the ends of a few edges from all over the mesh. Without cells, one edge of no length."""
+    """The ids (2, m) of the ends of a few edges from all over the mesh. Without cells, of nearest neighbours."""
     if mesh.cells is None:
-        return np.zeros((2, 1), dtype=np.intp)
+        from scipy.spatial import KDTree
+
+        probes = mesh.points[:: -(-mesh.n_points // _PROBES)]
+        return KDTree(mesh.points, balanced_tree=False).query(probes, [1, min(2, mesh.n_points)])[1].T
     return mesh.cells[np.linspace(0, len(mesh.cells) - 1, min(len(mesh.cells), _PROBES)).astype(int), :2].T
 
 
@@ -53,7 +54,7 @@ def field_step_variance(mesh: Mesh, variance: float, length: float) -> float:
 
 def field_length(mesh: Mesh, variance: float, step: float) -> float:
     """The length at which a field of this `variance` has this `step` variance, or 0 for independent noise."""
-    if mesh.cells is None or not 0 < step < 2 * (1 - _LEAST_CORRELATION) * variance:
+    if not 0 < step < 2 * (1 - _LEAST_CORRELATION) * variance:
         return 0.0
     return math.sqrt(-_squared_edge(mesh) / math.log1p(-step / (2 * variance)))
 

@@ -34,3 +34,9 @@ def spread_points(points: Array, count: int) -> tuple[Array, Array]:
         if len(chosen) == count or not nearest.any():
             return np.array(chosen), owners
         chosen.append(int(nearest.argmax()))
+
+
+def random_thirds(points: Array, count: int, rng: np.random.Generator) -> Array:
+    """The ids (count, n // 3) beyond each of `count` random planes. The choice turns with the points."""
+    directions = rng.standard_normal((count, len(points))) @ (points - points.mean(axis=0))
+    return np.argsort(directions @ points.T, axis=1)[:, : max(len(points) // 3, 1)]

@@ -14,6 +14,7 @@ from mcmc_shape.models.noise_field import field_length, step_variance
 from mcmc_shape.models.pca import Components, Fold, falling_eigenpairs, with_modes
 from mcmc_shape.models.quadrature import spread_points
 from mcmc_shape.models.residual_kernel import fit_kernel
+from mcmc_shape.models.residual_length import shared_length
 from mcmc_shape.models.truncation import count_modes
 
 _NODES = 400
@@ -33,6 +34,12 @@ def independent_residual(components: Components, folds: list[Fold], pose: Array)
     """One variance for all coordinates. `pose` (n·d, k) holds the directions that alignment removed."""
     variance = _independent_variance(np.eye(components.scores.shape[1]), folds, len(pose) - pose.shape[1])
     return Residual(np.empty((len(pose), 0)), variance)
+
+
+def landmark_residual(components: Components, folds: list[Fold], pose: Array) -> Residual:
+    """One variance for all coordinates, and the length over which neighbours share it."""
+    plain = independent_residual(components, folds, pose)
+    return plain._replace(length=shared_length(components, folds, pose, plain.variance))
 
 
 def smooth_residual(
@@ -60,7 +67,7 @@ def smooth_residual(
     freedom = len(pose) - pose.shape[1]
     variance = _independent_variance(gram, folds, freedom)
     length = 0.0
-    if cells is not None and variance > 0:
+    if variance > 0:
         # What is left is fine but smooth detail, which as independent noise would crumple the surface.
         weights, mesh = _leftovers(gram, folds), Mesh(components.mean, cells)
         leftovers = components.directions @ weights[: len(cross)] + columns @ weights[len(cross) :]

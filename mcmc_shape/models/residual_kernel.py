@@ -10,6 +10,7 @@ from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.models.kernels import GaussianKernel
 from mcmc_shape.models.local_kernel import LocalKernel
 from mcmc_shape.models.pca import Components, Fold, with_modes
+from mcmc_shape.models.quadrature import random_thirds
 
 _ROUNDS = 30
 # The log density per held-out coordinate that correlation must gain over independent noise to count as real.
@@ -161,9 +162,7 @@ def _widening(fitted: FittedKernel, fields: Array, evidence: _Evidence) -> float
         others = replace(kernel, observed=kernel.observed - own @ own.mT, count=kernel.count - own.shape[3])
         scales, modes = others.matrices(size), frame @ evidence.trusted(modes, fitted.trust)
         fixed = modes @ modes.T + (fitted.nugget + 1e-4 * evidence.level) * np.eye(nodes.size)
-        # Drawn from the nodes themselves, the directions turn with the shape.
-        directions = rng.standard_normal((_REGIONS // len(bounds), size)) @ (nodes - nodes.mean(axis=0))
-        regions = np.argsort(directions @ nodes.T, axis=1)[:, : max(size // 3, 1)]
+        regions = random_thirds(nodes, _REGIONS // len(bounds), rng)
         rows = (regions[..., None] * dim + np.arange(dim)).reshape(len(regions), -1)
         for widening, found in squares.items():
             precision = np.linalg.inv(fixed + np.tensordot(_factors(kernel, widening), scales, 1))

@@ -116,8 +116,10 @@ class Posterior:
     @property
     def noise_std(self) -> Array | None:
         """Draws (chain, draw) of the landmarks' noise, beyond the model's own; None unless it was inferred."""
-        variances = next((found for found in self._subjects.noise_variances if found is not None), None)
-        return None if variances is None else self._by_chain(np.sqrt(np.abs(variances - self.model.noise_variance)))
+        for term, variances in zip(self.landmarks, self._subjects.noise_variances, strict=True):
+            if variances is not None:
+                return self._by_chain(np.sqrt(np.abs(variances - term.residual)))
+        return None
 
     def parameters(self) -> tuple[list[str], list[Array]]:
         """The name and the draws (chain, draw) of each number that was sampled."""

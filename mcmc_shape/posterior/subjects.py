@@ -63,7 +63,7 @@ class Subjects:
         places = self.model.locate(np.arange(self.model.n_points)) if anchors is None else anchors
         vertices = places.nearest
         residual = np.zeros(points.shape)
-        if scatter and self.model.noise_length:
+        if scatter and self.model.noise_length and self.model.cells is not None:
             field = math.sqrt(self.model.noise_variance), self.model.noise_length
             residual = self._fields([field], self.model.mean[vertices], rows, stream=0)
         elif scatter:
@@ -76,6 +76,7 @@ class Subjects:
             if len(seen):
                 errors = term.pairs.target[seen] - samples.points(term.part.marginal(seen))
                 total = term.noise.variances[seen] * (1.0 if variances is None else variances[rows, None, None])
+                total = total - (term.residual - self.model.noise_variance)  # One landmark alone shares nothing.
                 gain, axes = np.minimum(self.model.noise_variance / total, 1.0), term.noise.axes[seen]
                 overlap = places.select(columns).overlap(term.pairs.anchors.select(seen))[:, None]
                 along = overlap * gain * np.einsum("kij,bkj->bki", axes, errors)

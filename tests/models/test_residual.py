@@ -187,3 +187,23 @@ def test_hiding_regions_widens_a_kernel_that_is_too_sure_of_itself(rng, monkeypa
     ms.build_model(shapes, template.cells, rank=1)
     assert found[0] < 1.5
     assert 2 < found[1] < 3.8
+
+
+def test_landmarks_that_err_together_are_not_trusted_one_by_one(rng):
+    truth = ms.build_gp_model(ellipse(36).points, ms.GaussianKernel(2, 40) + ms.GaussianKernel(1, 12), rank=72)
+    scores = {True: [], "independent": []}
+    for _ in range(25):
+        shapes, subjects = draw(truth, 10, rng), draw(truth, 5, rng)
+        for form, found in scores.items():
+            model = ms.build_model(shapes, residual=form)
+            found += [prediction_scores(model, s, seen, rng, 0.1)[0] for s in subjects for seen in cut_away(truth.mean)]
+    assert np.mean(scores["independent"]) < 0.72 < 0.81 < np.mean(scores[True]) < 0.96  # The Monte Carlo error is 0.02.
+
+
+def test_a_seen_landmark_is_as_sure_as_its_click_though_neighbours_share_the_residual():
+    plain = landmark_population(np.random.default_rng(0))
+    model = ms.ShapeModel(plain.mean, plain.basis / 100, noise_variance=4, noise_length=30)
+    clicks = ms.CorrespondenceEvaluator(model, np.arange(12), model.mean[:12], std=0.3)
+    assert clicks.residual > 6
+    spread = ms.fit(model, clicks, draws=500, seed=0).points(np.arange(12)).std(axis=(0, 1))
+    assert spread.mean() == pytest.approx(0.3, rel=0.05)
