@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from mcmc_shape.cli.maps import MAP_FILES, image_figures, write_maps
+from mcmc_shape.cli.maps import MAP_FILES, write_maps
 
 if TYPE_CHECKING:
     from mcmc_shape.posterior.measurements import Measures
@@ -75,7 +75,6 @@ def write_results(
             from mcmc_shape.report.page import write_page
 
             title = f"Shape model fit: {folder.resolve().name}"
-            shown["figures"] = image_figures(posterior) | (shown.get("figures") or {})
             write_page(staging / "report.html", posterior, summary, measured, mean, title=title, **shown)
         with atomic_path(staging / "summary.json") as temporary:
             temporary.write_text(text, encoding="utf-8")

@@ -29,7 +29,7 @@ def plot_measurement(measurement: Measurement, *, truth: float | None = None, ax
     if truth is not None:
         ax.axvline(truth, color=style.RED, linestyle="--", label=f"Truth {to_precision(truth, measurement.std)}")
     canvas.tidy(ax, x=style.with_unit(measurement.name, measurement.unit), y="Posterior density")
-    ax.locator_params(axis="x", nbins=6)
+    ax.locator_params(axis="x", nbins=5)
     ax.ticklabel_format(axis="x", useOffset=False)
     canvas.legend(
         ax, loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4, ncols=3, columnspacing=1, handlelength=1.2

@@ -47,7 +47,7 @@ def plot_landmarks(
         ax.fill(*inner.T, fill=False, edgecolor=style.ORANGE, linestyle="--", linewidth=1.3)
         ax.plot(0, 0, "+", color=style.BLUE)
         ax.plot(*offset, "o", color=style.RED, markersize=4)
-        residual = f"{gaps[row]:.2g} {posterior.model.unit or ''} off" if np.isfinite(gaps[row]) else "partly seen"
+        residual = f"off by {gaps[row]:.3g} {posterior.model.unit or ''}" if np.isfinite(gaps[row]) else "partly seen"
         canvas.tidy(ax, f"{names[row][:22]}\n{residual}").set_aspect("equal")
         reach = max(reach, 1.12 * np.nanmax(np.abs([*outer, *inner, offset])))
     axes[0].set(xlim=(-reach, reach), ylim=(-reach, reach) if posterior.model.dim == 3 else (reach, -reach))

@@ -25,8 +25,11 @@ def plot_overview(
     scenes = Scenes(posterior, truth)
     functions = list(measures.values() if isinstance(measures, Mapping) else measures)
     measured = posterior.measure_all(measures if isinstance(measures, Mapping) else functions)
-    figure, widths = canvas.figure_or_new(figure, 4.8, 10.0 if measured else 7.4), [1.3, 1.1] + [1.0] * bool(measured)
-    layout = figure.add_gridspec(max(len(measured), 1), len(widths), width_ratios=widths)
+    figure, widths = (
+        canvas.figure_or_new(figure, 4.8, 10.6 if measured else 7.8),
+        [1.22, 1.15] + [0.95] * bool(measured),
+    )
+    layout = figure.add_gridspec(max(len(measured), 1), len(widths), width_ratios=widths, wspace=0.06)
     spread, draws = scenes.uncertainty(truth=False), scenes.draws(20)
     draws = replace(draws, layers=[layer for layer in draws.layers if layer.look != "marks"])
     panels = [("Mean shape and its uncertainty", spread, VIEWS[:2]), ("Possible subjects", draws, VIEWS)]

@@ -40,7 +40,7 @@ def paint(scene: Scene, ax: Any = None, views: Sequence[float] = VIEWS, *, keys:
         shape = np.clip(ends[-1] / max(highs[0, 1] - lows[0, 1], 0.1 * size), 0.3, 4.0)
         height = min(4.2, 5.6 / shape)
         width = height * shape + label_inches + 1.0 * bool(scene.scale) + (0.2 if scene.dim == 3 else 0.8)
-        ax = canvas.axes_or_new(None, max(width, 4.0), height + 0.8)
+        ax = canvas.axes_or_new(None, max(width, 4.0), height + 0.8 + 0.3 * bool(scene.caution))
 
     colours = None if scene.scale is None else colour_map(scene.scale)
     shifts = np.zeros((len(frames), scene.dim))
@@ -50,6 +50,8 @@ def paint(scene: Scene, ax: Any = None, views: Sequence[float] = VIEWS, *, keys:
         paint_view(ax, scene.layers, frame, shift, colours)
     if scene.dim == 3:
         ax.set_axis_off()
+        if scene.layers[0].corners < 3:  # Without surfaces, nothing else shows where one view ends.
+            ax.vlines(ends[:-1] - 0.04 * size, lows[0, 1], highs[0, 1], color=style.GREY, linewidth=0.4)
         scale_bar(ax, (ends[-1] - 0.08 * size, lows[0, 1] - 0.05 * size), 0.25 * size, scene.unit)
     else:
         canvas.tidy(ax, x=style.with_unit("x", scene.unit), y=style.with_unit("y", scene.unit))
@@ -83,6 +85,8 @@ def paint_view(ax: Any, layers: Sequence[Layer], frame: Array, shift: Array, col
             lines = flat[cells] if layer.corners == 2 else _silhouette(shape)
             colour = _line_colour(layer) if layer.values is None else tint[cells].mean(axis=1)
             ax.add_collection(LineCollection(lines, colors=colour, linewidths=width, alpha=alpha, capstyle="round"))
+        elif layer.look == "marks" and layers[0].corners == 1:  # Rings, which leave the points' colours in sight.
+            ax.scatter(*flat.T, s=90, facecolors="none", edgecolors=layer.colour, linewidths=1.0, zorder=4)
         else:
             _scatter(ax, layer, shape.points, tint, _hidden(shape.points, triangles[:1], 0.025 * size))
     if triangles:

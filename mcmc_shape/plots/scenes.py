@@ -17,7 +17,7 @@ from mcmc_shape.plots.scene import ColourScale, Layer, Scene, credible_regions, 
 from mcmc_shape.posterior.posterior import Posterior
 
 SPREADS = {"std": "Std of position", "std_normal": "Std across the surface", "std_tangent": "Std along the surface"}
-_SCAN_DOTS = 900
+_SCAN_DOTS, _MOST_MARKS = 900, 100
 # Of all the draws of a scene together, which bounds the size of a report.
 _MOST_DRAWN_POINTS = 80_000
 
@@ -35,7 +35,8 @@ def observed(terms: Sequence[Any]) -> list[Layer]:
         whole = np.isfinite(pairs.noise.variances).all(axis=1)  # The others have no one position to show.
         if whole.any():
             names = [name for name, seen in zip(pairs.names, whole, strict=True) if seen]
-            layers.append(Layer(Mesh(pairs.target[whole]), "Landmarks", "marks", style.RED, labels=names))
+            marks = Layer(Mesh(pairs.target[whole]), "Landmarks", "marks", style.RED, labels=names)
+            layers.append(marks if len(names) <= _MOST_MARKS else replace(marks, look="dots"))
     return layers
 
 
@@ -142,7 +143,7 @@ class Scenes:
         if not (found := self.posterior.alternatives()[:6]):
             raise ValueError("This fit found one place for the shape, so there are no alternatives to show.")
         layers = [
-            layer_of(shape, f"Place {index + 1}: {share:.0%}", "ghost", style.series_colour(index), most=5000)
+            layer_of(shape, f"Place {index + 1}: about {share:.0%}", "ghost", style.series_colour(index), most=5000)
             for index, (share, shape) in enumerate(found)
         ]
         return self._scene([*layers, *self.truth, *self._data()])

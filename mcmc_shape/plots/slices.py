@@ -16,7 +16,7 @@ from mcmc_shape.plots.style import ORANGE, PINK, SKY, caution, length_unit, with
 
 # Each plane's name, the axis across it, and those that run rightwards and vertically.
 _PLANES = (("Axial", 2, 0, 1), ("Coronal", 1, 0, 2), ("Sagittal", 0, 1, 2))
-_AXES = ("x, to the left", "y, to the back", "z, to the head")
+_AXES = "xyz"
 _MOST_PIXELS, _MARGIN = 600, 0.12
 
 
@@ -81,7 +81,7 @@ def plot_slices(
             )
         # As radiologists look: the front is up in an axial plane.
         ax.set(xlim=extent[:2], ylim=extent[:1:-1] if up == 1 else extent[2:])
-        tidy(ax, f"{name}, {'xyz'[across]} = {centre[across]:.4g}", labels[right], labels[up])
+        tidy(ax, f"{name}, {_AXES[across]} = {centre[across]:.4g}", labels[right], labels[up])
     if figure is not None:
         legend_below(figure, list({style["label"]: Line2D([], [], **style) for _, _, style in lines}.values()))
         warn(figure, "" if isinstance(fit, Mesh) else caution(fit))

@@ -90,6 +90,11 @@ class Posterior:
         return cls(model, chains, record, [term for term in terms if isinstance(term, CorrespondenceEvaluator)])
 
     @property
+    def image(self) -> Any:
+        """The Image that was fitted to, or None. It is not saved."""
+        return next((term.image for term in self.likelihoods if getattr(term, "image", None) is not None), None)
+
+    @property
     def translation(self) -> Array:
         """(chain, draw, d)"""
         return self._by_chain(self.samples.translation)

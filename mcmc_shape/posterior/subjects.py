@@ -69,16 +69,11 @@ class Subjects:
         elif scatter:
             residual = math.sqrt(self.model.noise_variance) * self._normals(rows, vertices)
         for term, variances in zip(self.landmarks, self.noise_variances, strict=True):
-            landmark_at = np.full(self.model.n_points, -1)
-            landmark_at[term.pairs.anchors.nearest] = np.arange(term.part.n_points)
-            columns = np.flatnonzero(landmark_at[vertices] >= 0)
-            seen = landmark_at[vertices[columns]]
+            noise = 1.0 if variances is None else variances[rows, None, None]
+            columns, seen, overlap, gain = self._seen_through(term, places, noise)
             if len(seen):
                 errors = term.pairs.target[seen] - samples.points(term.part.marginal(seen))
-                total = term.noise.variances[seen] * (1.0 if variances is None else variances[rows, None, None])
-                total = total - (term.residual - self.model.noise_variance)  # One landmark alone shares nothing.
-                gain, axes = np.minimum(self.model.noise_variance / total, 1.0), term.noise.axes[seen]
-                overlap = places.select(columns).overlap(term.pairs.anchors.select(seen))[:, None]
+                axes = term.noise.axes[seen]
                 along = overlap * gain * np.einsum("kij,bkj->bki", axes, errors)
                 along += np.sqrt(np.maximum(1 - overlap**2 * gain, 0)) * np.einsum(
                     "kij,bkj->bki", axes, residual[:, columns]
@@ -123,16 +118,40 @@ class Subjects:
         return result / max(len(rows) - 1, 1)
 
     def fixed_pose_covariances(self, anchors: Anchors, pose: Pose) -> Array:
-        """Covariances (k, d, d) under the exact posterior of the landmarks with this pose, at the mean noise.
-
-        Where the model has a residual, each place is taken to have its own, unseen.
-        """
+        """Covariances (k, d, d) under the exact posterior of the landmarks with this pose, at the mean noise."""
         matrix, whiteners = pose.scale * pose.matrix, []
         for term, variances in zip(self.landmarks, self.noise_variances, strict=True):
             whiteners.append(term.noise.whitener @ matrix / (1.0 if variances is None else math.sqrt(variances.mean())))
         seen = self._linear(Anchors.joined([term.pairs.anchors for term in self.landmarks]))
-        basis = matrix @ self._linear(anchors).given(seen, seen.mean, np.concatenate(whiteners)).basis
-        return basis @ basis.mT + self.model.noise_variance * np.eye(self.model.dim)
+
+        def basis_at(places: Anchors) -> Array:
+            return matrix @ self._linear(places).given(seen, seen.mean, np.concatenate(whiteners)).basis
+
+        basis, unseen = basis_at(anchors), np.tile(np.eye(self.model.dim), (len(anchors.ids), 1, 1))
+        for term, variances in zip(self.landmarks, self.noise_variances, strict=True):
+            columns, rows, overlap, gain = self._seen_through(
+                term, anchors, 1.0 if variances is None else variances.mean()
+            )
+            if len(rows) and self.model.noise_variance:  # As in `points`, the residual takes up part of the error.
+                axes = term.noise.axes[rows]
+                taken = axes.mT @ ((overlap * gain)[..., None] * axes)
+                basis[columns] -= taken @ basis_at(term.pairs.anchors.select(rows))
+                unseen[columns] -= overlap[..., None] * taken @ unseen[columns]
+        return basis @ basis.mT + self.model.noise_variance * unseen
+
+    def _seen_through(self, term: CorrespondenceEvaluator, places: Anchors, noise: Array | float) -> tuple[Array, ...]:
+        """The places that share a vertex with a landmark, those landmarks, and their overlap.
+
+        Last comes the share of each landmark's error, along its noise's axes, that is the model's residual.
+        """
+        landmark_at = np.full(self.model.n_points, -1)
+        landmark_at[term.pairs.anchors.nearest] = np.arange(term.part.n_points)
+        columns = np.flatnonzero(landmark_at[places.nearest] >= 0)
+        seen = landmark_at[places.nearest[columns]]
+        # One landmark alone shares nothing.
+        total = term.noise.variances[seen] * noise - (term.residual - self.model.noise_variance)
+        overlap = places.select(columns).overlap(term.pairs.anchors.select(seen))[:, None]
+        return columns, seen, overlap, np.minimum(self.model.noise_variance / total, 1.0)
 
     def _fields(self, fields: Sequence[Sequence[float]], places: Array, rows: Array, stream: int) -> Array:
         """The sum of smooth random fields, each a std and a length, at `places` on the mean: (rows, k, d)."""

@@ -96,7 +96,7 @@ def write_page(
         headline=tables.headline(summary),
         solid=posterior.model.dim == 3,
         views=[(view, chart(interactive.describe(view.scene))) for view in _views(Scenes(posterior, truth, spread))],
-        figures={caption: _png(figure) for caption, figure in (figures or {}).items()},
+        figures={caption: _png(figure) for caption, figure in {**_image_figures(posterior), **(figures or {})}.items()},
         measurement_table=tables.measurement_table(summary),
         distributions=[(entry.name, chart(charts.distribution(entry))) for entry in measured],
         landmark_table=tables.landmark_table(summary, _MOST_LANDMARKS),
@@ -147,6 +147,22 @@ def _views(scenes: Scenes) -> Iterator[_View]:
     if scenes.scans:
         words = "The scan, coloured by its distance from the mean shape. Large patches are what the model missed."
         yield _View("Residuals", words, scenes.residuals())
+
+
+def _image_figures(posterior: Posterior) -> dict[str, Any]:
+    """The fit drawn over its image, by caption. The figure is not pyplot's, so it needs no display and no closing."""
+    cells = posterior.model.cells
+    if (image := posterior.image) is None or cells is None or cells.shape[1] < image.dim:
+        return {}
+    from matplotlib.figure import Figure
+
+    from mcmc_shape import plots
+
+    figure = Figure((8, 5), layout="constrained")
+    if image.dim == 2:
+        return {"The fit over the image": plots.plot_outline(posterior, image, ax=figure.add_subplot())}
+    axes = plots.plot_slices(posterior, image, figure.subplots(1, 3))
+    return {"The fit (orange) and its 90% band (blue) in three planes of the image": axes[0]}
 
 
 def _acceptance(summary: Mapping[str, Any]) -> Table:

@@ -19,6 +19,8 @@ def test_seen_and_unseen_vertices_follow_the_exact_posterior_of_the_subject(rng)
     posterior = ms.fit(model, clicks, pose="fixed", draws=2000, seed=0)
     assert largest_z(flat_points(posterior, None), means, stds) < MOST_Z
     assert np.abs((posterior.mean_shape().points.ravel() - means) / stds).max() < MOST_Z / np.sqrt(8000)
+    exact = np.einsum("kikj->kij", (prior - gain @ prior[:12]).reshape(20, 3, 20, 3))
+    np.testing.assert_allclose(posterior.compare_fixed_pose(np.arange(20)).fixed, exact, atol=1e-9)
 
 
 def test_an_exact_landmark_between_vertices_does_not_pin_a_vertex():

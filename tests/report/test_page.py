@@ -65,3 +65,10 @@ def test_the_femurs_report_is_small_and_loads_no_plotting_library(data, tmp_path
     assert not {"matplotlib.figure", "arviz_plots", "plotly.graph_objs._figure"} & set(printed.split())
     assert 1e6 < (tmp_path / "out/report.html").stat().st_size < 1e7
     assert json.loads((tmp_path / "out/summary.json").read_text())["command"].startswith("mcmc-shape")
+
+
+def test_a_fit_to_an_image_is_shown_over_it(page):
+    model = small_fit(dim=2).model
+    edges = ms.ThresholdEvaluator(model, ms.datasets.ct_image(model.mean_shape(), spacing=0.5, seed=0), 500)
+    assert 'alt="The fit over the image"' in page(ms.fit(model, edges, start=model.mean, draws=20, seed=0))
+    assert "<img" not in page(small_fit(dim=2))
