@@ -1,4 +1,4 @@
-"""The lumbar set of the test data, with the starts and error measures of the outline benchmarks."""
+"""The lumbar and chest sets of the test data, with the starts and error measures of the outline benchmarks."""
 
 import csv
 import math
@@ -12,19 +12,14 @@ import numpy as np
 
 import mcmc_shape as ms
 from mcmc_shape.geometry.closest import FixedSurface
+from mcmc_shape.geometry.outlines import rings
 from mcmc_shape.geometry.pose import align
 
 POINTS_PER_BONE = 32
-# The lower edge of the upper vertebra, and the upper edge of the lower one.
-UPPER_EDGE, LOWER_EDGE = range(17, 24), range(32, 41)
-# The columns that hold the spine, as two corners.
-SPINE = [[48, 0], [175, 223]]
-
-
-def rings(count, size=POINTS_PER_BONE):
-    """The cells of `count` closed outlines."""
-    ring = np.column_stack([np.arange(size), np.roll(np.arange(size), -1)])
-    return np.concatenate([ring + size * index for index in range(count)])
+JOINT_CELLS = rings([POINTS_PER_BONE] * 2)
+# From the lower edge of the upper vertebra to the upper edge of the lower one.
+JOINT_SPACE = ms.JointSpaceWidth(range(17, 24), range(32, 41))
+POTENTIALS = ("true", "U-net", "Hessian")
 
 
 def folder(name):
@@ -45,7 +40,7 @@ class Subject(NamedTuple):
 
     @property
     def outline(self):
-        return ms.Mesh(self.bones.reshape(-1, 2), rings(len(self.bones)))
+        return ms.Mesh(self.bones.reshape(-1, 2), rings([POINTS_PER_BONE] * len(self.bones)))
 
 
 @cache
@@ -84,11 +79,42 @@ def rough_start(mean, truth, rng):
     )
 
 
-def outline_error(points, truth, size=POINTS_PER_BONE):
-    """The mean distance from each point to the same outline of the other shape, both ways."""
-    pairs = list(zip(points.reshape(-1, size, 2), truth.reshape(-1, size, 2), strict=True))
-    found = [FixedSurface(b, rings(1, size)).closest(a) for pair in pairs for a, b in (pair, pair[::-1])]
-    return float(np.mean([np.sqrt(closest.squared_distances) for closest in found]))
+def distances(shape, truth):
+    """From each point of each of a shape's outlines to the same outline of the truth. Both are lists of rings."""
+    found = [FixedSurface(other, rings([len(other)])).closest(own) for own, other in zip(shape, truth, strict=True)]
+    return np.sqrt(np.concatenate([closest.squared_distances for closest in found]))
+
+
+def outline_error(points, truth):
+    """The mean distance from each point to the same outline of the other shape, both ways, for two outlines each."""
+    shape, other = np.split(points, 2), np.split(truth, 2)
+    return float(distances(shape, other).mean() + distances(other, shape).mean()) / 2
+
+
+def errors(points, truth):
+    """The outline error of a joint, and the signed error of its width."""
+    return outline_error(points, truth), JOINT_SPACE(ms.Mesh(points)) - JOINT_SPACE(ms.Mesh(truth))
+
+
+def potential_of(subject, kind, unet):
+    if kind == "true":
+        return ms.EdgePotential.from_outline(subject.outline, subject.image)
+    if kind == "U-net":
+        return ms.EdgePotential.from_unet(unet, subject.image)
+    return ms.EdgePotential.from_hessian(subject.image)
+
+
+def cached_unet(path, cases, **options):
+    """The U-net of these cases: trained once, and then read from `path`."""
+    if not path.exists():
+        ms.train_unet([case.image for case in cases], [case.labels for case in cases], **options).save(path)
+    return ms.read_unet(path)
+
+
+def print_table(header, rows):
+    for row in [header, ["---"] * len(header), *rows]:
+        print(f"| {' | '.join(map(str, row))} |")
+    print(flush=True)
 
 
 class Chest(NamedTuple):
