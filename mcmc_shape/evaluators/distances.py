@@ -58,6 +58,10 @@ class Distances(ABC):
     def neighbours(self) -> Neighbours:
         return Neighbours.among(self.places)
 
+    @cached_property
+    def wide_neighbours(self) -> Neighbours:
+        return Neighbours.among(self.places, min(max(len(self.places) // 3, 32), 256))
+
 
 class ScanToModel(Distances):
     """From each of the scan's `places` to the model's surface."""

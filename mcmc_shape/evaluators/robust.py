@@ -11,6 +11,7 @@ from mcmc_shape.arrays import Array
 _WIDE = 3.0
 _FIRST_SHARES = (0.85, 0.1, 0.05)
 _EM_STEPS = 12
+_GUESS_WEIGHT = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +56,15 @@ class DistanceMixture:
         narrow, wide, total = self._parts(squares)
         return ((narrow + wide) / total)[..., 0, :]
 
-    def refitted(self, squares: Array, spent: float, floor: float) -> "DistanceMixture":
-        """The mixture for these squared distances (q,), by EM, if fitting has used up `spent` of them."""
+    def refitted(self, squares: Array, spent: float, floor: float, guess: float | None = None) -> "DistanceMixture":
+        """The mixture for these squared distances (q,), by EM, if fitting has used up `spent` of them.
+
+        A model can pass close to a few points, which is no evidence that they are exact. So a `guess` of the
+        std counts as a few more distances, and the variance is a posterior mean.
+        """
         # Fitted distances are smaller than the true errors by this factor.
-        squares = squares * len(squares) / max(len(squares) - spent, 0.1 * len(squares))
+        unspent = max(1 - spent / len(squares), 0.1)
+        squares = squares / unspent
         fitted = DistanceMixture(np.array([max(1.48 * math.sqrt(np.median(squares)), floor)]), self.reach)
         for _ in range(_EM_STEPS):
             narrow, wide, total = (part[0] for part in fitted._parts(squares))
@@ -66,6 +72,9 @@ class DistanceMixture:
             counts = np.array([narrow.sum(), wide.sum(), 0.0])
             counts[2] = len(squares) - counts.sum()
             variance = (narrow + wide / _WIDE**2) @ squares / max(counts[:2].sum(), 1.0)
+            if guess is not None:
+                freedom = unspent * counts[:2].sum()
+                variance = (freedom * variance + _GUESS_WEIGHT * guess**2) / (freedom + _GUESS_WEIGHT - 2)
             narrow_share, wide_share, stray_share = (counts + 0.5) / (len(squares) + 1.5)
             std = np.array([max(math.sqrt(variance), floor)])
             fitted = DistanceMixture(std, self.reach, (narrow_share, wide_share, stray_share))

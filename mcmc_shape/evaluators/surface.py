@@ -14,7 +14,9 @@ from mcmc_shape.evaluators.distances import Distances, Matches, ModelToScan, Sca
 from mcmc_shape.evaluators.likelihood import Misfit, PointLikelihood, Sensitivity
 from mcmc_shape.evaluators.overlap import belongs_to_surface, covered_points
 from mcmc_shape.evaluators.robust import DistanceMixture
+from mcmc_shape.evaluators.scan_points import representative_points
 from mcmc_shape.evaluators.units import check_scan_size
+from mcmc_shape.evaluators.unknown_noise import PRIOR_SHARE
 from mcmc_shape.geometry.closest import FixedSurface, MovingSurface
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import Mesh
@@ -27,7 +29,8 @@ DIRECTIONS = ("target_to_model", "model_to_target", "both")
 # the model's points must lie to count as seen.
 _LEAST_NOISE, _MARGIN = 0.002, 0.04
 _POINTS_PER_MODE, _FEWEST_POINTS, _MOST_POINTS = 6, 1000, 3000
-_CANDIDATE_POINTS = 5
+# Errors shared by more points than this reach beyond the usual number of neighbours.
+_WIDELY_SHARED = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,7 @@ class SurfaceEvaluator(PointLikelihood):
     """Scores the exact distances between the posed model and a mesh, point cloud or outline.
 
     `direction` is "target_to_model" (the default, right for partial scans), "model_to_target" or "both".
+    For a model without cells and a denser target, the default is "model_to_target".
 
     By default, `max_points` points stand for the scan however finely it is meshed. `fit` infers
     their noise and share of strays, discounts errors that neighbours share, and measures from the
@@ -71,7 +75,9 @@ class SurfaceEvaluator(PointLikelihood):
         max_points: int | None = None,
     ) -> None:
         self.model, self.target = model, _as_scan(target, model.dim)
-        self.direction = direction or DIRECTIONS[point_ids is not None]
+        # A model without cells has no surface to measure to, and the gaps between its points would pass for noise.
+        denser = self.target.cells is not None or self.target.n_points > model.n_points
+        self.direction = direction or DIRECTIONS[point_ids is not None or (model.cells is None and denser)]
         if self.direction not in DIRECTIONS:
             raise ValueError(f"direction must be one of {', '.join(map(repr, DIRECTIONS))}, not {direction!r}.")
         self.std = None if std is None else as_positive(std, "The surface's std")
@@ -79,13 +85,12 @@ class SurfaceEvaluator(PointLikelihood):
         usual = min(max(_POINTS_PER_MODE * model.rank, _FEWEST_POINTS), _MOST_POINTS)
         self._count = usual if max_points is None else math.ceil(as_positive(max_points, "max_points"))
         self._tangent_std = math.inf
-        self._estimated = False
+        self._estimated, self._dropped_share = False, 0.0
 
-        rng = np.random.default_rng(0)
-        evenly = self.target.cells is not None and not self.is_plain
-        self.scan_points = points_on(self.target, self._count * (_CANDIDATE_POINTS if evenly else 1), rng)
-        if evenly:
-            self.scan_points = self.scan_points[spread_points(self.scan_points, self._count)[0]]
+        if self.is_plain:
+            self.scan_points = points_on(self.target, self._count, np.random.default_rng(0))
+        else:
+            self.scan_points = representative_points(self.target, self._count)
         check_scan_size(model, self.scan_points)
 
         self._vertices = self._chosen = None
@@ -144,7 +149,13 @@ class SurfaceEvaluator(PointLikelihood):
 
     @property
     def stray_share(self) -> float:
-        return self._sides[0].mixture.shares[2]
+        return self._dropped_share + (1 - self._dropped_share) * self._sides[0].mixture.shares[2]
+
+    @property
+    def independent_misfits(self) -> float:
+        """How many independent errors there are that come from the model's limits, and not from noise."""
+        side = self._sides[0]
+        return side.correlation.share * len(side.distances.places) / side.correlation.redundancy
 
     @property
     def inlier_std(self) -> float:
@@ -209,6 +220,8 @@ class SurfaceEvaluator(PointLikelihood):
             vertices = self._spread(vertices) if self._chosen is None else vertices
         restricted = copy.copy(self)
         restricted._measure(places, vertices)
+        if places is not None and self._chosen is None:
+            restricted._dropped_share = 1 - len(places) / len(self.scan_points)
         return restricted
 
     def stiffened(self, tangent_std: float) -> "SurfaceEvaluator":
@@ -254,11 +267,14 @@ class SurfaceEvaluator(PointLikelihood):
         return math.sqrt((self.std or _LEAST_NOISE * self.model.radius) ** 2 + self.model.noise_variance)
 
     def _refitted(self, side: _Side, matches: Matches, spent_share: float) -> _Side:
-        mixture = side.mixture.refitted(matches.squares, spent_share * len(matches.squares), self._least_std)
+        guess = self.std or PRIOR_SHARE * self.model.radius
+        mixture = side.mixture.refitted(matches.squares, spent_share * len(matches.squares), self._least_std, guess)
         limit = 2 * math.sqrt(mixture.inlier_variance)
         shrink = mixture.inlier_chances(matches.squares) * limit / np.maximum(np.sqrt(matches.squares), limit)
         errors = matches.gaps * shrink[:, None]
         found = Correlation.of(errors, side.distances.neighbours)
+        if found.redundancy > _WIDELY_SHARED:
+            found = Correlation.of(errors, side.distances.wide_neighbours)
         # Errors well below the least noise that we believe are not what the likelihood is made of.
         present = min(1.0, 1.5 * float(np.vdot(errors, errors)) / (len(errors) * mixture.stds[0] ** 2))
         found = Correlation(1 + (found.redundancy - 1) * present, found.share * present, found.length)

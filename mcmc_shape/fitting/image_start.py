@@ -11,7 +11,7 @@ from mcmc_shape.evaluators.image import STDS_IN_REACH, ImageEvaluator
 from mcmc_shape.fitting.climbing import Peak, climb, settle, with_noise
 from mcmc_shape.fitting.conflicts import Conflicts
 from mcmc_shape.fitting.problem import Problem
-from mcmc_shape.fitting.scan_start import scan_peaks
+from mcmc_shape.fitting.scan_start import scan_modes
 from mcmc_shape.imaging.overlap import check_overlap, likely_cause
 from mcmc_shape.imaging.potential import describe_boxes
 from mcmc_shape.models.sample import Sample
@@ -50,7 +50,7 @@ def find_in_images(
         return problem, given
     start = given or by_landmarks
     if start is None and problem.scans and problem.fixed is None:
-        start = scan_peaks(problem, [], search=True)[1][0].sample
+        start = scan_modes(problem, [], search=True).peaks[0].sample
     return _search(problem, start or at_rest, conflicts)
 
 

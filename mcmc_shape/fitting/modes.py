@@ -105,9 +105,11 @@ def survey(problem: Problem, start: Start | None, strict: bool) -> Survey:
         starts = [given] if given else [peak.sample for peak in peaks[:3]]
         search = given is None and problem.fixed is None and not pinned
         if problem.scans:
-            from mcmc_shape.fitting.scan_start import scan_peaks
+            from mcmc_shape.fitting.scan_conflicts import scan_conflicts
+            from mcmc_shape.fitting.scan_start import scan_modes
 
-            problem, peaks, more = scan_peaks(problem, starts if starts or search else [_initial(problem)], search)
+            found = scan_modes(problem, starts if starts or search else [_initial(problem)], search)
+            problem, peaks, more = found.problem, found.peaks, scan_conflicts(problem, found)
             conflicts.extend(finding for finding in more if finding not in conflicts)
             if more.fatal and strict:
                 raise _refusal(more)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.evaluators.units import bulk_of
 from mcmc_shape.geometry.closest import FixedSurface
 from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.geometry.pose import Pose
@@ -15,7 +16,7 @@ from mcmc_shape.geometry.rotations import (
     matrix_from_turn,
     spread_rotations,
 )
-from mcmc_shape.geometry.scan import Neighbours, points_on
+from mcmc_shape.geometry.scan import points_on
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.quadrature import spread_points
 
@@ -45,8 +46,7 @@ def place_scan(
 
     The landmarks `on_model` and `on_scan`, if there are any, help to rank them.
     """
-    points = scan_points[:600]
-    points = points[Neighbours.among(points).crowded()]
+    points = bulk_of(scan_points[:600])
     middle = points.mean(axis=0)
     points = (points - middle) / scale
     shape = model.mean_shape()

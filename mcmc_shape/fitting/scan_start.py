@@ -2,29 +2,38 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.density import SmoothDensity
 from mcmc_shape.evaluators.mirrored import Mirrored, reflect
-from mcmc_shape.evaluators.surface import SurfaceEvaluator
 from mcmc_shape.fitting.climbing import Peak, climb, separate, settle, with_noise
-from mcmc_shape.fitting.conflicts import MIRRORED, Conflicts
 from mcmc_shape.fitting.placing import place_scan
 from mcmc_shape.fitting.problem import Problem
 from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.sample import Sample
 
-_PLACES = 10
+# Rigid placements to start from: more for a small patch, which fits in more places.
+_FEWEST_PLACES, _MOST_PLACES = 10, 30
 _ROUNDS = 10
 # In log mass: how far behind a start is given up, at first and at last. Laplace's estimate is good to a few units.
 _HOPELESS, _PLAUSIBLE = 60.0, 12.0
-_MAYBE_MIRRORED, _SURELY_MIRRORED, _FAR_CLOSER = 8.0, 25.0, 0.6
-# Inferred noise as a share of the radius, share of strays, and coefficients in standard deviations.
-_POOR_FIT, _MANY_STRAYS, _FAR_OUT = 0.04, 0.4, 3.0
+_MAYBE_MIRRORED, _SURELY_MIRRORED = 8.0, 25.0
+FAR_CLOSER = 0.6
+"""The ratio of misfits at which another reading of a scan is taken to be the right one."""
+
+
+class ScanModes(NamedTuple):
+    """The `problem` kept to where scan and model overlap, and its distinct `peaks`, best first."""
+
+    problem: Problem
+    peaks: list[Peak]
+    searched: bool
+    mirrored: bool
+    """Whether the scan is plainly a mirror image of the model."""
 
 
 @dataclass(frozen=True)
@@ -33,15 +42,14 @@ class _Runner:
     mirrored: bool
 
 
-def scan_peaks(problem: Problem, starts: list[Sample], search: bool) -> tuple[Problem, list[Peak], Conflicts]:
-    """The problem kept to where scan and model overlap, its modes, and what is amiss.
-
-    The modes are sought from `starts` and, if `search`, from wherever the scan fits the mean shape.
-    """
+def scan_modes(problem: Problem, starts: list[Sample], search: bool) -> ScanModes:
+    """Seek the modes from `starts` and, if `search`, from wherever the scan fits the mean shape."""
     surfaces: list[Any] = problem.scans
     scan = np.concatenate([surface.scan_points for surface in surfaces])
     scan, plane = scan[np.random.default_rng(0).permutation(len(scan))], float(np.median(scan[:, 0]))
-    runners = []
+    if search and not starts and len(np.unique(scan, axis=0)) <= 2 * problem.model.dim:
+        raise ValueError("The scan has too few distinct points to find the pose from. Add landmarks, or give a start.")
+    search, runners = search and rms_radius(scan) > 0, []
     for mirrored in (False, True) if problem.fixed is None and not all(s.is_plain for s in surfaces) else (False,):
         own = starts + _placed(problem, scan, plane if mirrored else None) if search else starts
         runners += [_Runner(problem.chart(start), mirrored) for start in own]
@@ -63,8 +71,16 @@ def scan_peaks(problem: Problem, starts: list[Sample], search: bool) -> tuple[Pr
     first = settle(problem.smooth, problem.chart(best), tolerance=0.02, most_steps=30)
     others = [climb(first.density, problem.chart(peak.sample), tolerance=0.1, most_steps=15) for peak in finalists[1:]]
     peaks = sorted([first, *others], key=lambda peak: -peak.log_mass)
-    conflicts = Conflicts().add(MIRRORED, fatal=True) if is_mirrored else _poor_fit(peaks[0])
-    return problem, separate(peaks, _PLAUSIBLE), conflicts
+    return ScanModes(problem, separate(peaks, _margin(first.density.likelihoods)), search, is_mirrored)
+
+
+def _margin(likelihoods: list[Any]) -> float:
+    """How far behind in log mass a place stays plausible.
+
+    Where the model cannot represent the subject, it may by chance come closer in a wrong place. That moves the
+    log likelihood by about one for each independent error, in either direction.
+    """
+    return _PLAUSIBLE + 4 * math.sqrt(sum(term.independent_misfits for term in likelihoods if term.is_scan))
 
 
 def _placed(problem: Problem, scan: Array, plane: float | None) -> list[Sample]:
@@ -79,7 +95,8 @@ def _placed(problem: Problem, scan: Array, plane: float | None) -> list[Sample]:
     if plane is not None:
         scan, on_scan = reflect(scan, plane), reflect(on_scan, plane)
     scales = [1.0, rms_radius(scan) / model.radius] if problem.free_scale else [1.0]
-    found = [place for scale in scales for place in place_scan(model, scan, on_model, on_scan, _PLACES, scale)]
+    most = int(np.clip(5 * model.radius / rms_radius(scan), _FEWEST_PLACES, _MOST_PLACES))
+    found = [place for scale in scales for place in place_scan(model, scan, on_model, on_scan, most, scale)]
     starts = [
         Sample.from_pose(pose, np.zeros(model.rank))
         for pose, cost in found
@@ -106,7 +123,7 @@ def _race(density: SmoothDensity, runners: list[_Runner], plane: float) -> tuple
             shared = SmoothDensity([density.prior, *densities[runner.mirrored]])
             peaks[runner.mirrored].append(climb(shared, runner.chart, tolerance=0.2, most_steps=3))
         straight, mirrors = (sorted(own, key=lambda peak: -peak.log_mass) for own in peaks)
-        margin = max(_HOPELESS * 0.7**done, 2 * _PLAUSIBLE)
+        margin = max(_HOPELESS * 0.7**done, _PLAUSIBLE + _margin(likelihoods))
         straight = separate(straight, margin)
         mirrors = [peak for peak in separate(mirrors, margin)[:3] if peak.log_mass > straight[0].log_mass - margin / 2]
         runners = [_Runner(peak.laplace.chart, own is mirrors) for own in (straight, mirrors) for peak in own]
@@ -134,23 +151,4 @@ def _is_mirrored(problem: Problem, straight: Peak, mirror: Peak, plane: float) -
         settled = settle(SmoothDensity([problem.prior, *own]), peak.laplace.chart, tolerance=0.3, most_steps=12)
         pairs = zip(terms, settled.density.likelihoods, strict=True)
         noises.append(math.prod(fixed.noise_std or 1.0 for term, fixed in pairs if term.is_scan))
-    return noises[1] < _FAR_CLOSER * noises[0]
-
-
-def _poor_fit(peak: Peak) -> Conflicts:
-    conflicts, radius = Conflicts(), peak.density.prior.model.radius
-    for term in peak.density.likelihoods:
-        if isinstance(term, SurfaceEvaluator) and not term.is_plain:
-            noisy = term.inlier_std > max(_POOR_FIT * radius, 1.5 * (term.std or 0))
-            if noisy or term.stray_share > _MANY_STRAYS:
-                conflicts.add(
-                    f"The model does not fit the scan: {term.stray_share:.0%} of its points lie far from the fit, and "
-                    f"the rest are {term.inlier_std:.3g} off. Check the unit, and that it shows this anatomy alone."
-                )
-    size = math.sqrt(peak.sample.coefficients @ peak.sample.coefficients / max(sum(peak.spent), 10.0))
-    if size > _FAR_OUT:
-        conflicts.add(
-            f"To match the data, the shape lies {size:.1f} times as far from the mean as the model's subjects do. "
-            "Check the landmarks, the side and the unit, or use a model with more variation."
-        )
-    return conflicts
+    return noises[1] < FAR_CLOSER * noises[0]

@@ -1,4 +1,4 @@
-"""Choosing the points of a scan that stand for it, and judging how much they share their errors."""
+"""Drawing points from a scan, and judging how much they share their errors."""
 
 from typing import NamedTuple
 
@@ -29,10 +29,10 @@ class Neighbours(NamedTuple):
     distances: Array
 
     @classmethod
-    def among(cls, points: Array) -> "Neighbours":
+    def among(cls, points: Array, most: int = _NEIGHBOURS) -> "Neighbours":
         from scipy.spatial import KDTree
 
-        count = min(_NEIGHBOURS, len(points) - 1)
+        count = min(most, len(points) - 1)
         distances, ids = KDTree(points).query(points, list(range(2, max(count, 1) + 2)))
         return cls(ids[:, :count], distances[:, :count])
 

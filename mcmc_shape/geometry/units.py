@@ -2,7 +2,7 @@
 
 import math
 
-_UNITS = {
+UNITS = {
     1000.0: "millimetres and metres",
     100.0: "centimetres and metres",
     25.4: "millimetres and inches",
@@ -13,7 +13,7 @@ _UNITS = {
 
 def likely_units(ratio: float) -> tuple[float, str]:
     """The change of unit nearest to a target `ratio` times the model's size, and what to tell the user."""
-    factor = min(_UNITS, key=lambda factor: abs(math.log(factor) - abs(math.log(ratio))))
+    factor = min(UNITS, key=lambda factor: abs(math.log(factor) - abs(math.log(ratio))))
     size = f"{factor:g} times too {'large' if ratio > 1 else 'small'}"
-    advice = f"The target is about {size} for the model, so the units probably differ ({_UNITS[factor]})."
+    advice = f"The target is about {size} for the model, so the units probably differ ({UNITS[factor]})."
     return factor if ratio > 1 else 1 / factor, advice

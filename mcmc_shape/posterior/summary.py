@@ -61,10 +61,9 @@ def verdict(posterior: "Posterior") -> str:
     if record.interrupted:
         parts.append(f"The run was interrupted after {posterior.n_draws} draws per chain.")
     if record.alternatives:
-        shares = ", ".join(f"{entry['share']:.0%}" for entry in record.alternatives[:6])
         parts.append(
             f"Not converged, so do not rely on these means or intervals: the data fit the model in "
-            f"{len(record.alternatives)} separate places (roughly {shares} likely), which are listed as alternatives. "
+            f"{len(record.alternatives)} separate places or more; the best are listed as alternatives. "
             "Add landmarks, scan more of the subject, or give a start."
         )
         return " ".join(parts)

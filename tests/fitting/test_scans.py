@@ -4,6 +4,8 @@ import pytest
 
 import mcmc_shape as ms
 from mcmc_shape.evaluators.surface import DIRECTIONS
+from mcmc_shape.fitting.modes import survey
+from mcmc_shape.fitting.problem import Problem
 from tests.support.checks import MOST_Z, largest_z, largest_z_between
 from tests.support.femur import known_parameters
 from tests.support.invariance import as_table
@@ -118,3 +120,66 @@ def test_the_real_femur_is_found_to_be_the_other_sides(data):
     with pytest.raises(ms.DataConflictError, match="mirror image"):
         ms.find_mode(model, ms.SurfaceEvaluator(model, scan))
     assert surface_error(ms.find_mode(other, ms.SurfaceEvaluator(other, scan)).points, scan) < 1.2
+
+
+def test_a_real_bare_shaft_is_not_placed_with_confidence(data):
+    model = ms.mirror_model(ms.read_model(data / "femur/femur_gp_model_50-components.h5"))
+    scan = ms.read_mesh(data / "femur/VSD001_femur.vtk")
+    centred = scan.points - scan.points.mean(axis=0)
+    height = centred @ np.linalg.svd(centred, full_matrices=False)[2][0]
+    for middle in (-50, 50):
+        shaft = ms.Mesh(scan.points, scan.cells[(np.abs(height - middle) < 25)[scan.cells].all(axis=1)])
+        found = survey(Problem.of(model, [ms.SurfaceEvaluator(model, shaft)], None, "free", False), None, False)
+        assert len(found.places) > 1
+
+
+def test_a_few_points_are_not_taken_to_be_exact(rng):
+    model, stds = small_bone()[0], []
+    for seed in range(6):
+        truth = subject(seed).shape
+        mode = ms.find_mode(model, ms.SurfaceEvaluator(model, cloud(truth, 25, 1.5, rng)), start=truth)
+        stds.append(mode.target.parts[-1].inlier_std)
+    assert min(stds) > 0.5 * 1.5
+
+
+def test_the_thinly_sampled_part_of_a_cloud_is_used_and_a_distant_object_is_not(rng):
+    model, truth = small_bone()[0], subject(9).shape
+    head, rest = cloud(piece(truth, lambda z: z > 170), 40_000, 0.3, rng), cloud(truth, 800, 0.3, rng)
+    for scan in (np.vstack([head, rest]), np.vstack([rest, rng.normal(1500, 8, (150, 3))])):
+        mode = ms.find_mode(model, ms.SurfaceEvaluator(model, scan))
+        assert np.linalg.norm(mode.points - truth.points, axis=1).max() < 4
+
+
+def test_a_fixed_pose_does_not_hide_the_other_side_or_another_frame():
+    model, truth = small_bone()[0], subject(10)
+    aligned = truth.pose.inverse().apply(truth.shape.points)
+    with pytest.raises(ms.DataConflictError, match="mirror image"):
+        ms.find_mode(model, ms.SurfaceEvaluator(model, ms.Mesh(aligned * [-1, 1, 1], model.cells)), pose="fixed")
+    with pytest.warns(ms.DataConflictWarning) as caught:
+        ms.find_mode(model, ms.SurfaceEvaluator(model, truth.shape), pose="fixed")
+    assert any("Check the fixed pose" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize(("factor", "units"), [(0.1, "millimetres and centimetres"), (2.54, "centimetres and inches")])
+def test_half_a_bone_in_another_unit_is_refused(factor, units, rng):
+    model = small_bone()[0]
+    with pytest.raises(ms.DataConflictError, match=units):
+        ms.find_mode(model, ms.SurfaceEvaluator(model, factor * cloud(upper_half(subject(11)), 1000, 0.3, rng)))
+
+
+def test_a_small_bone_is_fitted_if_the_scale_is_free():
+    model, truth = small_bone()[0], subject(12).shape
+    mode = ms.find_mode(model, ms.SurfaceEvaluator(model, ms.Mesh(0.4 * truth.points, truth.cells)), scale=True)
+    assert np.linalg.norm(mode.points - 0.4 * truth.points, axis=1).mean() < 1
+
+
+def test_a_model_without_cells_is_measured_from_its_points():
+    model, truth = small_bone()[0], subject(13).shape
+    bare = ms.ShapeModel(model.mean, model.basis)
+    assert surface_error(ms.find_mode(bare, ms.SurfaceEvaluator(bare, truth)).points, truth) < 0.2
+
+
+def test_a_single_point_cannot_give_the_pose():
+    model = small_bone()[0]
+    with pytest.raises(ValueError, match="too few distinct points"):
+        ms.fit(model, ms.SurfaceEvaluator(model, model.mean[[0] * 20]))
