@@ -17,8 +17,10 @@ from mcmc_shape.geometry.units import UNITS, likely_units
 
 # Inferred noise, as a share of the model's radius, to look into and to report.
 _SUSPICIOUS, _POOR_FIT = 0.015, 0.04
-# The share of strays, and the coefficients in standard deviations, to report.
-_MANY_STRAYS, _FAR_OUT = 0.4, 3.0
+# The same for the share of strays.
+_FEW_STRAYS, _MANY_STRAYS = 0.05, 0.4
+# Coefficients to report, in standard deviations.
+_FAR_OUT = 3.0
 
 
 def scan_conflicts(problem: Problem, found: ScanModes) -> Conflicts:
@@ -32,12 +34,15 @@ def scan_conflicts(problem: Problem, found: ScanModes) -> Conflicts:
     rough = bool(conflicts) or noise > _SUSPICIOUS * min(problem.model.radius, 2 * rms_radius(bulk))
     if (rough or len(found.peaks) > 1) and not problem.free_scale and (advice := _other_unit(problem, bulk)):
         return Conflicts().add(advice, fatal=True)
-    if (conflicts or noise > _SUSPICIOUS * problem.model.radius) and (problem.landmarks or not found.searched):
+    poor = bool(conflicts) or noise > _SUSPICIOUS * problem.model.radius
+    # With a held pose, no mirror image has been tried yet.
+    untried = problem.fixed is not None and any(scan.misfit or scan.stray_share > _FEW_STRAYS for scan in scans)
+    if untried or (poor and (problem.landmarks or not found.searched)):
         flat = PriorEvaluator(problem.model, scale_std=problem.prior.scale_std)
         alone = scan_modes(replace(problem, terms=[flat, *problem.scans], prior=flat, fixed=None), [], search=True)
         if alone.mirrored:
             return Conflicts().add(MIRRORED, fatal=True)
-        if max(scan.inlier_std for scan in _inferred(alone.peaks[0])) < FAR_CLOSER * noise:
+        if poor and max(scan.inlier_std for scan in _inferred(alone.peaks[0])) < FAR_CLOSER * noise:
             held = "fixed pose" if problem.fixed else "landmarks" if problem.landmarks else "start"
             conflicts.add(f"The scan fits the model far more closely in another pose. Check the {held}.")
     return conflicts

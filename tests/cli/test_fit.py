@@ -7,6 +7,7 @@ import pytest
 
 import mcmc_shape as ms
 from tests.support.problems import PLAIN
+from tests.support.scans import small_bone, subject
 
 RESULTS = {"posterior.nc", "summary.json", "mean.vtp"}
 
@@ -73,3 +74,14 @@ def test_the_import_and_the_help_load_nothing_heavy():
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "Usage" in printed
     assert not {"scipy", "numba", "pyvista", "xarray", "h5py", "emcee"} & set(printed.split())
+
+
+def test_a_surface_alone_is_fitted_and_one_in_metres_is_refused(command):
+    model, truth = small_bone()[0], subject(0).shape
+    ms.write_model(model, "bone.h5")
+    ms.write_mesh(truth, "scan.ply")
+    assert command("fit", "bone.h5", "--surface", "scan.ply", "--out", "out")[0] == 0
+    assert np.linalg.norm(ms.read_mesh("out/mean.vtp").points - truth.points, axis=1).mean() < 2
+    ms.write_mesh(ms.Mesh(truth.points / 1000, truth.cells), "metres.ply")
+    status, printed = command("fit", "bone.h5", "--surface", "metres.ply", "--out", "other")
+    assert (status, "units" in printed) == (1, True)
