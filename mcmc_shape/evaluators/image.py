@@ -71,7 +71,7 @@ class ImageEvaluator(PointLikelihood):
     def fixed_at(self, sample: Sample) -> SurfaceCrossings:
         """The likelihood of what all the lines from this sample's surface show."""
         rays = self._sites.cast(sample.points(self.part))
-        least = self.std, self.finder.error[1]
+        least = max(self.std, self.finder.error[0]), self.finder.error[1]
         fixed = SurfaceCrossings(self.model, self._surface, rays, self._evidence(rays, self.finest, 2.0), least)
         fixed.image = self.image
         return fixed

@@ -20,6 +20,8 @@ _RAYS_PER_MODE, _FEWEST_RAYS, _MOST_RAYS = 6, {2: 200, 3: 1000}, 3000
 _STEPS_PER_PIXEL, _PLATEAU_PIXELS = 3, 2.5
 # An edge with this share of the usual contrast counts half.
 _FAINT = 0.4
+# The most weight that a dip can have.
+_DIP = 0.5
 
 
 class Candidates(NamedTuple):
@@ -73,30 +75,42 @@ class ThresholdFinder:
         count, side = math.ceil(reach / step), math.ceil(_PLATEAU_PIXELS * _STEPS_PER_PIXEL)
         offsets = step * np.arange(-count - side, count + side + 1)
         heights = (rays.values(image, offsets, 0.4 * image.pixel) - self.level) * (-1 if self.dark else 1)
-        before, after = heights[:, side - 1 : -side], heights[:, side : 1 - side]
-        rows, columns = np.nonzero((before > 0) & (after <= 0))
-        windows = sliding_window_view(heights, 2 * side, axis=1)[rows, columns]
-        top, bottom = np.nanmax(windows[:, :side], axis=1), np.nanmin(windows[:, side:], axis=1)
-        share = windows[:, side - 1] / (windows[:, side - 1] - windows[:, side])
-
-        places, weights = np.zeros((2, *before.shape))
-        places[rows, columns] = offsets[columns + side - 1] + step * share
+        windows = sliding_window_view(heights, 2 * side, axis=1)
+        places, weights = np.zeros((2, *windows.shape[:2]))
+        crossing = (windows[..., side - 1] > 0) & (windows[..., side] <= 0)
         bias = 0.0
-        if len(rows):
+        if crossing.any():
+            falls = windows[crossing]
+            places[crossing] = falls[:, side - 1] / (falls[:, side - 1] - falls[:, side])
             # Beyond the true boundary the image stays low, and gets as low as it does on most rays.
-            clear = 1 - (windows[:, side:] > 0).mean(axis=1)
-            depth = bottom**2 / (bottom**2 + (_FAINT * np.median(bottom)) ** 2 + 1e-300)
-            weights[rows, columns] = strength = clear * depth
+            depths = -np.nanmin(falls[:, side:], axis=1)
+            faint = _FAINT * float(np.median(depths)) + 1e-150
+            clear = 1 - (falls[:, side:] > 0).mean(axis=1)
+            weights[crossing] = clear * depths**2 / (depths**2 + faint**2)
             # In a blurred image the true boundary is near half height, wherever the threshold cuts.
-            halves = (windows > ((top + bottom) / 2)[:, None]) & (
-                np.arange(2 * side) >= np.nanargmax(windows[:, :side], axis=1)[:, None]
-            )
-            last = 2 * side - 1 - halves[:, ::-1].argmax(axis=1)
-            gaps = step * (last + 0.5 - (side - 1 + share))
-            bias = float(abs(np.average(gaps, weights=strength + 1e-300)))
+            gaps = _half_height(falls, -depths) - (side - 1) - places[crossing]
+            bias = step * abs(float(np.average(gaps, weights=weights[crossing] + 1e-300)))
+
+            # A joint narrower than the blur is a dip that does not reach the threshold.
+            floors = windows[..., side]
+            dip = (floors > 0) & (floors < windows[..., side - 1]) & (floors <= windows[..., side + 1])
+            dips = windows[dip]
+            rims = np.minimum(np.nanmax(dips[:, :side], axis=1), np.nanmax(dips[:, side:], axis=1))
+            places[dip] = _half_height(dips[:, : side + 1], floors[dip], side) - (side - 1)
+            weights[dip] = _DIP * (rims - floors[dip]) ** 2 / ((rims - floors[dip]) ** 2 + faint**2 + floors[dip] ** 2)
+        places = offsets[side - 1 : -side] + step * places
         # Thick slices place a boundary less well across them than within them.
         variances = (0.15 * np.linalg.norm(rays.normals @ image.matrix, axis=1, keepdims=True)) ** 2
         return Candidates.best(places, variances + 0 * places, weights, image.contains(rays.origins), bias)
+
+
+def _half_height(windows: Array, bottoms: Array, side: int | None = None) -> Array:
+    """Where each window (k, m), from the top of its first `side` values, first falls half way to its bottom."""
+    peaks = np.nanargmax(windows[:, : side or windows.shape[1] // 2], axis=1)
+    rows = np.arange(len(windows))
+    heights = windows - ((windows[rows, peaks] + bottoms) / 2)[:, None]
+    below = ((heights <= 0) & (np.arange(windows.shape[1]) > peaks[:, None])).argmax(axis=1)
+    return np.nan_to_num(below - heights[rows, below] / (heights[rows, below] - heights[rows, below - 1]), nan=0.0)
 
 
 def spread_anchors(model: Model, count: int | None = None) -> Anchors:

@@ -1,7 +1,13 @@
 """Single image files through SimpleITK, with the checks that it leaves out."""
 
 import math
+import os
 import re
+import tempfile
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,19 +29,30 @@ _SCREEN_DPI = (72, 96)
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _DATA_FILE = re.compile(rb"^\s*(?:data ?file\s*:|ElementDataFile\s*[=:])[ \t]*(.*?)\s*$", re.IGNORECASE | re.MULTILINE)
 _NRRD_UNITS = re.compile(rb'^(?:space )?units\s*:\s*"(\w+)"', re.IGNORECASE | re.MULTILINE)
+_COMPRESSED = re.compile(rb"^(?:encoding\s*:\s*gz|CompressedData\s*=\s*[T1])", re.IGNORECASE | re.MULTILINE)
+# MetaImage's reader aborts the process on other values.
+_DIMENSIONS = re.compile(rb"(?:.*\n){0,50}?[ \t]*NDims\s*=\s*[2-4]\s*\n")
 _HEADER_BYTES = 2**20
+_DAMAGE = re.compile(rb"premature end|corrupt|uncompress failed|not read completely", re.IGNORECASE)
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def read(file: Path) -> Image:
     sitk = import_extra("SimpleITK", "images")
-    name = sitk.ImageFileReader.GetImageIOFromFileName(str(file))
+    name = ""
+    with suppress(RuntimeError), _overheard():
+        name = sitk.ImageFileReader.GetImageIOFromFileName(str(file))
     if name not in FORMATS:
         raise wrong_format(first_bytes(file), f"an image in one of the formats VTK, {', '.join(FORMATS.values())}")
     kind, start = FORMATS[name], first_bytes(file, _HEADER_BYTES)
-    stored = data_file(file, start, kind).stat().st_size
+    data = data_file(file, start, kind)
+    if kind == "MetaImage" and not _DIMENSIONS.match(start):
+        raise ValueError("its header is damaged: it needs a line NDims, from 2 to 4.")
     try:
         reader = open_header(file, name)
-        _check_header(reader, kind, stored)
+        _check_header(reader, kind, data.stat().st_size)
+        if kind in ("NRRD", "MetaImage") and _COMPRESSED.search(header := _text_header(start, kind)):
+            _check_stream(data, len(header) if data == file else 0)
         array = pixels(reader)
     except RuntimeError as error:
         leaning = " Its axes are not perpendicular; save it as NRRD." if "orthonormal" in str(error) else ""
@@ -62,12 +79,14 @@ def open_header(file: Path, name: str) -> Any:
     reader = import_extra("SimpleITK", "images").ImageFileReader()
     reader.SetImageIO(name)
     reader.SetFileName(str(file))
-    reader.ReadImageInformation()
+    with _overheard():
+        reader.ReadImageInformation()
     return reader
 
 
 def pixels(reader: Any) -> Array:
-    image = reader.Execute()
+    with _overheard():
+        image = reader.Execute()
     array = import_extra("SimpleITK", "images").GetArrayFromImage(image)
     return _grey(array) if image.GetNumberOfComponentsPerPixel() > 1 else array
 
@@ -93,6 +112,24 @@ def declared_bytes(reader: Any) -> int:
     return size
 
 
+@contextmanager
+def _overheard() -> Iterator[None]:
+    """Keep the C libraries' remarks off the terminal. Some report damage only so, and return made-up pixels."""
+    with _ONE_AT_A_TIME, tempfile.TemporaryFile() as log:
+        saved = {stream: os.dup(stream) for stream in (1, 2)}
+        try:
+            for stream in saved:
+                os.dup2(log.fileno(), stream)
+            yield
+        finally:
+            for stream, copy in saved.items():
+                os.dup2(copy, stream)
+                os.close(copy)
+        log.seek(0)
+        if complaint := _DAMAGE.search(log.read(_HEADER_BYTES)):
+            raise RuntimeError(complaint[0].decode())
+
+
 def _check_header(reader: Any, kind: str, stored: int) -> None:
     size, declared = reader.GetSize(), declared_bytes(reader)
     layers = math.prod(size[3:]) * (reader.GetNumberOfComponents() if kind in _FOR_VOLUMES else 1)
@@ -103,13 +140,25 @@ def _check_header(reader: Any, kind: str, stored: int) -> None:
             raise ValueError("it is an Analyze or two-file image, whose left and right are in doubt. Save it as .nii.")
         needed = float(reader.GetMetaData("vox_offset")) + math.prod(size) * int(reader.GetMetaData("bitpix")) // 8
     else:
-        needed = declared / MAX_COMPRESSION if kind in _FOR_VOLUMES else 0
+        needed = declared / MAX_COMPRESSION if kind in (*_FOR_VOLUMES, "DICOM") else 0
     if stored < needed:
         raise ValueError(f"it is cut short: it declares {' x '.join(map(str, size))} pixels, but has {stored:,} bytes.")
 
 
 def _text_header(start: bytes, kind: str) -> bytes:
-    return re.split(rb"\n\r?\n", start, maxsplit=1)[0] if kind == "NRRD" else start
+    end = re.search(rb"\n\r?\n" if kind == "NRRD" else rb"ElementDataFile.*\n", start)
+    return start[: end.end()] if end else start
+
+
+def _check_stream(file: Path, offset: int) -> None:
+    """Unpack to the end, where the checksum is. SimpleITK stops once it has enough bytes, right or wrong."""
+    stream, total = zlib.decompressobj(zlib.MAX_WBITS | 32), 0
+    with file.open("rb") as source, suppress(zlib.error):
+        source.seek(offset)
+        while not stream.eof and (packed := source.read(2**16)):
+            require_at_most(total := total + len(stream.decompress(packed)), MAX_BYTES, "bytes or more when unpacked")
+    if not stream.eof:
+        raise ValueError("its compressed data is damaged or cut short.")
 
 
 def data_file(file: Path, start: bytes, kind: str) -> Path:
