@@ -53,7 +53,7 @@ def slices(out):
                     for field, label, colour in zip(fields, ["(1), exact", "(2), approximate"], COLOURS, strict=False):
                         ax.plot(places, field / field.max(), color=colour, label=label)
                     ax.set(title=f"The {name} through L{bone + 1}", xlabel=f"{'xy'[axis]}, px")
-    axes["row"][0].legend()
+    figure.legend(*axes["row"][0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     axes["row"][0].set_ylabel("Share of the highest value")
     figure.savefig(out / "slices.png", dpi=120)
     header = ["Slices", "Edges, where (2) peaks", "Peaks of (1)", "Median gap, px", "Within 1 px"]

@@ -88,6 +88,10 @@ def _trace(grid: Image, label: float, name: str) -> list[Array]:
     pieces = large_pieces(grid.array == label)
     if not pieces.any():
         raise ValueError(f"{name} has no pixel with the label {label:g}.")
+    if pieces[[0, 0, -1, -1], [0, -1, 0, -1]].all():
+        raise ValueError(
+            f"{name} has the label {label:g} in all four corners. The background must be 0; invert the mask."
+        )
     traced = []
     for number, box in enumerate(ndimage.find_objects(pieces), 1):
         region = ndimage.binary_fill_holes(np.pad(pieces[box] == number, _MARGIN))

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from mcmc_shape.fitting.adapt import Adaptation
     from mcmc_shape.posterior.posterior import Posterior
 
-# From Okabe and Ito's palette, and light enough to show on a dark image.
-_FIT, _TRUTH, _START = "#E69F00", "#56B4E9", "#CC79A7"
+# These are light enough to show on a dark image.
+_FIT, _TRUTH, _START = style.ORANGE, style.SKY, style.PINK
 _BAND_DRAWS = 1000
 
 

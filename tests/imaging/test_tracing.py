@@ -78,6 +78,7 @@ def test_a_binary_mask_gives_its_pieces_in_order_without_specks_or_holes():
         ([boxes((1, 2))] * 2 + [boxes((1, 2), (1, 22))], {"names": "abc"}, "c has its labels in this many large"),
         ([boxes((1, 2))], {"labels": [1, 2]}, "Mask 0 has no pixel with the label 2"),
         ([boxes((1, 2))], {"labels": [(1, 2), (3,)]}, "equally long groups"),
+        ([1 - boxes((1, 2))], {}, "invert the mask"),
         ([boxes((1, 2)), boxes()], {}, "Mask 1 is empty"),
         ([np.pad([[1]], 5)], {}, "too few pixels"),
         ([np.arange(400).reshape(20, 20)], {}, "more like a picture"),
