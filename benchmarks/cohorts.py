@@ -84,11 +84,16 @@ def compare(folder, kind, count, workers):
 
 
 def kill_repeatedly(folder, kind, workers, kills, seconds, table):
-    """SIGKILL the command, or every other time its workers too, and check what is left."""
+    """SIGKILL the command, or every other time its workers too, and check what is left.
+
+    Four kills in five come within `seconds` of a case's end, or most would only hit the imports.
+    """
     rng, out, done = np.random.default_rng(0), folder / "killed", 0
     while done < kills:
         finished = {path: path.stat().st_mtime_ns for path in out.glob("*/summary.json")}
         process = start(folder, kind, out, workers)
+        while done % 5 and process.poll() is None and len(list(out.glob("*/summary.json"))) == len(finished):
+            time.sleep(0.05)
         time.sleep(rng.uniform(0, seconds))
         if process.poll() is not None:
             assert (out / "study.csv").read_text(encoding="utf-8-sig") == table
@@ -121,7 +126,7 @@ def main():
                 write_cases(folder, model, marks, kind, count)
                 seconds, table = compare(folder, kind, count, options.workers)
                 if options.kills:
-                    kill_repeatedly(folder, kind, options.workers, options.kills, min(seconds / 2, 15), table)
+                    kill_repeatedly(folder, kind, options.workers, options.kills, 2 * seconds / count, table)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from multiprocessing import Pipe
 from typing import Any, Protocol
 
@@ -134,7 +135,8 @@ _received: Parcel
 
 def _start(parcel: Parcel, lifeline: Any) -> None:
     def end_with_parent() -> None:
-        lifeline.poll(None)  # Nothing is ever sent: this returns when the other end is gone.
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()  # Nothing is ever sent: this ends when the other end is gone.
         os._exit(1)
 
     global _received

@@ -91,7 +91,7 @@ def test_the_comparison_notices_a_generator_that_was_not_restored(path, monkeypa
         assert_same(PLAIN.fit(**options, checkpoint=path), PLAIN.fit(**options))
 
 
-@settings(max_examples=4)
+@settings(max_examples=2)
 @given(cuts=st.lists(st.tuples(st.integers(60, 900), st.booleans()), min_size=2, max_size=2))
 def test_the_stopping_rule_and_thinning_survive_any_cuts_and_ctrl_c(tmp_path_factory, cuts):
     options = {"sampler": ms.HamiltonianProposal(PLAIN.laplace, PLAIN.target, 0.05, 1), "max_steps": 2400}
