@@ -157,7 +157,9 @@ class SurfaceCrossings(PointLikelihood):
 
     @property
     def misfit(self) -> Misfit | None:
-        bias, own = self.evidence.candidates.bias**2, self.tally.std**2 * self.correlation.share
+        # Close rays share their pixels' noise too, but that is no part of the subject.
+        own = min(self.tally.std**2 * self.correlation.share, self.evidence.std**2)
+        bias = self.evidence.candidates.bias**2
         if not bias + own:
             return None
         return Misfit(math.sqrt(bias + own), (bias * self.model.radius + own * self.correlation.length) / (bias + own))
@@ -169,7 +171,7 @@ class SurfaceCrossings(PointLikelihood):
         cast, seen, found, std = self.tally
         outside = f" Another {cast - seen} lie outside the image." if seen < cast else ""
         bias = self.evidence.candidates.bias
-        widened = f" The threshold lies {bias:.2g} from the edges' half height, which widens the band." if bias else ""
+        widened = f" The band allows for all being off by {bias:.2g}." if bias else ""
         return [
             f"The image shows the boundary on {found:.0f} of {seen} lines across it, with an error of {std:.3g}; "
             f"they count as {found / self.correlation.redundancy:.0f} independent ones.{outside}{widened}"

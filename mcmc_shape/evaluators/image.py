@@ -1,8 +1,9 @@
 """Likelihoods of an image: from trained profiles, or from a threshold."""
 
+import copy
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -76,6 +77,13 @@ class ImageEvaluator(PointLikelihood):
         fixed.image = self.image
         return fixed
 
+    def reflected(self, point: Array, normal: Array) -> Self:
+        """The same for the image's mirror image in this plane."""
+        image, flip = self.image, np.eye(len(point)) - 2 * np.outer(normal, normal)
+        other = copy.copy(self)
+        other.image = Image(image.array, flip @ (image.origin - point) + point, image.spacing, flip @ image.direction)
+        return other
+
     def _evidence(self, rays: Rays, std: float, farther: float = 1.0) -> Evidence:
         reach = farther * (STDS_IN_REACH * std + self.image.pixel)
         return Evidence(self.finder.find(self.image, rays, reach), std, reach)
@@ -109,7 +117,7 @@ class ProfileEvaluator(ImageEvaluator):
     ) -> None:
         if not isinstance(profiles, Profiles):
             raise ValueError(
-                f"The second argument must be what train_profiles or read_profiles gives, not {type(profiles).__name__}."
+                f"The second argument must be Profiles, as from train_profiles, not {type(profiles).__name__}."
             )
         if (profiles.n_points, profiles.dim) != model.mean.shape:
             raise ValueError(

@@ -1,24 +1,37 @@
-"""From a rough start to the boundary in an image, coarse to fine."""
+"""From a problem with images to one whose lines are fixed on the boundary, and judging what was found."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.crossings import SurfaceCrossings
-from mcmc_shape.evaluators.density import SmoothDensity
-from mcmc_shape.evaluators.image import STDS_IN_REACH, ImageEvaluator
-from mcmc_shape.fitting.climbing import Peak, climb, settle, with_noise
-from mcmc_shape.fitting.conflicts import Conflicts
+from mcmc_shape.evaluators.image import ImageEvaluator
+from mcmc_shape.fitting.climbing import Peak, settle
+from mcmc_shape.fitting.conflicts import MIRRORED, Conflicts
+from mcmc_shape.fitting.image_search import (
+    Runner,
+    apart,
+    moved,
+    polished,
+    principal_axes,
+    race,
+    search_near,
+    turned_starts,
+)
 from mcmc_shape.fitting.problem import Problem
 from mcmc_shape.fitting.scan_start import scan_modes
 from mcmc_shape.imaging.overlap import check_overlap, likely_cause
 from mcmc_shape.imaging.potential import describe_boxes
 from mcmc_shape.models.sample import Sample
 
-_COOLING, _LAST_ROUNDS, _RECASTS = 0.8, 4, 3
-# In log density of the search: how close another place must come to be mentioned.
-_RIVAL = 4.0
+_RECASTS = 3
+# In log density of the search: how close another place must come to be mentioned, and by how much a turned
+# or mirrored model must win to overrule the start.
+_RIVAL, _SURELY = 4.0, 12.0
+# By how much it must win to stop the fit.
+_MIRRORED = 30.0
 # The share of the lines within the image that must show the boundary: for a fit to be trusted, and to be made.
 _DOUBTFUL, _HOPELESS = 0.5, 0.25
 _FEWEST_LINES = 10
@@ -26,14 +39,6 @@ _FEWEST_LINES = 10
 _POOR_FIT, _POOR_PIXELS = 0.03, 1.5
 _FAR_OUT = 3.0
 _STARTING = "The model, where it starts,"
-
-
-class _Runner(NamedTuple):
-    """A sample on its way, which joins in once the blur is down to `joins` of the first."""
-
-    sample: Sample
-    joins: float
-    score: float = -math.inf
 
 
 def find_in_images(
@@ -51,15 +56,15 @@ def find_in_images(
     start = given or by_landmarks
     if start is None and problem.scans and problem.fixed is None:
         start = scan_modes(problem, [], search=True).peaks[0].sample
-    return _search(problem, start or at_rest, conflicts)
+    return _search(problem, start or at_rest, start is None, conflicts)
 
 
-def _search(problem: Problem, start: Sample, conflicts: Conflicts) -> tuple[Problem, Sample]:
+def _search(problem: Problem, start: Sample, is_guess: bool, conflicts: Conflicts) -> tuple[Problem, Sample]:
     images: list[Any] = problem.images
     begun = start.points(problem.model)
     for term in images:
         check_overlap(begun, term.image, _STARTING)
-    best, *others = _race(problem, _runners(problem, start))
+    best, *others = _look_around(problem, start, is_guess, conflicts)
     sample, rest = best.sample, problem.swapping(problem.scans, [scan.for_search() for scan in problem.scans])
     for _ in range(_RECASTS):
         fixed = [term.fixed_at(sample) for term in images]
@@ -74,56 +79,50 @@ def _search(problem: Problem, start: Sample, conflicts: Conflicts) -> tuple[Prob
     for term, own in zip(images, fitted, strict=True):
         _judge(conflicts, own, term, begun)
     if not conflicts:
-        _judge_shape(conflicts, peak, images[0], best, others)
+        _judge_shape(conflicts, problem, peak, best, others)
     return problem.swapping(images, fixed), sample
 
 
-def _runners(problem: Problem, start: Sample) -> list[_Runner]:
-    """The start at every blur, since a good one can be lost in a wide one, and the start moved along its own axes."""
-    runners = [_Runner(start, joins) for joins in (1.0, 0.5, 0.0)]
-    if problem.fixed is None:
-        points = start.points(problem.model)
-        axes = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[2]
-        step = 0.4 * max(term.reach for term in problem.images)
-        for shift in np.concatenate([axes, -axes]):
-            runners.append(_Runner(start.replace(translation=start.translation + step * shift), 0.7))
-    return runners
+def _look_around(problem: Problem, start: Sample, is_guess: bool, conflicts: Conflicts) -> list[Runner]:
+    """The ends of the search, the best first. Unless landmarks vouch for the start, its turns and mirror image run too.
+
+    A long bone fits its image fairly well upside down, and so does the other side's, so only a comparison can tell.
+    """
+    ends = search_near(problem, start)
+    if problem.fixed is not None or problem.landmarks or problem.scans:
+        return polished(problem, ends)
+    points = start.points(problem.model)
+    others = turned_starts(problem, start, quarters=is_guess)
+    if is_guess:
+        in_ras = moved(start, np.diag([-1.0, -1.0, 1.0][: points.shape[1]]), np.zeros(points.shape[1]))
+        centre = np.mean(problem.images[0].image.bounds(), axis=0) - points.mean(axis=0)
+        others += [Runner(in_ras), Runner(start.replace(translation=start.translation + centre))]
+    ends, turned = polished(problem, ends), race(problem, others)
+    if turned[0].score > ends[0].score + _SURELY:
+        ends = polished(problem, search_near(problem, turned[0].sample))
+    elif is_guess:
+        ends = sorted(ends + turned, key=lambda runner: -runner.score)
+    return _against_mirror(problem, ends, conflicts)
 
 
-def _race(problem: Problem, runners: list[_Runner]) -> list[_Runner]:
-    """Look along the normals and climb, again and again with less blur. Returns the distinct ends, the best first."""
-    images: list[Any] = problem.images
-    landmarks = with_noise(
-        SmoothDensity([problem.prior, *problem.landmarks]), runners[0].sample, [0.0] * len(problem.landmarks)
-    )
-    end = min(1.0, *(term.finest * STDS_IN_REACH / term.reach for term in images))
-    blurs = [*_COOLING ** np.arange(math.ceil(math.log(end) / math.log(_COOLING))), *[end] * _LAST_ROUNDS]
-    for blur in blurs:
-        stds = [max(blur * term.reach / STDS_IN_REACH, term.finest) for term in images]
-        waiting, moved = [runner for runner in runners if blur > max(runner.joins, end)], []
-        for runner in (runner for runner in runners if blur <= max(runner.joins, end)):
-            terms = [term.searching(runner.sample, std) for term, std in zip(images, stds, strict=True)]
-            own = problem.swapping(images, terms)
-            density = SmoothDensity([problem.prior, *terms, *landmarks])
-            peak = climb(density, own.chart(runner.sample), tolerance=0.05, most_steps=2)
-            moved.append(_Runner(peak.sample, 1.0, peak.log_density))
-        runners = _distinct(moved, images[0], 0.3 * stds[0]) + waiting
-    return runners
+def _against_mirror(problem: Problem, ends: list[Runner], conflicts: Conflicts) -> list[Runner]:
+    best = ends[0].sample
+    points = best.points(problem.model)
+    middle, normal = points.mean(axis=0), principal_axes(points)[-1]
+    reflected = problem.swapping(problem.images, [term.reflected(middle, normal) for term in problem.images])
+    plain = best.replace(coefficients=np.zeros(problem.model.rank))
+    mirror = race(reflected, turned_starts(problem, plain, quarters=False))[0]
+    if mirror.score > ends[0].score + _SURELY:
+        # It may only have come upon a better place, so the model gets to try that as well.
+        shift = mirror.sample.points(problem.model).mean(axis=0) - middle
+        there = plain.replace(translation=plain.translation + shift - 2 * (shift @ normal) * normal)
+        ends = sorted(ends + search_near(problem, there), key=lambda runner: -runner.score)
+    if (gain := mirror.score - ends[0].score) > _SURELY:
+        conflicts.add(MIRRORED if gain > _MIRRORED else f"Probably: {MIRRORED}", fatal=gain > _MIRRORED)
+    return ends
 
 
-def _distinct(runners: list[_Runner], term: ImageEvaluator, apart: float) -> list[_Runner]:
-    kept: list[_Runner] = []
-    for runner in sorted(runners, key=lambda runner: -runner.score):
-        if all(_apart(term, runner.sample, other.sample) > apart for other in kept):
-            kept.append(runner)
-    return kept
-
-
-def _apart(term: ImageEvaluator, first: Sample, second: Sample) -> float:
-    return math.sqrt(((first.points(term.part) - second.points(term.part)) ** 2).sum(axis=1).mean())
-
-
-def _judge(conflicts: Conflicts, fitted: SurfaceCrossings, term: ImageEvaluator, begun: Any) -> None:
+def _judge(conflicts: Conflicts, fitted: SurfaceCrossings, term: ImageEvaluator, begun: Array) -> None:
     _, seen, found, std = fitted.tally
     share = found / max(seen, 1)
     if share < _DOUBTFUL or std > max(_POOR_FIT * term.model.radius, _POOR_PIXELS * term.finest / 0.7):
@@ -134,15 +133,15 @@ def _judge(conflicts: Conflicts, fitted: SurfaceCrossings, term: ImageEvaluator,
         )
 
 
-def _judge_shape(conflicts: Conflicts, peak: Peak, term: ImageEvaluator, best: _Runner, others: list[_Runner]) -> None:
-    alpha = peak.sample.coefficients
+def _judge_shape(conflicts: Conflicts, problem: Problem, peak: Peak, best: Runner, others: list[Runner]) -> None:
+    alpha, term = peak.sample.coefficients, problem.images[0]
     if (size := math.sqrt(alpha @ alpha / max(sum(peak.spent), 10.0))) > _FAR_OUT:
         conflicts.add(
             f"To match the image, the shape lies {size:.1f} times as far from the mean as the model's subjects do. "
             "Check the start, the side and the unit, or use a model with more variation."
         )
     for other in others:
-        gap = _apart(term, best.sample, other.sample)
+        gap = apart(problem, best.sample, other.sample)
         if other.score > best.score - _RIVAL and gap > max(0.5 * term.reach, 4 * term.finest):
             conflicts.add(
                 f"The image fits about as well with the model {gap:.3g} away, which the intervals do not cover. "
@@ -151,6 +150,6 @@ def _judge_shape(conflicts: Conflicts, peak: Peak, term: ImageEvaluator, best: _
             break
 
 
-def _advice(begun: Any, term: ImageEvaluator) -> str:
+def _advice(begun: Array, term: ImageEvaluator) -> str:
     general = "Give a closer start, or a few landmarks, and check the side and the threshold or profiles."
     return f"{likely_cause(begun, term.image) or general} {describe_boxes(begun, term.image)}"

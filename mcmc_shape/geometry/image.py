@@ -154,7 +154,7 @@ def _as_axes(axes: Array, dim: int) -> Array:
         if np.allclose(np.linalg.norm(axes, axis=0), 1, atol=1e-3) and abs(np.linalg.det(axes)) > _MOST_SHEARED:
             return axes
     raise ValueError(
-        f"An image's direction must hold its {dim} axes as unit columns, perpendicular or nearly so, not {axes.tolist()}."
+        f"An image's direction must hold its {dim} axes as unit columns, roughly perpendicular, not {axes.tolist()}."
     )
 
 

@@ -22,6 +22,8 @@ _STEPS_PER_PIXEL, _PLATEAU_PIXELS = 3, 2.5
 _FAINT = 0.4
 # The most weight that a dip can have.
 _DIP = 0.5
+# In pixels. Blur moves even the half height of a thin or curved wall by this much.
+_LEAST_BIAS = 0.1
 
 
 class Candidates(NamedTuple):
@@ -89,7 +91,7 @@ class ThresholdFinder:
             weights[crossing] = clear * depths**2 / (depths**2 + faint**2)
             # In a blurred image the true boundary is near half height, wherever the threshold cuts.
             gaps = _half_height(falls, -depths) - (side - 1) - places[crossing]
-            bias = step * abs(float(np.average(gaps, weights=weights[crossing] + 1e-300)))
+            bias = math.hypot(step * np.average(gaps, weights=weights[crossing] + 1e-300), _LEAST_BIAS * image.pixel)
 
             # A joint narrower than the blur is a dip that does not reach the threshold.
             floors = windows[..., side]

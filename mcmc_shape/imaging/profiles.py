@@ -22,7 +22,10 @@ _RIDGE = 0.15
 _CONVINCING = 20.0
 # The spread of a true boundary's log contrast about the expected one.
 _CONTRAST_STD = 0.6
+# A match loses weight as this power of its odds against the best on its ray.
 _RIVALRY = 0.3
+# In spacings: how far another image's grid and noise move all matches, which a few training cases cannot show.
+_BIAS = 0.03
 
 
 class Profiles:
@@ -141,7 +144,7 @@ class Profiles:
             weights[rows, columns] = quality * (odds * quality / (rivals.max(axis=1)[rows] + 1e-300)) ** _RIVALRY
         offsets[rows, columns] = step * (columns + shift - (offsets.shape[1] - 1) / 2)
         variances[rows, columns] = spread
-        return Candidates.best(offsets, variances, weights, seen)
+        return Candidates.best(offsets, variances, weights, seen, _BIAS * self.spacing)
 
     def __repr__(self) -> str:
         return f"Profiles({len(self):,} {self.feature} profiles of {self.length} values, {self.spacing:.3g} apart)"

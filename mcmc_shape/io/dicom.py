@@ -76,10 +76,7 @@ def _chosen(stacks: list[list[Any]], series: str | int | None) -> list[Any]:
     wanted = [own for own in wanted if _depth(own) > 2] or wanted
     if len(wanted) == 1 and (len(wanted[0]) == 1 or _depth(wanted[0]) == len(wanted[0])):
         return wanted[0]
-    listed = "; ".join(
-        f"{_tag(own[0], _NUMBER) or _tag(own[0], _UID)} ({_tag(own[0], _DESCRIPTION) or 'no name'}, {_depth(own)} slices)"
-        for own in (wanted or stacks)[:12]
-    )
+    listed = "; ".join(map(_described, (wanted or stacks)[:12]))
     fault = "several stacks of slices" if wanted else f"no series {series}"
     raise ValueError(f"it holds {fault}. Choose one series by its number, or put it in a folder by itself: {listed}.")
 
@@ -98,6 +95,11 @@ def _check_even(origins: Array, step: Array, slices: list[Any]) -> None:
         f"its slices are not evenly spaced: {pair} are {gaps[row]:.4g} apart, and most are {usual:.4g}. "
         "A slice may be missing or damaged. If the scan is like that, resample it to an even grid."
     )
+
+
+def _described(stack: list[Any]) -> str:
+    name = _tag(stack[0], _NUMBER) or _tag(stack[0], _UID)
+    return f"{name} ({_tag(stack[0], _DESCRIPTION) or 'no name'}, {_depth(stack)} slices)"
 
 
 def _depth(stack: list[Any]) -> int:

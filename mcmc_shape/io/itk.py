@@ -173,7 +173,7 @@ def data_file(file: Path, start: bytes, kind: str) -> Path:
 
 
 def _sform(start: bytes) -> Array | None:
-    """NIfTI-1's sform (3, 4) in LPS and millimetres, if it is set. SimpleITK may prefer the qform; most tools do not."""
+    """NIfTI-1's sform (3, 4) in LPS and millimetres, if it is set. SimpleITK alone may prefer the qform."""
     for order in "<>":
         if np.frombuffer(start, f"{order}i4", 1)[0] == 348 and np.frombuffer(start, f"{order}i2", 1, 254)[0] > 0:
             unit = {1: 1000.0, 3: 0.001}.get(start[123] & 7, 1.0)

@@ -130,7 +130,7 @@ def parse_image(content: bytes) -> Image:
     if header is None or not holds_image(content[:2048]):
         raise wrong_format(content, "an image: a legacy VTK file of STRUCTURED_POINTS")
     stream = _Stream(content, header.end(), header[2].upper() == b"BINARY")
-    grid = {"ORIGIN": np.zeros(3), "SPACING": np.ones(3), "DIRECTION": np.eye(3), "DIMENSIONS": np.zeros(3)}
+    grid = {"ORIGIN": np.zeros(3), "SPACING": np.ones(3), "DIMENSIONS": np.zeros(3)}
     count, in_cells = 0, False
     while words := stream.words():
         match [words[0].upper().replace("ASPECT_RATIO", "SPACING"), *words[1:]]:
@@ -143,8 +143,8 @@ def parse_image(content: bytes) -> Image:
                 values = next(iter(arrays.values()))
                 if values.shape != (size.prod(),):
                     raise ValueError(f"its array has shape {values.shape}, not one value for each of {size.tolist()}.")
-                origin = grid["ORIGIN"] + in_cells * grid["DIRECTION"] @ grid["SPACING"] / 2
-                axes = grid["DIRECTION"] * np.sign(grid["SPACING"])
+                origin = grid["ORIGIN"] + in_cells * grid["SPACING"] / 2
+                axes = np.diag(np.sign(grid["SPACING"]))
                 return Image.from_stack(values.reshape(size[::-1]), origin, np.abs(grid["SPACING"]), axes)
     raise ValueError("it is cut short: it has no array of values.")
 
