@@ -113,7 +113,7 @@ class SurfaceCrossings(PointLikelihood):
         useful = found.weights.max(axis=1) > 1e-3
         self.model = self.part = model
         self.surface, self.rays = surface, Rays(*(own[useful] for own in rays))
-        kept = Candidates(*(own[useful] for own in found[:4]), found.bias)
+        kept = Candidates._make([*(own[useful] for own in found[:4]), found.bias])
         self.evidence = Evidence(kept, evidence.std, evidence.reach)
         self.least_std, self.least_shared_std = least
         self.correlation, self.tally = Correlation(), Tally(len(useful), int(found.seen.sum()), 0.0, 0.0)

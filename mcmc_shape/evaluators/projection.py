@@ -36,7 +36,7 @@ class ProjectionEvaluator(PointLikelihood):
     ) -> None:
         if model.dim != 3:
             raise ValueError("A projection shows a 3D model, but this one is 2D. Use a CorrespondenceEvaluator.")
-        if np.ndim(std) > 1:
+        if std is not None and np.ndim(std) > 1:
             raise ValueError(f"std must be one number or one per landmark, but its shape is {np.shape(std)}.")
         self.model, self.camera = model, camera if isinstance(camera, Camera) else Camera(camera)
         lifted = _lifted(landmarks)

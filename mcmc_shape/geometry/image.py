@@ -74,7 +74,7 @@ class Image:
     def contains(self, points: ArrayLike) -> Array:
         """Whether each position (..., d) lies in some pixel."""
         index = self.to_index(points)
-        return ((index >= -0.5) & (index <= self.size - 0.5)).all(axis=-1)
+        return np.asarray(((index >= -0.5) & (index <= self.size - 0.5)).all(axis=-1))
 
     def bounds(self) -> tuple[Array, Array]:
         """The lowest and highest world coordinates of the pixels' centres."""

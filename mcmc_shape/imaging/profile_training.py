@@ -188,4 +188,5 @@ def _as_shape(model: Model, mesh: Mesh | ArrayLike, number: int) -> Array:
 
 
 def _same_cells(first: Array, second: Array) -> bool:
-    return np.array_equal(*(np.unique(np.sort(cells, axis=1), axis=0) for cells in (first, second)))
+    first, second = (np.unique(np.sort(cells, axis=1), axis=0) for cells in (first, second))
+    return np.array_equal(first, second)

@@ -4,7 +4,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import mcmc_shape as ms
-from tests.support.checks import flat_points, largest_z_between
+from mcmc_shape.evaluators.projection import Perspective
+from tests.support.invariance import BROKEN, SOUND, invariance_p_value
 from tests.support.problems import blob
 from tests.support.volumes import pebble
 
@@ -42,26 +43,26 @@ def test_covariances_names_and_missing_landmarks(rng):
     assert np.ptp(sum(part.score(points) for part in named.split(truth[kept])) - expected) < 1e-8
 
 
-def test_one_near_view_agrees_with_a_chain_on_the_plain_likelihood():
-    """So near the source, leaving out the change of magnification with depth would show."""
+def test_one_near_view_is_sampled_as_its_plain_likelihood_says(monkeypatch):
+    """So near the source, leaving out the change of magnification with depth must show."""
     _, (view,) = views(2, 1, away=100)
-    posterior = ms.fit(MODEL, view, seed=0)
-    mode = ms.find_mode(MODEL, view)
+    move = ms.CrankNicolsonProposal(ms.find_mode(MODEL, view).laplace, 0.5)
     target = ms.ProductEvaluator(ms.PriorEvaluator(MODEL), view)
-    starts = posterior.samples[np.linspace(0, len(posterior.samples) - 1, 200).astype(int)]
-    chains = ms.MetropolisHastings(ms.CrankNicolsonProposal(mode.laplace, 0.5), target).run(starts, 60, seed=1)
-    assert posterior.converged
-    assert (
-        largest_z_between(chains.last.points(MODEL.marginal([0, 5])).reshape(200, -1), flat_points(posterior, [0, 5]))
-        < 4.8
-    )
+
+    def p_value():
+        draws = ms.fit(MODEL, view, draws=4000, seed=0).samples[::4]
+        return invariance_p_value(move, target, draws, np.random.default_rng(0), steps=20)
+
+    assert p_value() > SOUND
+    monkeypatch.setattr(Perspective, "score", lambda self, points: np.zeros(points.shape[:-2]))
+    assert p_value() < BROKEN
 
 
-@pytest.mark.parametrize(("count", "given"), [(2, 2.0), (1, 2.0)])
-def test_regions_cover_the_truth(count, given):
+@pytest.mark.parametrize("count", [2, 1])
+def test_regions_cover_the_truth(count):
     shares = []
     for seed in range(12):
-        truth, terms = views(seed, count, given=given)
+        truth, terms = views(seed, count)
         shares.append(ms.fit(MODEL, *terms, draws=200, seed=seed).covers(truth).mean())
     assert abs(np.mean(shares) - 0.9) < 3.5 * np.std(shares) / np.sqrt(len(shares)) + 0.01
 

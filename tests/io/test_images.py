@@ -139,6 +139,27 @@ def test_dicom_slices_are_stacked_by_position(tmp_path, direction):
     assert_same(ms.read_image(tmp_path / "a.nrrd"), image)
 
 
+def test_each_dicom_slice_has_its_own_rescaling(tmp_path):
+    expected = ramp().array - 1024.0
+    for index, path in enumerate(write_series(ramp(), tmp_path)):
+        # The element (0028,1052), the intercept, in implicit little-endian form.
+        before, found, after = path.read_bytes().partition(b"\x28\x00\x52\x10\x02\x00\x00\x000 ")
+        path.write_bytes(
+            before + found[:4] + b"\x08\x00\x00\x00" + (b"-1024.5 " if index == 3 else b"-1024   ") + after
+        )
+    expected[3] -= 0.5
+    assert_array_equal(ms.read_image(tmp_path).array, expected)
+
+
+def test_a_multi_frame_dicom_file_is_a_volume(tmp_path):
+    volume = sitk.GetImageFromArray(ramp(dtype=np.uint16).array)
+    volume.SetSpacing(ramp().spacing)
+    volume.SetOrigin(ramp().origin)
+    sitk.WriteImage(volume, str(tmp_path / "a.dcm"))
+    for path in (tmp_path, tmp_path / "a.dcm"):
+        assert_same(ms.read_image(path), ramp(np.eye(3)))
+
+
 def test_one_of_several_series_must_be_chosen(tmp_path):
     write_series(ramp(), tmp_path)
     write_series(ms.Image(ramp().array[:2]), tmp_path, 9, "scout")
