@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from mcmc_shape.arrays import Array, as_positive
-from mcmc_shape.evaluators.likelihood import PointLikelihood, Sensitivity
+from mcmc_shape.evaluators.likelihood import Misfit, PointLikelihood, Sensitivity
 from mcmc_shape.evaluators.robust import DistanceMixture
 from mcmc_shape.geometry.anchors import Anchors
+from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.imaging.potential import EdgePotential, describe_boxes
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.quadrature import spread_points
@@ -17,6 +18,10 @@ from mcmc_shape.models.quadrature import spread_points
 _MOST_PLACES = 600
 # As a share of the model's radius: the distance over which the edges' errors stay alike.
 _SHARED_LENGTH = 0.4
+# The widest noise that tells the subject's edges from clutter, as a share of the usual distance to an edge nearby.
+_DISTINCT = 0.5
+# Among dense edges: the mixture's shares, and the std of the places' root mean square move, as a share of the radius.
+_DENSE_SHARES, _TETHER = (0.99, 0.005, 0.005), 0.08
 
 
 class EdgeEvaluator(PointLikelihood):
@@ -26,6 +31,9 @@ class EdgeEvaluator(PointLikelihood):
     shares and the noise, but never takes that for less than `std`, by default the potential's own: a shape can
     follow edges that are all displaced, so a close fit does not show them to be right. Places within `length`
     of each other share their errors, and together count as one. Places outside the image do not count.
+
+    Among dense edges, so wide a noise would fit anywhere. There `fit` takes a narrower one, tethers the shape loosely
+    to the best fit near the start, and has the posterior's shapes carry the rest of `std` as a smooth error.
     """
 
     def __init__(
@@ -34,32 +42,44 @@ class EdgeEvaluator(PointLikelihood):
         check_potential(potential, model.dim)
         self.model, self.potential, self.part = model, potential, model.marginal(edge_places(model))
         self.std = potential.std if std is None else as_positive(std, "The edges' std")
-        self.redundancy = redundancy(self.part, None if length is None else as_positive(length, "length"))
+        self.length = _SHARED_LENGTH * self.part.radius if length is None else as_positive(length, "length")
+        self.redundancy = redundancy(self.part, self.length)
         self._least_std = math.sqrt(self.std**2 + model.noise_variance)
         self.mixture = DistanceMixture(np.array([self._least_std]), max(model.radius, 10 * self._least_std))
         self._seen: Any = slice(None)
-        self._estimated = False
+        self._estimated, self._home, self._tether = False, self.part.mean, 0.0
 
     def score(self, points: Array) -> Any:
-        return self.mixture.score(self.potential(points[..., self._seen, :]) ** 2)[0] / self.redundancy
+        values = self.mixture.score(self.potential(points[..., self._seen, :]) ** 2)[0]
+        return values / self.redundancy - self._strain(points)
 
     def score_and_gradient(self, points: Array) -> tuple[Array, Array]:
         distances, slopes = self.potential.distances.interpolate(points[..., self._seen, :])
         values, weights = self.mixture.score(distances**2)
-        gradient = np.zeros(points.shape)
-        gradient[..., self._seen, :] = slopes * (weights * distances / -self.redundancy)[..., None]
-        return values / self.redundancy, gradient
+        gradient = self._tether * (self._home - points)
+        gradient[..., self._seen, :] -= slopes * (weights * distances / self.redundancy)[..., None]
+        return values / self.redundancy - self._strain(points), gradient
 
     def sensitivities(self, points: Array) -> list[Sensitivity]:
         distances, slopes = self.potential.value_and_gradient(points[self._seen])
         stiffness = np.sqrt(self.mixture.score(distances**2)[1] / self.redundancy)
-        return [Sensitivity(np.arange(len(points))[self._seen, None], (slopes * stiffness[:, None])[:, None])]
+        ids = np.arange(len(points))[:, None]
+        pulls = math.sqrt(self._tether) * np.eye(points.shape[1]) if self._tether else []
+        held = [Sensitivity(ids, np.tile(pull, (len(ids), 1, 1))) for pull in pulls]
+        return [Sensitivity(ids[self._seen], (slopes * stiffness[:, None])[:, None]), *held]
 
     def with_noise_for(self, points: Array, spent: float) -> "EdgeEvaluator":
         check_overlap(points, self.potential, "The fit")
         fitted, within = copy.copy(self), self.potential.distances.contains(points)
         fitted._seen = slice(None) if within.all() else np.flatnonzero(within)
-        fitted.mixture = self.mixture.refitted(self.potential(points[within]) ** 2, spent, self._least_std)
+        shifts = np.random.default_rng(0).normal(0, 0.3 * rms_radius(points), (8, 1, points.shape[1]))
+        distinct = _DISTINCT * float(np.median(self.potential(points[within] + shifts)))
+        if distinct < self._least_std:
+            std = np.array([max(distinct, 0.25 * self._least_std)])
+            fitted.mixture = DistanceMixture(std, self.mixture.reach, _DENSE_SHARES)
+            fitted._home, fitted._tether = points, 1 / (len(points) * (_TETHER * rms_radius(points)) ** 2)
+        else:
+            fitted.mixture = self.mixture.refitted(self.potential(points[within]) ** 2, spent, self._least_std)
         fitted._estimated = True
         return fitted
 
@@ -67,6 +87,11 @@ class EdgeEvaluator(PointLikelihood):
     def noise_std(self) -> float | None:
         """The noise of independent places that would carry as much information."""
         return math.sqrt(self.mixture.inlier_variance * self.redundancy) if self._estimated else None
+
+    @property
+    def misfit(self) -> Misfit | None:
+        rest = self._least_std**2 - self.mixture.stds[0] ** 2
+        return Misfit(math.sqrt(rest), self.length) if rest > 1e-6 * self._least_std**2 else None
 
     def for_sampling(self, fixed: PointLikelihood) -> PointLikelihood:
         return fixed
@@ -76,10 +101,16 @@ class EdgeEvaluator(PointLikelihood):
             return []
         total, count = self.part.n_points, len(self.part.mean[self._seen])
         outside = f" The other {total - count} lie outside the image." if count < total else ""
+        rest = f"; {self.mixture.shares[2]:.0%} have no edge"
+        if misfit := self.misfit:
+            rest = f". They are dense, so the shapes also carry a smooth error of {misfit.std:.3g}"
         return [
             f"Edges were compared at {count} places, which count as {count / self.redundancy:.0f}, with a noise of "
-            f"{math.sqrt(self.mixture.inlier_variance):.3g}; {self.mixture.shares[2]:.0%} have no edge.{outside}"
+            f"{math.sqrt(self.mixture.inlier_variance):.3g}{rest}.{outside}"
         ]
+
+    def _strain(self, points: Array) -> Any:
+        return 0.5 * self._tether * ((points - self._home) ** 2).sum(axis=(-2, -1)) if self._tether else 0.0
 
 
 def edge_places(model: Model, midpoints: bool = True) -> Anchors:

@@ -3,7 +3,7 @@ import pytest
 
 import mcmc_shape as ms
 from mcmc_shape.evaluators.density import SmoothDensity
-from mcmc_shape.geometry.outlines import rings
+from mcmc_shape.geometry.outlines import along, rings
 from mcmc_shape.models.chart import Chart
 from tests.support.checks import finite_differences
 from tests.support.joints import PIXEL, circle, gap, latent, linear, true_edges, unseen
@@ -28,14 +28,15 @@ def test_more_points_on_the_same_outline_do_not_count_for_more():
     assert scores[0] == pytest.approx(scores[1], rel=0.02)
 
 
-@pytest.mark.parametrize("model", [latent, linear])
-def test_the_gradient_agrees_with_finite_differences_also_past_the_border(model, rng):
+@pytest.mark.parametrize(("model", "std"), [(latent, 0.1), (linear, 0.1), (latent, 3)])
+def test_the_gradient_agrees_with_finite_differences_also_past_the_border(model, std, rng):
     model, joint = model(), unseen()[0]
     potential = ms.EdgePotential.from_mask(joint.mask.around([[0, 0], [24, 22]]))
     sample = ms.adapt(model, potential, joint.start).sample
-    edges = ms.EdgeEvaluator(model, potential)
+    edges = ms.EdgeEvaluator(model, potential, std)
     edges = edges.with_noise_for(sample.points(edges.part), 5.0)
     assert "lie outside the image" in edges.describe()[0]
+    assert ("They are dense" in edges.describe()[0]) == (std == 3)
     density, chart = SmoothDensity([ms.PriorEvaluator(model), edges]), Chart(sample, model.center, True, False)
     vector = chart.vectors(ms.Sample.stack([sample]))[0]
     vector[3:] += rng.normal(0, 0.2, model.rank)
@@ -78,6 +79,16 @@ def test_where_edges_are_missing_the_fit_says_so_and_is_less_sure():
     spread = posterior.uncertainty().point_data["std_normal"]
     assert posterior.record.conflicts
     assert spread[:32].mean() > 2 * spread[32:].mean()
+
+
+def test_among_dense_edges_the_fit_stays_put_and_carries_their_error(rng):
+    model, joint = latent(), unseen()[1]
+    clutter = rng.uniform(0, [24, 32], (500, 2))
+    dense = np.concatenate([along(ring, np.arange(300) / 300) for ring in np.split(joint.outline.points, 2)])
+    potential = ms.EdgePotential.from_outline(np.concatenate([dense, clutter]), joint.image, std=1)
+    posterior = ms.fit(model, ms.EdgeEvaluator(model, potential), start=joint.start, draws=100, progress=False, seed=0)
+    assert gap(posterior.point_mean(), joint.outline) < 2 * PIXEL
+    assert posterior.uncertainty().point_data["std_normal"].mean() == pytest.approx(1, rel=0.25)
 
 
 def test_landmarks_stand_in_for_a_start(rng):
