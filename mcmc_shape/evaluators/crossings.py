@@ -52,6 +52,11 @@ class Evidence:
         ratios, errors, _, weights = self.parts(crossings)
         return np.log(ratios).sum(axis=-1), (weights * errors).sum(axis=-2), weights.sum(axis=-2)
 
+    def widened(self, factor: float) -> "Evidence":
+        """The same peaks, `factor` times as wide."""
+        candidates = self.candidates._replace(variances=self.candidates.variances * factor**2)
+        return Evidence(candidates, self.std * factor, self.reach * factor)
+
     def refitted(self, crossings: Array, spent: float, least: float) -> "Evidence":
         """With the std that suits these crossings (q,), if fitting has used up `spent` of them."""
         fitted = self
@@ -114,22 +119,23 @@ class SurfaceCrossings(PointLikelihood):
         self.model = self.part = model
         self.surface, self.rays = surface, Rays(*(own[useful] for own in rays))
         kept = Candidates._make([*(own[useful] for own in found[:4]), found.bias])
-        self.evidence = Evidence(kept, evidence.std, evidence.reach)
+        self.evidence = self._discounted = Evidence(kept, evidence.std, evidence.reach)
         self.least_std, self.least_shared_std = least
+        self._power = 1.0
         self.correlation, self.tally = Correlation(), Tally(len(useful), int(found.seen.sum()), 0.0, 0.0)
 
     def score(self, points: Array) -> Any:
-        return np.log(self.evidence.parts(self._cross(points)[0])[0]).sum(axis=-1) / self.correlation.redundancy
+        return np.log(self._discounted.parts(self._cross(points)[0])[0]).sum(axis=-1) * self._power
 
     def score_and_gradient(self, points: Array) -> tuple[Array, Array]:
         crossings, gaps, closest = self._cross(points)
-        values, slopes, _ = self.evidence.score(crossings)
-        forces = self._directions(crossings, gaps) * (slopes / self.correlation.redundancy)[..., None]
-        return values / self.correlation.redundancy, self.surface.scatter(closest, forces)
+        values, slopes, _ = self._discounted.score(crossings)
+        forces = self._directions(crossings, gaps) * (slopes * self._power)[..., None]
+        return values * self._power, self.surface.scatter(closest, forces)
 
     def sensitivities(self, points: Array) -> list[Sensitivity]:
         crossings, gaps, closest = self._cross(points)
-        stiffness = np.sqrt(self.evidence.score(crossings)[2] / self.correlation.redundancy)
+        stiffness = np.sqrt(self._discounted.score(crossings)[2] * self._power)
         directions = self._directions(crossings, gaps) * stiffness[:, None]
         return [Sensitivity(self.surface.cells[closest.cells], closest.weights[:, :, None] * directions[:, None])]
 
@@ -145,6 +151,9 @@ class SurfaceCrossings(PointLikelihood):
         present = min(1.0, 1.5 * float(pulls @ pulls) / (count * variance + 1e-300))
         redundancy = max(1 + (shared.redundancy - 1) * present, self.least_shared_std**2 / (variance + 1e-300))
         fitted.correlation = Correlation(redundancy, shared.share * present, shared.length)
+        # A power and wider peaks discount alike near the boundary. By a power alone, a region with faint edges
+        # could leave them at little cost; by width alone, it would blend with other edges. So each does half.
+        fitted._discounted, fitted._power = fitted.evidence.widened(redundancy**0.25), redundancy**-0.5
         fitted.tally = self.tally._replace(found=float((chances.sum(axis=0) > 0.5).sum()), std=math.sqrt(variance))
         return fitted
 
