@@ -96,7 +96,14 @@ def outline(
     drawn = ms.plot_outline(posterior, grid, ax=Figure(figsize=(6, 6), layout="constrained").add_subplot())
     with atomic_path(out / PICTURE) as temporary:
         drawn.figure.savefig(temporary, dpi=150, bbox_inches="tight")
-    given = {"model": model, "image": image, "unet": unet, "mask": mask, "labels": labels, "lines": lines}
+    given: dict[str, Any] = {
+        "model": model,
+        "image": image,
+        "unet": unet,
+        "mask": mask,
+        "labels": labels,
+        "lines": lines,
+    }
     given |= {"sigma": sigma, "edge_std": potential.std, "box": box, "start": start, "spacing": grid.spacing.tolist()}
     inputs = {name: str(value) if isinstance(value, Path) else value for name, value in given.items() if value}
     extra, figures = {"command": command_line(), "inputs": inputs}, {"The fit over the image": drawn}

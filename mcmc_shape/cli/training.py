@@ -54,7 +54,7 @@ def train_latent(
         owners, groups = owners_of(masks, subjects), [parse_labels(text) for text in labels] if labels else None
         grids = (ms.read_image(path, spacing=spacing) for path in masks)
         shapes = ms.outlines_from_masks(grids, groups, points=points, names=list(map(str, masks)))
-        people = [owner for owner in owners for _ in groups or [0]]
+        people = [owner for owner in owners for _ in groups or [[]]]
     elif labels or spacing:
         raise ValueError("--labels and --spacing are for masks, but these files hold shapes.")
     else:

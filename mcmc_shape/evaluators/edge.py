@@ -64,8 +64,8 @@ class EdgeEvaluator(PointLikelihood):
         distances, slopes = self.potential.value_and_gradient(points[self._seen])
         stiffness = np.sqrt(self.mixture.score(distances**2)[1] / self.redundancy)
         ids = np.arange(len(points))[:, None]
-        pulls = math.sqrt(self._tether) * np.eye(points.shape[1]) if self._tether else []
-        held = [Sensitivity(ids, np.tile(pull, (len(ids), 1, 1))) for pull in pulls]
+        pulls = math.sqrt(self._tether) * np.eye(points.shape[1])
+        held = [Sensitivity(ids, np.tile(pull, (len(ids), 1, 1))) for pull in pulls if self._tether]
         return [Sensitivity(ids[self._seen], (slopes * stiffness[:, None])[:, None]), *held]
 
     def with_noise_for(self, points: Array, spent: float) -> "EdgeEvaluator":

@@ -202,8 +202,8 @@ class _Cost:
             slopes = np.array([part.jacobian(own) for own in alpha[: 1 if linear else None]])
             return _Shapes(part.instance(alpha), slopes, np.zeros(len(alpha)), np.zeros(alpha.shape))
         positions, spread = part.position(alpha), part.process.spread
-        value, slopes = part.predict(positions), part.predict_gradients(positions)
-        return _Shapes(value.mean, slopes.mean @ spread, value.variance, slopes.variance @ spread)
+        value, rates = part.predict(positions), part.predict_gradients(positions)
+        return _Shapes(value.mean, rates.mean @ spread, value.variance, rates.variance @ spread)
 
     def sample(self, vector: Array) -> Sample:
         shift, _, matrix = (part[0] for part in self._poses(vector[None]))

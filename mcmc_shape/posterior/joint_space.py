@@ -1,6 +1,7 @@
 """The width of the gap between two bones."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from mcmc_shape.geometry.outlines import paths
 from mcmc_shape.models.base import Model
 from mcmc_shape.posterior.measurements import Place, PointMeasure
 
-_STATISTICS = {"mean": np.mean, "min": np.min}
+_STATISTICS: dict[str, Any] = {"mean": np.mean, "min": np.min}
 _PAIRS_AT_ONCE = 2**20
 # A point faces a bone if the way there has this cosine with its normal, and is in this lowest share of the range.
 _FACING, _NEAR = 0.9, 0.25
