@@ -61,7 +61,7 @@ def owners_of(paths: list[Path], table_path: Path | None) -> list[str]:
         return list(map(str, paths))
     table, known = read_table(table_path, ["file", "subject"]), dict[str, str]()
     names, people = (table.column(table.find(key) or 0) for key in ("file", "subject"))
-    for name, person in zip(names, (person.strip().casefold() for person in people), strict=True):
+    for name, person in zip(names, (" ".join(person.casefold().split()) for person in people), strict=True):
         if person and known.setdefault(file_key(name), person) != person:
             raise ValueError(f"{table_path} gives more than one subject for {name!r}.")
     if lone := [path.name for path in files_by_key(paths).values() if file_key(path.name) not in known]:
