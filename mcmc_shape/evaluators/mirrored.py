@@ -13,6 +13,7 @@ class Mirrored(PointLikelihood):
 
     def __init__(self, likelihood: PointLikelihood, plane: float) -> None:
         self.model, self.part, self._likelihood, self._plane = likelihood.model, likelihood.part, likelihood, plane
+        self.is_scan = likelihood.is_scan
         self._signs = np.array([-1.0, 1.0, 1.0])[: self.model.dim]
 
     def score(self, points: Array) -> Any:

@@ -152,6 +152,12 @@ class SurfaceEvaluator(PointLikelihood):
         return self._dropped_share + (1 - self._dropped_share) * self._sides[0].mixture.shares[2]
 
     @property
+    def doubts_model(self) -> bool:
+        """Whether the model is a guess, or misses this subject by clearly more than it claims to."""
+        missed = self.misfit is not None and self.misfit.std > 1.5 * self._least_std
+        return not self.is_plain and (self.model.guessed or missed)
+
+    @property
     def independent_misfits(self) -> float:
         """How many independent errors there are that come from the model's limits, and not from noise."""
         side = self._sides[0]

@@ -8,6 +8,7 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.density import SmoothDensity
 from mcmc_shape.evaluators.likelihood import PointLikelihood
+from mcmc_shape.evaluators.prior import PriorEvaluator
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.proposals.laplace import Laplace
@@ -75,16 +76,29 @@ def settle(density: SmoothDensity, chart: Chart, *, tolerance: float = 1e-4, mos
     The joint mode of shape and noise would pass through the data and call the noise zero. Here the
     noise starts at the misfit of the chart's origin and comes down as the fit improves.
     """
-    likelihoods = with_noise(density, chart.origin, [0.0] * len(density.likelihoods))
+    spent = [0.0] * len(density.likelihoods)
+    likelihoods = with_noise(density, chart.origin, spent)
+    if chart.free_scale and any(term.is_scan for term in likelihoods):
+        spent = _survey(SmoothDensity([density.prior, *likelihoods]), chart).spent
     if all(fixed is given for fixed, given in zip(likelihoods, density.likelihoods, strict=True)):
-        return climb(density, chart, tolerance=tolerance, most_steps=most_steps)
+        shared = SmoothDensity([prior_for(density, spent), *likelihoods])
+        return climb(shared, chart, tolerance=tolerance, most_steps=most_steps)
     for _ in range(min(_NOISE_ROUNDS, most_steps)):
-        peak = climb(SmoothDensity([density.prior, *likelihoods]), chart, tolerance=max(tolerance, 0.1), most_steps=3)
-        chart, before, likelihoods = peak.laplace.chart, likelihoods, with_noise(density, peak.sample, peak.spent)
+        shared = SmoothDensity([prior_for(density, spent), *likelihoods])
+        peak = climb(shared, chart, tolerance=max(tolerance, 0.1), most_steps=3)
+        chart, before, spent = peak.laplace.chart, likelihoods, peak.spent
+        likelihoods = with_noise(density, peak.sample, spent)
         ratios = [(new.noise_std or 1) / (old.noise_std or 1) for old, new in zip(before, likelihoods, strict=True)]
         if max(abs(math.log(ratio)) for ratio in ratios) < 0.02:
             break
-    return climb(SmoothDensity([density.prior, *likelihoods]), chart, tolerance=tolerance, most_steps=most_steps)
+    shared = SmoothDensity([prior_for(density, spent), *likelihoods])
+    return climb(shared, chart, tolerance=tolerance, most_steps=most_steps)
+
+
+def prior_for(density: SmoothDensity, spent: list[float]) -> PriorEvaluator:
+    """The prior under which to seek a mode. Only a scan fits enough coefficients to mislead a free scale."""
+    scanned = any(term.is_scan for term in density.likelihoods)
+    return density.prior.tilted(sum(spent)) if scanned else density.prior
 
 
 def shares(peaks: list[Peak]) -> Array:

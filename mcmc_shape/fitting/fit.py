@@ -120,7 +120,7 @@ def fit(
                 fixed_pose=problem.fixed is not None,
                 free_scale=problem.free_scale,
                 conflicts=list(found.conflicts),
-                notes=[note for term in found.problem.likelihoods for note in term.describe()],
+                notes=[note for term in found.problem.smooth.terms for note in term.describe()],
                 misfits=[list(misfit) for term in found.problem.likelihoods if (misfit := term.misfit)],
                 alternatives=_alternatives(places),
             )

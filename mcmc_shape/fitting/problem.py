@@ -33,6 +33,7 @@ class Problem:
     prior: PriorEvaluator
     fixed: Pose | None
     free_scale: bool
+    default_prior: bool = False
 
     @classmethod
     def of(
@@ -55,13 +56,14 @@ class Problem:
         if scale and priors and not priors[0].scale_precision:
             raise ValueError("scale=True needs a prior on the scale: give the PriorEvaluator a scale_std.")
         flat = PriorEvaluator(model, scale_std=DEFAULT_SCALE_STD if scale else None)
-        if prior is None and not priors:
+        if default := prior is None and not priors:
             terms, priors = [flat, *terms], [flat]
         for term in terms:
             if isinstance(term, PointLikelihood | PriorEvaluator) and not _same_model(term.model, model):
                 raise ValueError(f"The {name_of(term)} was made for another model, {term.model!r}, not {model!r}.")
         guide = priors[0] if priors and is_smooth(priors[0]) else flat
-        return cls(model, terms, guide, _as_fixed(pose, model), scale or bool(priors and priors[0].scale_precision))
+        free_scale = scale or bool(priors and priors[0].scale_precision)
+        return cls(model, terms, guide, _as_fixed(pose, model), free_scale, default)
 
     @property
     def target(self) -> ProductEvaluator:

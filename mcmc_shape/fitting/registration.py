@@ -12,9 +12,8 @@ from tqdm import tqdm
 
 from mcmc_shape.arrays import Array, as_positive
 from mcmc_shape.evaluators.correspondence import CorrespondenceEvaluator
-from mcmc_shape.evaluators.mirrored import reflect
 from mcmc_shape.evaluators.surface import SurfaceEvaluator
-from mcmc_shape.fitting.conflicts import MIRRORED, DataConflictWarning
+from mcmc_shape.fitting.conflicts import DataConflictWarning
 from mcmc_shape.fitting.modes import find_mode
 from mcmc_shape.geometry.closest import FixedSurface
 from mcmc_shape.geometry.draping import drape
@@ -39,8 +38,6 @@ _MEASURED_POINTS = 5000
 # As shares of the template's `detail_size`: how far the last step reaches, and what counts as off the scan.
 _REACH, _OFF = 0.25, 0.06
 _MOST_OFF = 0.1
-# A scan is of the other side if it takes this many times the squared deformation that its mirror image does.
-_OTHER_SIDE = 1.5
 
 
 class RegistrationWarning(UserWarning):
@@ -146,12 +143,6 @@ class _Registrar:
         surface = SurfaceEvaluator(coarse, scan, direction="both")
         clicks = [] if marks is None else [CorrespondenceEvaluator(coarse, self.marks, marks, self.std)]
         sample, findings = self._mode(*clicks, surface)
-        if findings == [MIRRORED] and not clicks:
-            # A vertebra or a skull is nearly its own mirror image, and may resemble the template's a little more.
-            target = surface.target
-            other = SurfaceEvaluator(coarse, target.with_points(reflect(target.points, 0.0)), direction="both")
-            strain, mirrored = (np.sum(found.coefficients**2) for found in (sample, self._mode(other)[0]))
-            findings = findings * int(strain > _OTHER_SIDE * mirrored)
         if findings:
             raise ValueError(" ".join(findings))
         shape = Mesh(sample.points(model), model.cells)

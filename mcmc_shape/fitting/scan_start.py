@@ -9,9 +9,10 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.density import SmoothDensity
 from mcmc_shape.evaluators.mirrored import Mirrored, reflect
-from mcmc_shape.fitting.climbing import Peak, climb, separate, settle, with_noise
+from mcmc_shape.fitting.climbing import Peak, climb, prior_for, separate, settle, with_noise
 from mcmc_shape.fitting.placing import place_scan
 from mcmc_shape.fitting.problem import Problem
+from mcmc_shape.geometry.closest import FixedSurface
 from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.sample import Sample
@@ -21,7 +22,9 @@ _FEWEST_PLACES, _MOST_PLACES = 10, 30
 _ROUNDS = 10
 # In log mass: how far behind a start is given up, at first and at last. Laplace's estimate is good to a few units.
 _HOPELESS, _PLAUSIBLE = 60.0, 12.0
-_MAYBE_MIRRORED, _SURELY_MIRRORED = 8.0, 25.0
+_MAYBE_MIRRORED, _CLEAR_WIN = 8.0, 25.0
+# What a scan misses rests on the prior alone. Real vertebrae vary this much more there than their usual kernel says.
+_WIDER, _UNSEEN_REACH, _UNSEEN_SHARE = 1.5, 0.15, 0.05
 FAR_CLOSER = 0.6
 """The ratio of misfits at which another reading of a scan is taken to be the right one."""
 
@@ -65,13 +68,22 @@ def scan_modes(problem: Problem, starts: list[Sample], search: bool) -> ScanMode
         peak = settle(whole.smooth, problem.chart(best), tolerance=0.3, most_steps=12)
         best, fixed = peak.sample, whole.swapping(whole.likelihoods, peak.density.likelihoods).scans
         points = best.points(problem.model)
+        if problem.default_prior and any(own.doubts_model for own in fixed) and _is_partial(scan, points):
+            problem = problem.swapping([problem.prior], [problem.prior.widened(_WIDER)])
         problem = problem.swapping(
             surfaces, [old.for_overlap(new, points) for old, new in zip(surfaces, fixed, strict=True)]
         )
     first = settle(problem.smooth, problem.chart(best), tolerance=0.02, most_steps=30)
-    others = [climb(first.density, problem.chart(peak.sample), tolerance=0.1, most_steps=15) for peak in finalists[1:]]
+    rivals = [] if is_mirrored else finalists[1:]  # The wrong side fits nowhere, so all its places tie.
+    others = [climb(first.density, problem.chart(peak.sample), tolerance=0.1, most_steps=15) for peak in rivals]
     peaks = sorted([first, *others], key=lambda peak: -peak.log_mass)
     return ScanModes(problem, separate(peaks, _margin(first.density.likelihoods)), search, is_mirrored)
+
+
+def _is_partial(scan: Array, points: Array) -> bool:
+    """Whether a good part of the model's posed `points` lies far from the scan."""
+    reach = _UNSEEN_REACH * rms_radius(points)
+    return bool((FixedSurface(scan).closest(points).squared_distances > reach**2).mean() > _UNSEEN_SHARE)
 
 
 def _margin(likelihoods: list[Any]) -> float:
@@ -120,7 +132,7 @@ def _race(density: SmoothDensity, runners: list[_Runner], plane: float) -> tuple
         densities: list[Any] = [likelihoods, [Mirrored(likelihood, plane) for likelihood in likelihoods]]
         peaks: list[list[Peak]] = [[], []]
         for runner in runners:
-            shared = SmoothDensity([density.prior, *densities[runner.mirrored]])
+            shared = SmoothDensity([prior_for(density, spent), *densities[runner.mirrored]])
             peaks[runner.mirrored].append(climb(shared, runner.chart, tolerance=0.2, most_steps=3))
         straight, mirrors = (sorted(own, key=lambda peak: -peak.log_mass) for own in peaks)
         margin = max(_HOPELESS * 0.7**done, _PLAUSIBLE + _margin(likelihoods))
@@ -139,16 +151,17 @@ def _race(density: SmoothDensity, runners: list[_Runner], plane: float) -> tuple
 
 
 def _is_mirrored(problem: Problem, straight: Peak, mirror: Peak, plane: float) -> bool:
-    """Whether the mirror image wins outright or, each with its own noise, fits the scan far more closely.
+    """Whether the mirror image, with its own noise, fits the scan far more closely or with far less strain.
 
-    The race lends it the other's noise, which hides most of its lead. A nearly symmetric bone passes both tests.
+    Winning is not enough: a vertebra is nearly its own mirror image, and may resemble the model's a little more.
     """
     gain = mirror.log_mass - straight.log_mass
-    if not _MAYBE_MIRRORED < gain <= _SURELY_MIRRORED:
-        return gain > _SURELY_MIRRORED
-    terms, noises = problem.likelihoods, []
+    if gain < _MAYBE_MIRRORED:
+        return False
+    terms, noises, strains = problem.likelihoods, [], []
     for peak, own in ((straight, terms), (mirror, [Mirrored(term, plane) for term in terms])):
         settled = settle(SmoothDensity([problem.prior, *own]), peak.laplace.chart, tolerance=0.3, most_steps=12)
         pairs = zip(terms, settled.density.likelihoods, strict=True)
         noises.append(math.prod(fixed.noise_std or 1.0 for term, fixed in pairs if term.is_scan))
-    return noises[1] < FAR_CLOSER * noises[0]
+        strains.append(float(np.linalg.norm(settled.sample.coefficients)))
+    return noises[1] < FAR_CLOSER * noises[0] or (gain > _CLEAR_WIN and strains[1] < FAR_CLOSER * strains[0])

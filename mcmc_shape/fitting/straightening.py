@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import combinations_with_replacement
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,11 +20,14 @@ _SLIDING_MODES = 12
 # Probes start near the mode, where Newton's step is accurate, and move out as the bend improves.
 _BEND_SPREADS = (0.6, 1.2, 1.4)
 _STRETCH_ROUNDS = 4
-# The mean squared force, per dimension, that another round would hardly lower.
-_LITTLE_STRAIN = 0.1
+# The mean squared force, per dimension, that another round would hardly lower, and at which a step is in doubt.
+_LITTLE_STRAIN, _GREAT_STRAIN = 0.1, 0.5
+_STEP_SHARES = (1.0, 0.4)
 _PROBES_PER_TERM, _PROBES_PER_DIMENSION, _PROBES_AT_ONCE = 2, 3, 16
 # A map that moves typical points by less than this many standard deviations is not worth its cost.
 _SLIGHT, _SLIGHT_TWIST = 0.5, 1.5
+
+Map = TypeVar("Map", Bend, Stretch)
 
 
 def straighten(laplace: Laplace, density: SmoothDensity, rng: np.random.Generator) -> Ridge:
@@ -37,17 +41,15 @@ def straighten(laplace: Laplace, density: SmoothDensity, rng: np.random.Generato
     layers += _unbends(ridge, density)
     bend = _no_bend(ridge, density, min(_SLIDING_MODES, len(ridge.mean) // 5))
     for spread in _BEND_SPREADS:
-        probes = (
-            spread * rng.standard_normal((_PROBES_PER_TERM * len(bend.factors), bend.loose.shape[1])) @ bend.loose.T
-        )
+        normals = rng.standard_normal((_PROBES_PER_TERM * len(bend.factors), bend.loose.shape[1]))
+        probes = spread * normals @ bend.loose.T
         change = _regress(bend, probes, _forces(ridge.with_layers(bend, *layers), density, probes))
-        bend = replace(bend, weights=bend.weights + change)
+        tries = [replace(bend, weights=bend.weights + share * change) for share in _STEP_SHARES]
         if _rms_length(bend.terms(probes) @ change) < _SLIGHT * spread**2:
+            bend = tries[0]
             break
-    plain, ridge = ridge.with_layers(*layers), ridge.with_layers(bend, *layers)
-    if isinstance(density.prior.model, LatentModel):  # Its curvature varies, so Newton's steps may have overshot.
-        probes = rng.standard_normal((2 * _PROBES_AT_ONCE, len(ridge.mean)))
-        ridge = min(ridge, plain, key=lambda own: np.linalg.norm(_forces(own, density, probes), axis=1).mean())
+        bend = _least_strained([bend, *tries], ridge.with_layers(*layers), density, rng)
+    ridge = ridge.with_layers(bend, *layers)
     return ridge.with_layers(_stretch(ridge, density, rng), *ridge.layers)
 
 
@@ -60,7 +62,7 @@ def _sorted_axes(laplace: Laplace) -> Ridge:
     axes[:count] = np.linalg.solve(np.linalg.cholesky(covariance[:, order]), covariance)
     axes[:count, order] = np.triu(axes[:count, order])  # Exactly: a layer must not change the turn that it uses.
     values, vectors = np.linalg.eigh(laplace.precision[count:, count:])
-    axes[count:, count:] = (vectors / np.sqrt(np.maximum(values, 1.0))).T
+    axes[count:, count:] = (vectors / np.sqrt(np.maximum(values, 0.1))).T
     return Ridge(laplace.chart, laplace.precision, axes, np.linalg.inv(axes))
 
 
@@ -133,12 +135,20 @@ def _stretch(ridge: Ridge, density: SmoothDensity, rng: np.random.Generator) -> 
         # The slope's antisymmetric part is all noise, and its symmetric part has as much of it.
         noise_share = min(np.sum((slope - slope.T) ** 2) / (np.sum((slope + slope.T) ** 2) + 1e-300), 1.0)
         values = np.maximum(1 + (1 - noise_share if settled else 0.7) * (values - 1), 0.3)
-        shift, matrix = 0.8 * (forces.mean(axis=0) @ vectors / values) @ vectors.T, (vectors / np.sqrt(values)).T
-        stretch = stretch.after(shift, matrix)
+        shift = 0.8 * (forces.mean(axis=0) @ vectors / values) @ vectors.T
+        tries = [stretch.after(share * shift, (vectors * values ** (-share / 2)).T) for share in _STEP_SHARES]
         before, strain = strain, float(np.mean(forces**2))
+        stretch = _least_strained([stretch, *tries], ridge, density, rng) if strain > _GREAT_STRAIN else tries[0]
         if settled and not _LITTLE_STRAIN < strain < 0.8 * before:
             break
     return stretch
+
+
+def _least_strained(tries: list[Map], rest: Ridge, density: SmoothDensity, rng: np.random.Generator) -> Map:
+    """The first layer for `rest` under which fresh probes feel the least force. Newton's step can overshoot."""
+    probes = rng.standard_normal((2 * _PROBES_AT_ONCE, len(rest.mean)))
+    forces = (_forces(rest.with_layers(own, *rest.layers), density, probes) for own in tries)
+    return tries[int(np.argmin([np.log1p(np.vecdot(own, own)).mean() for own in forces]))]
 
 
 def _forces(ridge: Ridge, density: SmoothDensity, probes: Array) -> Array:

@@ -27,6 +27,7 @@ from mcmc_shape.posterior.record import Record
 from mcmc_shape.sampling.chains import Chains
 
 FORMAT_VERSION = 1
+_LINEAR_NUMBERS = ("noise_variance", "noise_length", "guessed")
 _LINEAR_ARRAYS = ("mean", "basis", "cells", "reference")
 _SHARED, _SHARED_NAME = "shared model", re.compile(r"model-[0-9a-f]+\.h5")
 
@@ -105,8 +106,9 @@ def model_parts(model: Model) -> tuple[dict[str, Any], dict[str, Any]]:
         return {"latent": numbers}, arrays
     if not isinstance(model, ShapeModel):
         raise ValueError(f"A posterior of a {type(model).__name__} cannot be saved.")
-    noise = {"noise_variance": model.noise_variance, "noise_length": model.noise_length}
-    return noise, {name: getattr(model, name) for name in _LINEAR_ARRAYS}
+    return {name: getattr(model, name) for name in _LINEAR_NUMBERS}, {
+        name: getattr(model, name) for name in _LINEAR_ARRAYS
+    }
 
 
 def read_posterior(path: FilePath) -> Posterior:
@@ -122,7 +124,7 @@ def _model(header: dict[str, Any], tree: Hdf5Tree) -> Model:
     if "latent" in header:
         return latent_from_parts(header["latent"], tree, "model/")
     arrays = {name: tree.array(f"model/{name}") for name in tree.children("model") if name in _LINEAR_ARRAYS}
-    return ShapeModel(**arrays, noise_variance=header["noise_variance"], noise_length=header["noise_length"])
+    return ShapeModel(**arrays, **{name: header[name] for name in _LINEAR_NUMBERS})
 
 
 def _shared_model(folder: Path, name: str) -> Model:

@@ -62,8 +62,10 @@ def model_to_tree(model: ShapeModel) -> tuple[dict[str, Array], dict[str, dict[s
         "model/noiseVariance": np.array(model.noise_variance),
         "representer/points": model.reference.T,
     }
-    if model.noise_length:  # Our own addition, in the group that other readers pass over.
+    if model.noise_length:  # Our own additions, in the group that other readers pass over.
         numbers["modelinfo/noiseLength"] = np.array(model.noise_length)
+    if model.guessed:
+        numbers["modelinfo/guessed"] = np.array(1.0)
     if max(np.abs(array).max() for array in numbers.values()) > np.finfo(np.float32).max:
         raise ValueError("the model has numbers too large for the format's single precision.")
     arrays = {name: array.astype(np.float32) for name, array in numbers.items()}
@@ -123,6 +125,7 @@ def _read_group(tree: Tree, group: str) -> ShapeModel:
         reference=reference,
         noise_variance=_load(tree, noise, 1).item() if noise in tree else 0.0,
         noise_length=_load(tree, length, 1).item() if length in tree else 0.0,
+        guessed=f"{group}/modelinfo/guessed" in tree,
     )
 
 

@@ -31,6 +31,8 @@ class Model(ABC):
     cells: Array | None
     noise_variance: float
     noise_length: float = 0.0
+    guessed: bool = False
+    """Whether the variation comes from a kernel that someone chose, and not from examples."""
 
     @property
     @abstractmethod

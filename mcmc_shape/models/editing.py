@@ -70,6 +70,7 @@ def decimate_model(model: ShapeModel, n_points: int) -> ShapeModel:
         reference=anchors.interpolate(model.reference) + anchors.offsets,
         noise_variance=model.noise_variance,
         noise_length=model.noise_length,
+        guessed=model.guessed,
     )
 
 
@@ -111,7 +112,13 @@ def _with_basis(model: ShapeModel, basis: Array, variance: float = 0.0, step: fl
     if variance:
         length = field_length(mesh, total, step + field_step_variance(mesh, model.noise_variance, length)) or length
     return ShapeModel(
-        model.mean, basis, model.cells, reference=model.reference, noise_variance=total, noise_length=length
+        model.mean,
+        basis,
+        model.cells,
+        reference=model.reference,
+        noise_variance=total,
+        noise_length=length,
+        guessed=model.guessed,
     )
 
 
@@ -124,4 +131,5 @@ def _transformed(model: ShapeModel, matrix: Array, shift: Array, cells: Array | 
         reference=model.reference @ matrix.T + shift,
         noise_variance=model.noise_variance * growth,
         noise_length=model.noise_length * np.sqrt(growth),
+        guessed=model.guessed,
     )

@@ -34,7 +34,8 @@ def build_gp_model(
 
     It keeps the leading `rank` modes, or enough for the share `variance` of the kernel's variance (0.99 if
     neither is given). The rank is lower than asked only if the kernel has no more modes on these points.
-    The variance beyond the last mode becomes the model's `noise_variance`, unless `residual` is False.
+    The variance beyond the last mode becomes the model's `noise_variance`, and completing a partial scan
+    allows for the kernel being a guess. `residual=False` takes the kept modes as the whole truth.
     """
     if not isinstance(template, Mesh):
         template = Mesh(template.points if isinstance(template, Landmarks) else template)
@@ -42,7 +43,9 @@ def build_gp_model(
     basis = kernel_basis(template, kernel, rank, variance)
     rest, step = unrepresented(template, kernel, basis) if residual else (0.0, 0.0)
     length = field_length(template, rest, step)
-    return ShapeModel(template.points, basis, template.cells, noise_variance=rest, noise_length=length)
+    return ShapeModel(
+        template.points, basis, template.cells, noise_variance=rest, noise_length=length, guessed=residual
+    )
 
 
 def default_kernel(template: Mesh) -> Kernel:

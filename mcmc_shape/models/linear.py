@@ -27,7 +27,7 @@ class ShapeModel(Model):
     `mean` is (n, d). `basis` is (n, d, rank) or (n·d, rank); it includes the standard deviations and
     need not be orthogonal. `reference` is the mesh that the model was built on, by default the mean.
     `noise_variance` is what the model cannot represent: a variance on every coordinate, independent unless
-    `noise_length` gives the distance over which it is shared.
+    `noise_length` gives the distance over which it is shared. `guessed` marks a model of a chosen kernel.
     """
 
     def __init__(
@@ -39,7 +39,9 @@ class ShapeModel(Model):
         reference: ArrayLike | None = None,
         noise_variance: float = 0.0,
         noise_length: float = 0.0,
+        guessed: bool = False,
     ) -> None:
+        self.guessed = bool(guessed)
         self.mean = as_points(mean, "The model's mean")
         self.basis = _as_basis(basis, self.mean.shape)
         self.cells = as_cells(cells, len(self.mean))
@@ -133,6 +135,7 @@ class ShapeModel(Model):
             reference=self.reference,
             noise_variance=self.noise_variance,
             noise_length=self.noise_length,
+            guessed=self.guessed,
         )
 
     @cached_property
