@@ -24,8 +24,10 @@ _FINEST = 0.005
 # In distances between neighbouring profiles: the ranges over which means may be pooled, and that for covariances.
 _RANGES, _COVARIANCE_RANGE = (0.1, 0.7, 1.0, 1.5, 2.5, 4.0, 8.0, 1e3), 4.0
 # In spacings: how far each way the profiles are tried on cases left out.
-_TRIED = 3
+_TRIED = 5
 _MOST_FOLDS, _SMOOTH_MODES = 8, 20
+# At most this many profiles count as one, or a single faulty training mesh would leave the boundary no hold.
+_MOST_SHARED = 20
 
 
 class _Layout(NamedTuple):
@@ -148,10 +150,10 @@ def _profiles(layout: _Layout, means: Array, covariances: Array, error: tuple[fl
 
 
 def _errors(profiles: Profiles, values: Array) -> Array:
-    """How far from the true boundary each profile finds it; NaN where it finds none."""
+    """How far from the true boundary each profile finds its best match; NaN where it finds none."""
     found = profiles.match(values, np.ones(len(values), bool))
-    chances = found.weights * np.exp(-0.5 * (found.offsets / (2 * profiles.spacing)) ** 2)
-    return np.where(chances.max(axis=1) > 0.1, found.offsets[np.arange(len(values)), chances.argmax(axis=1)], np.nan)
+    best = found.offsets[np.arange(len(values)), found.weights.argmax(axis=1)]
+    return np.where(found.weights.max(axis=1) > 0.1, best, np.nan)
 
 
 def _error(model: Model, anchors: Anchors, rays: Rays, errors: Array, spacing: float) -> tuple[float, float]:
@@ -163,11 +165,13 @@ def _error(model: Model, anchors: Anchors, rays: Rays, errors: Array, spacing: f
             "own image, in the same order, unit and coordinate system (LPS or RAS)."
         )
     limit = 3 * 1.48 * np.median(np.abs(errors[found])) + 0.1 * spacing
-    errors = np.clip(np.nan_to_num(errors), -limit, limit)
+    errors = np.nan_to_num(errors)
     modes = np.einsum("qd,qdr->qr", rays.normals, model.marginal(anchors).jacobian(np.zeros(model.rank)))
     smooth = np.linalg.svd(modes, full_matrices=False)[0][:, :_SMOOTH_MODES]
-    std = math.sqrt((errors**2).sum() / found.sum())
-    return std, max(std, math.sqrt(((errors @ smooth) ** 2).mean() / found.mean()))
+    variance = (np.clip(errors, -limit, limit) ** 2).mean()
+    # A fit passes over stray matches, but follows a wrong edge on which neighbours agree.
+    shared = max(((errors @ smooth) ** 2).mean() - (errors**2).mean(), 0.0)
+    return math.sqrt(variance / found.mean()), math.sqrt(min(variance + shared, _MOST_SHARED * variance) / found.mean())
 
 
 def _width(spacing: float) -> float:

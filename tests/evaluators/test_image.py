@@ -263,7 +263,7 @@ def test_moves_informed_by_an_image_leave_its_posterior_alone(rng, move):
     chances = np.exp(
         log_densities(mode.target, mode.laplace.chart.samples(mode.laplace.colour(whitened))) - mode.log_density
     )
-    whitened = rng.choice(whitened, 400, p=chances / chances.sum()) + rng.uniform(-0.05, 0.05, (400, 2))
+    whitened = rng.choice(whitened, 1000, p=chances / chances.sum()) + rng.uniform(-0.05, 0.05, (1000, 2))
     exact, proposal = mode.laplace.chart.samples(mode.laplace.colour(whitened)), move(mode.laplace, mode.target, 0.8)
     assert invariance_p_value(proposal, mode.target, exact, rng, steps=2) > SOUND
     assert invariance_p_value(WithoutCorrection(proposal), mode.target, exact, rng, steps=2) < BROKEN
