@@ -51,5 +51,8 @@ def test_a_bad_file_is_named(tmp_path):
 def test_samples(data):
     assert "Total variance: 208,595" in run(data / "femur/femur_gp_model_50-components.h5")
     folders = ("femur", "asm_torus", "vertebrae", "brain_landmarks", "trilobites", "formats")
-    paths = [path for folder in folders for path in (data / folder).iterdir() if path.suffix not in (".nii", ".gz")]
+    paths = [path for folder in folders for path in (data / folder).iterdir()]
+    thigh = run(data / "femur/femur_ct.nii")
+    assert "86 x 86 x 182 pixels, with spacing (1.7, 1.7, 3)" in thigh
+    assert "centre: (-72.8574, -72.8574, -273)" in thigh
     assert sum(not line.startswith(" ") for line in run(*paths).splitlines()) == len(paths)
