@@ -29,7 +29,7 @@ _POSE_STEPS, _FULL_STEPS, _REFINED_SHARE = 10, 40, 0.25
 # In pixels: nearer to an edge than this, V is rounded off, so that Gauss-Newton steps exist.
 _ROUNDING = 0.3
 # The default prior weight, in units of the edges' std for each independent place.
-_PRIOR = 0.4
+_PRIOR = 0.15
 _CAP = 0.25
 
 
