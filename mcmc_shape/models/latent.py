@@ -135,7 +135,7 @@ class LatentModel(Model):
 
     def growth(self, coefficients: Array) -> Array:
         """The size factor g. It is capped, so that a diverging trajectory does not overflow."""
-        return np.exp(np.minimum(coefficients[..., : self.latent_dim + 1] @ self.size_slopes, 50.0))
+        return np.exp(np.minimum(coefficients[..., : self.latent_dim + 1] @ self.size_slopes, 10.0))
 
     def predict(self, positions: ArrayLike) -> Prediction:
         """The process's mean and variance at latent positions t, (..., Q), without noise."""
