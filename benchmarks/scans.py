@@ -127,22 +127,27 @@ def without_rear(on_model, scan, marks):
 
 
 def band_coverage(posterior, points):
-    """The share of true points between the 5% and 95% quantiles of the draws' surfaces, by signed distance."""
-    signed = [igl.signed_distance(points, shape.points, shape.cells)[0] for shape in posterior.shapes(200)]
-    low, high = np.quantile(signed, [0.05, 0.95], axis=0)
-    return ((low <= 0) & (high >= 0)).mean(), (high - low).mean()
+    """The share of true points within 1.645 `std_normal` of the mean surface, and that band's mean width."""
+    mean = posterior.uncertainty()
+    squares, cells, _ = igl.point_mesh_squared_distance(points, mean.points, mean.cells)
+    reach = 1.645 * mean.point_data["std_normal"][mean.cells[cells]].mean(axis=1)
+    return (np.sqrt(squares) <= reach).mean(), 2 * reach.mean()
+
+
+def strict_coverage(posterior, points):
+    """The share that at least 5% of the drawn shapes enclose, and at least 5% do not. Thin parts make this harsh."""
+    inside = np.mean([igl.winding_number(s.points, s.cells, points) > 0.5 for s in posterior.shapes(200)], axis=0)
+    return ((inside >= 0.05) & (inside <= 0.95)).mean()
 
 
 def cut_vertebrae(count):
     for name, model, on_model, scan, marks in each_vertebra(count):
         front, seen, rear = without_rear(on_model, scan, marks)
-        posterior, cpu, _ = fit_vertebra(model, on_model, front, seen)
-        distance, (covered, width) = (
-            distances(scan.points[rear], posterior.mean_shape()).mean(),
-            band_coverage(posterior, scan.points[rear][::5]),
-        )
+        (posterior, cpu, _), hidden = fit_vertebra(model, on_model, front, seen), scan.points[rear]
+        covered, width = band_coverage(posterior, hidden)
         print(
-            f"{name}: {distance:.2f} mm off, {covered:.0%} inside a band {width:.1f} mm wide, {cpu:.0f} CPU s, "
+            f"{name}: {distances(hidden, posterior.mean_shape()).mean():.2f} mm off, {covered:.0%} inside a band "
+            f"{width:.1f} mm wide, strictly {strict_coverage(posterior, hidden[::10]):.0%}, {cpu:.0f} CPU s, "
             f"converged {posterior.converged}",
             flush=True,
         )

@@ -59,8 +59,8 @@ class PriorEvaluator:
         if self.shape_std == 1:
             return []
         return [
-            "Part of the subject is unseen, and nothing shows that the model covers such subjects, so shapes were "
-            f"allowed {self.shape_std:g} times its variation."
+            "Part of the subject is unseen, and nothing shows that the model covers such subjects, so its "
+            f"variation and the scan's errors were taken to be {self.shape_std:g} times as large."
         ]
 
     def log_density(self, sample: Sample) -> float:

@@ -68,11 +68,11 @@ def scan_modes(problem: Problem, starts: list[Sample], search: bool) -> ScanMode
         peak = settle(whole.smooth, problem.chart(best), tolerance=0.3, most_steps=12)
         best, fixed = peak.sample, whole.swapping(whole.likelihoods, peak.density.likelihoods).scans
         points = best.points(problem.model)
+        kept = [old.for_overlap(new, points) for old, new in zip(surfaces, fixed, strict=True)]
+        problem = problem.swapping(surfaces, kept)
         if problem.default_prior and any(own.doubts_model for own in fixed) and _is_partial(scan, points):
-            problem = problem.swapping([problem.prior], [problem.prior.widened(_WIDER)])
-        problem = problem.swapping(
-            surfaces, [old.for_overlap(new, points) for old, new in zip(surfaces, fixed, strict=True)]
-        )
+            # Widening the prior alone would let the fit chase fine detail with wild deformations.
+            problem = problem.swapping([problem.prior, *kept], [own.widened(_WIDER) for own in (problem.prior, *kept)])
     first = settle(problem.smooth, problem.chart(best), tolerance=0.02, most_steps=30)
     rivals = [] if is_mirrored else finalists[1:]  # The wrong side fits nowhere, so all its places tie.
     others = [climb(first.density, problem.chart(peak.sample), tolerance=0.1, most_steps=15) for peak in rivals]
