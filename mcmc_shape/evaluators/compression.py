@@ -21,7 +21,7 @@ class CompressedErrors:
         by_pose = np.einsum("ki,ab->kaib", -places, np.eye(dim)).reshape(count, dim, -1)
         design = np.concatenate([(part.mean - self._on_model)[..., None], by_pose, part.basis], axis=2)
         design = (weights[:, None, None] * design).reshape(count * dim, -1)
-        rows = (np.linalg.qr(design, mode="r") if len(design) > design.shape[1] else design).T
+        rows = np.transpose(np.linalg.qr(design, mode="r") if len(design) > design.shape[1] else design)
         self._by_pose, self._by_shape = np.split(np.ascontiguousarray(rows), [-part.rank])
 
     def squares(self, samples: Samples) -> Array:

@@ -123,7 +123,9 @@ def read_posterior(path: FilePath) -> Posterior:
 def _model(header: dict[str, Any], tree: Hdf5Tree) -> Model:
     if "latent" in header:
         return latent_from_parts(header["latent"], tree, "model/")
-    arrays = {name: tree.array(f"model/{name}") for name in tree.children("model") if name in _LINEAR_ARRAYS}
+    arrays: dict[str, Any] = {
+        name: tree.array(f"model/{name}") for name in tree.children("model") if name in _LINEAR_ARRAYS
+    }
     return ShapeModel(**arrays, **{name: header[name] for name in _LINEAR_NUMBERS})
 
 

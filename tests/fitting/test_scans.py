@@ -9,6 +9,7 @@ from mcmc_shape.fitting.problem import Problem
 from tests.support.checks import MOST_Z, largest_z, largest_z_between
 from tests.support.femur import known_parameters
 from tests.support.invariance import as_table
+from tests.support.problems import blob
 from tests.support.scans import cloud, outline_problem, piece, small_bone, subject
 
 
@@ -183,3 +184,26 @@ def test_a_single_point_cannot_give_the_pose():
     model = small_bone()[0]
     with pytest.raises(ValueError, match="too few distinct points"):
         ms.fit(model, ms.SurfaceEvaluator(model, model.mean[[0] * 20]))
+
+
+def test_a_guessed_kernel_widens_a_completion_and_leaves_its_mean_and_a_complete_fit_alone(rng, tmp_path):
+    model, truth = small_bone()[0], subject(14)
+    ms.write_model(ms.ShapeModel(model.mean, model.basis, model.cells, guessed=True), tmp_path / "guess.h5")
+    guess, half = ms.read_model(tmp_path / "guess.h5"), cloud(upper_half(truth), 600, 0.5, rng)
+
+    def mode(own, scan, **options):
+        return ms.find_mode(own, ms.SurfaceEvaluator(own, scan), start=truth.shape, **options)
+
+    known, guessed = mode(model, half), mode(guess, half)
+    ratios = np.sqrt(np.diag(guessed.laplace.covariance) / np.diag(known.laplace.covariance))
+    np.testing.assert_allclose(ratios, 1.5, rtol=0.1)
+    assert np.linalg.norm(guessed.points - known.points, axis=1).max() < 3
+    assert mode(guess, truth.shape).target.parts[0].shape_std == 1
+    assert mode(guess, half, prior=ms.PriorEvaluator(guess)).target.parts[0].shape_std == 1
+
+
+def test_a_free_scale_does_not_grow_to_make_deformations_cheap(rng):
+    model = ms.build_gp_model(blob().mean_shape(), ms.GaussianKernel(4, 20) + ms.GaussianKernel(1, 5), rank=50)
+    truth = ms.Mesh(model.instance(rng.standard_normal(model.rank)), model.cells)
+    mode = ms.find_mode(model, ms.SurfaceEvaluator(model, truth, max_points=300), start=truth, scale=True)
+    assert abs(np.log(mode.sample.scale)) < 0.4
