@@ -3,6 +3,8 @@ from pathlib import Path
 
 # The tests run in two processes, which extra BLAS threads would only slow down.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# numba refuses a later change, which importing the benchmarks would make.
+os.environ.setdefault("NUMBA_NUM_THREADS", "2")
 
 import numpy as np
 import pytest

@@ -8,7 +8,8 @@ import typer
 
 import mcmc_shape as ms
 from mcmc_shape.cli.measures import ReportOption
-from mcmc_shape.cli.output import claim_folder, command_line, say, show_results, write_results
+from mcmc_shape.cli.output import claim_folder, command_line, say, show_results
+from mcmc_shape.report.folder import write_results
 
 _STD = 2.0
 _INPUTS = ("model.h5", "model_landmarks.json", "landmarks.json", "truth.vtp")

@@ -7,7 +7,8 @@ import typer
 
 import mcmc_shape as ms
 from mcmc_shape.cli import measures, volumes
-from mcmc_shape.cli.output import CHECKPOINT_FILE, UNTRUSTED, claim_folder, command_line, show_results, write_results
+from mcmc_shape.cli.output import UNTRUSTED, claim_folder, command_line, show_results
+from mcmc_shape.report.folder import CHECKPOINT_FILE, write_results
 
 
 def fit(

@@ -9,8 +9,9 @@ import typer
 
 import mcmc_shape as ms
 from mcmc_shape.cli import measures
-from mcmc_shape.cli.output import UNTRUSTED, claim_folder, command_line, say, show_results, write_results
+from mcmc_shape.cli.output import UNTRUSTED, claim_folder, command_line, say, show_results
 from mcmc_shape.cli.training import SpacingOption, parse_labels
+from mcmc_shape.report.folder import write_results
 
 if TYPE_CHECKING:
     from mcmc_shape.models.base import Model

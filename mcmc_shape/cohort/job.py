@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mcmc_shape.cli.output import CHECKPOINT_FILE, RESULT_FILES, write_results
 from mcmc_shape.cohort.cases import Entry
 from mcmc_shape.cohort.digests import case_digest, digest
 from mcmc_shape.cohort.study import FAILED, Outcome
@@ -18,6 +17,7 @@ from mcmc_shape.io.posterior import read_posterior
 from mcmc_shape.models.base import Model
 from mcmc_shape.posterior.measurements import Measures
 from mcmc_shape.posterior.posterior import Posterior
+from mcmc_shape.report.folder import CHECKPOINT_FILE, RESULT_FILES, write_results
 
 LOCK_FILE = ".lock"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

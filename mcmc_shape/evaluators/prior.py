@@ -21,7 +21,6 @@ class PriorEvaluator:
     normal on its logarithm.
     """
 
-    shape_std = 1.0
     _usual_log_scale = 0.0
 
     def __init__(
@@ -39,13 +38,6 @@ class PriorEvaluator:
         sizes = model.dim, n_angles(model.dim), 1
         self._constant = sum(n / 2 * math.log(p / (2 * math.pi)) for n, p in zip(sizes, precisions, strict=True) if p)
 
-    def widened(self, shape_std: float) -> "PriorEvaluator":
-        """The same prior, with coefficients that vary `shape_std` times as much as the model says."""
-        other = copy.copy(self)
-        other.shape_std = shape_std
-        other._constant -= self.model.rank * math.log(shape_std / self.shape_std)
-        return other
-
     def tilted(self, spent: float) -> "PriorEvaluator":
         """This prior over scale**`spent`, which is what integrating out `spent` fitted coefficients does to it.
 
@@ -55,25 +47,17 @@ class PriorEvaluator:
         other._usual_log_scale = -spent / self.scale_precision if self.scale_precision else 0.0
         return other
 
-    def describe(self) -> list[str]:
-        if self.shape_std == 1:
-            return []
-        return [
-            "Part of the subject is unseen, and nothing shows that the model covers such subjects, so its "
-            f"variation and the scan's errors were taken to be {self.shape_std:g} times as large."
-        ]
-
     def log_density(self, sample: Sample) -> float:
         squares = (
             self.translation_precision * math.hypot(*sample.translation.tolist()) ** 2
             + self.rotation_precision * math.hypot(*sample.rotation.tolist()) ** 2
             + self.scale_precision * self._scale_squares(math.log(sample.scale))
         )
-        value = float(self._shape_density(sample.coefficients)) + self._constant - 0.5 * squares
+        value = float(self.model.log_density(sample.coefficients)) + self._constant - 0.5 * squares
         return value if self.rotation_precision else value + float(log_uniform_density(sample.rotation))
 
     def log_densities(self, samples: Samples) -> Array:
-        values = self._shape_density(samples.coefficients) + self._constant - 0.5 * self.pose_squares(samples)
+        values = self.model.log_density(samples.coefficients) + self._constant - 0.5 * self.pose_squares(samples)
         return values if self.rotation_precision else values + log_uniform_density(samples.rotation)
 
     def pose_squares(self, samples: Samples) -> Array:
@@ -86,9 +70,6 @@ class PriorEvaluator:
 
     def _scale_squares(self, log_scale: Any) -> Any:
         return log_scale * (log_scale - 2 * self._usual_log_scale)
-
-    def _shape_density(self, coefficients: Array) -> Any:
-        return self.model.log_density(coefficients if self.shape_std == 1 else coefficients / self.shape_std)
 
     def body_gradient(self, chart: Chart, samples: Samples) -> Array:
         """Gradient, in the chart's body terms, of the density relative to uniform rotations."""
@@ -104,7 +85,7 @@ class PriorEvaluator:
             pose[:, dim:-1] += (pull[:, None] @ angle_rates(samples.rotation))[:, 0]
         if self.scale_precision:
             pose[:, -1] -= self.scale_precision * (np.log(samples.scale) - self._usual_log_scale)
-        return np.concatenate([pose, samples.coefficients / -(self.shape_std**2)], axis=1)
+        return np.concatenate([pose, -samples.coefficients], axis=1)
 
     def body_curvature(self, chart: Chart, sample: Sample) -> Array:
         """Gauss-Newton curvature for the chart's free body terms."""
@@ -113,6 +94,6 @@ class PriorEvaluator:
         pose = self.translation_precision * shifts.T @ shifts
         pose[dim:-1, dim:-1] += self.rotation_precision * rates.T @ rates
         pose[-1, -1] += self.scale_precision
-        free, curvature = chart.free[: chart.n_pose], np.eye(len(chart.free)) / self.shape_std**2
+        free, curvature = chart.free[: chart.n_pose], np.eye(len(chart.free))
         curvature[: chart.n_pose, : chart.n_pose] = pose[np.ix_(free, free)]
         return curvature

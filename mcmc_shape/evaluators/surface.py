@@ -230,12 +230,6 @@ class SurfaceEvaluator(PointLikelihood):
             restricted._dropped_share = 1 - len(places) / len(self.scan_points)
         return restricted
 
-    def widened(self, factor: float) -> "SurfaceEvaluator":
-        """The likelihood to the power 1/factor², as if every error were that many times as large."""
-        wider = copy.copy(self)
-        wider._sides = [replace(side, share=side.share / factor**2) for side in self._sides]
-        return wider
-
     def stiffened(self, tangent_std: float) -> "SurfaceEvaluator":
         """The same density, whose curvature also resists sliding along the surface by more than `tangent_std`."""
         stiff = copy.copy(self)

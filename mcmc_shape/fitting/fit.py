@@ -120,8 +120,9 @@ def fit(
                 fixed_pose=problem.fixed is not None,
                 free_scale=problem.free_scale,
                 conflicts=list(found.conflicts),
-                notes=[note for term in found.problem.smooth.terms for note in term.describe()],
+                notes=found.problem.describe(),
                 misfits=[list(misfit) for term in found.problem.likelihoods if (misfit := term.misfit)],
+                widening=found.problem.widening,
                 alternatives=_alternatives(places),
             )
             posterior = Posterior(model, run.chains, record, found.problem.landmarks)

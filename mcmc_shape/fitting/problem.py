@@ -34,6 +34,8 @@ class Problem:
     fixed: Pose | None
     free_scale: bool
     default_prior: bool = False
+    widening: float = 1.0
+    """How much further from their mean than the draws the subject's points are taken to lie."""
 
     @classmethod
     def of(
@@ -100,6 +102,14 @@ class Problem:
     @property
     def smooth(self) -> SmoothDensity:
         return SmoothDensity([self.prior, *self.likelihoods])
+
+    def describe(self) -> list[str]:
+        """What users should be told about how their data were used."""
+        widened = (
+            "Part of the subject is unseen, and nothing shows that the model covers such subjects, so intervals of "
+            f"points and measurements are {self.widening:g} times as wide as the model says."
+        )
+        return [note for term in self.likelihoods for note in term.describe()] + [widened] * (self.widening != 1)
 
     def swapping(self, old: Sequence[Any], new: Sequence[Any]) -> "Problem":
         """The same problem with each of the terms `old` replaced by the one in `new`."""

@@ -77,7 +77,6 @@ def _poor_fit(peak: Peak) -> Conflicts:
                 f"the rest are {term.inlier_std:.3g} off. Check the unit, and that it shows this anatomy alone."
             )
     size = math.sqrt(peak.sample.coefficients @ peak.sample.coefficients / max(sum(peak.spent), 10.0))
-    size /= peak.density.prior.shape_std
     if size > _FAR_OUT:
         conflicts.add(
             f"To match the data, the shape lies {size:.1f} times as far from the mean as the model's subjects do. "

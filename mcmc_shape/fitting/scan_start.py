@@ -1,7 +1,7 @@
 """Finding the modes of a problem that has a scan."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from mcmc_shape.fitting.problem import Problem
 from mcmc_shape.geometry.closest import FixedSurface
 from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.models.chart import Chart
+from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.sample import Sample
 
 # Rigid placements to start from: more for a small patch, which fits in more places.
@@ -24,6 +25,7 @@ _ROUNDS = 10
 _HOPELESS, _PLAUSIBLE = 60.0, 12.0
 _MAYBE_MIRRORED, _CLEAR_WIN = 8.0, 25.0
 # What a scan misses rests on the prior alone. Real vertebrae vary this much more there than their usual kernel says.
+# A wider prior would not do: it chases fine detail with wild deformations, and the chains hardly converge.
 _WIDER, _UNSEEN_REACH, _UNSEEN_SHARE = 1.5, 0.15, 0.05
 FAR_CLOSER = 0.6
 """The ratio of misfits at which another reading of a scan is taken to be the right one."""
@@ -70,9 +72,9 @@ def scan_modes(problem: Problem, starts: list[Sample], search: bool) -> ScanMode
         points = best.points(problem.model)
         kept = [old.for_overlap(new, points) for old, new in zip(surfaces, fixed, strict=True)]
         problem = problem.swapping(surfaces, kept)
-        if problem.default_prior and any(own.doubts_model for own in fixed) and _is_partial(scan, points):
-            # Widening the prior alone would let the fit chase fine detail with wild deformations.
-            problem = problem.swapping([problem.prior, *kept], [own.widened(_WIDER) for own in (problem.prior, *kept)])
+        doubted = problem.default_prior and any(own.doubts_model for own in fixed)
+        if doubted and isinstance(problem.model, ShapeModel) and _is_partial(scan, points):
+            problem = replace(problem, widening=_WIDER)
     first = settle(problem.smooth, problem.chart(best), tolerance=0.02, most_steps=30)
     rivals = [] if is_mirrored else finalists[1:]  # The wrong side fits nowhere, so all its places tie.
     others = [climb(first.density, problem.chart(peak.sample), tolerance=0.1, most_steps=15) for peak in rivals]

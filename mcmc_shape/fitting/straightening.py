@@ -62,7 +62,7 @@ def _sorted_axes(laplace: Laplace) -> Ridge:
     axes[:count] = np.linalg.solve(np.linalg.cholesky(covariance[:, order]), covariance)
     axes[:count, order] = np.triu(axes[:count, order])  # Exactly: a layer must not change the turn that it uses.
     values, vectors = np.linalg.eigh(laplace.precision[count:, count:])
-    axes[count:, count:] = (vectors / np.sqrt(np.maximum(values, 0.1))).T
+    axes[count:, count:] = (vectors / np.sqrt(np.maximum(values, 1.0))).T
     return Ridge(laplace.chart, laplace.precision, axes, np.linalg.inv(axes))
 
 

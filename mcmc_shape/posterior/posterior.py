@@ -60,7 +60,9 @@ class Posterior:
         self.samples: Samples = chains.samples
         self.log_density = chains.log_density
         self.n_chains, self.n_draws = chains.log_density.shape
-        self._subjects = Subjects(model, self.samples, self.landmarks, record.seed or 0, record.misfits)
+        self._subjects = Subjects(
+            model, self.samples, self.landmarks, record.seed or 0, record.misfits, record.widening
+        )
 
     @classmethod
     def from_samples(

@@ -22,6 +22,8 @@ class Record:
     notes: list[str] = field(default_factory=list)
     misfits: list[list[float]] = field(default_factory=list)
     """The std and length of each smooth field by which the data showed the subject to depart from the model."""
+    widening: float = 1.0
+    """The factor by which the spread of points exceeds that of the draws, where the model is in doubt."""
     alternatives: list[dict[str, Any]] = field(default_factory=list)
     """If the data fit in several places that the chains could not weigh: each one's `share` and best `sample`."""
     version: str = __version__

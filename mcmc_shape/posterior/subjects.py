@@ -26,6 +26,7 @@ class Subjects:
     at a vertex that was seen, or partly seen through a landmark between vertices. It is a function of
     (seed, draw, vertex), so every query agrees.
     `misfits` are smooth departures from the model that a scan revealed; each adds a field with mean zero.
+    `widening` moves each instance of a linear model that many times as far from their mean.
     """
 
     def __init__(
@@ -35,9 +36,10 @@ class Subjects:
         landmarks: Sequence[CorrespondenceEvaluator],
         seed: int,
         misfits: Sequence[Sequence[float]] = (),
+        widening: float = 1.0,
     ) -> None:
         self.model, self.samples, self.landmarks, self._seed = model, samples, landmarks, seed
-        self._misfits = misfits
+        self._misfits, self._widening = misfits, widening
 
     @cached_property
     def noise_variances(self) -> list[Array | None]:
@@ -56,6 +58,8 @@ class Subjects:
         samples = self.samples[rows]
         part = self.model if anchors is None else self.model.marginal(anchors)
         points = samples.points(part)
+        if scatter and self._widening != 1 and isinstance(part, ShapeModel):
+            points += (self._widening - 1) * (points - self._mean_instance(part))
         if scatter and self._misfits:
             points += self._fields(self._misfits, part.mean, rows, stream=1)
         if not self.model.noise_variance:
@@ -89,18 +93,26 @@ class Subjects:
 
     def mean(self) -> Array:
         """The average of every vertex over all subjects, (n, d)."""
-        samples, model = self.samples, self.model
+        model = self.model
         if not isinstance(model, ShapeModel):
             return self.mean_at(None)
-        # E[M·(mean + Qα)] needs only E[M] and E[M⊗α].
-        moments = samples.matrix.reshape(len(samples), -1).T @ samples.coefficients / len(samples)
-        mean = (model.mean - samples.center) @ samples.matrix.mean(axis=0).T
-        mean += model.basis.reshape(model.n_points, -1) @ moments.reshape(model.dim, -1).T
-        mean += samples.center + samples.translation.mean(axis=0)
+        mean = self._mean_instance(model)
         for term in self.landmarks if model.noise_variance else []:
             vertices = term.pairs.anchors.nearest
             mean[vertices] = self.mean_at(model.locate(vertices))
         return mean
+
+    def _mean_instance(self, model: ShapeModel) -> Array:
+        samples, (matrix, moments) = self.samples, self._moments
+        mean = (model.mean - samples.center) @ matrix.T + model.basis.reshape(model.n_points, -1) @ moments.T
+        return mean + samples.center + samples.translation.mean(axis=0)
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        """E[M] and E[M⊗α], which are all that E[M·(mean + Qα)] needs."""
+        samples = self.samples
+        products = samples.matrix.reshape(len(samples), -1).T @ samples.coefficients / len(samples)
+        return samples.matrix.mean(axis=0), products.reshape(self.model.dim, -1)
 
     def mean_at(self, anchors: Anchors | None) -> Array:
         parts = self.in_parts(anchors, np.arange(len(self.samples)), scatter=False)

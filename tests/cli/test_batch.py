@@ -5,7 +5,7 @@ import pytest
 
 import mcmc_shape as ms
 from mcmc_shape.cli.batch import batch
-from mcmc_shape.cli.output import RESULT_FILES
+from mcmc_shape.report.folder import RESULT_FILES
 from tests.support.cohort import Cohort, contents
 from tests.support.disk import files_limited_to
 

@@ -43,9 +43,9 @@ def test_terms_without_a_gradient_are_refused():
         SmoothDensity([PLAIN.prior, lambda sample: 0.0])
 
 
-def test_a_widened_and_tilted_prior_has_the_right_gradient(rng):
+def test_a_tilted_prior_has_the_right_gradient(rng):
     problem = REGIMES["scale"]
-    chart, density = problem.laplace.chart, SmoothDensity([problem.prior.widened(1.5).tilted(7.0)])
+    chart, density = problem.laplace.chart, SmoothDensity([problem.prior.tilted(7.0)])
     vector = problem.laplace.mean + 0.3 * rng.standard_normal(len(problem.laplace.mean))
     expected = finite_differences(lambda moved: density.log_density(chart.samples(moved[None]))[0], vector)
     np.testing.assert_allclose(density.gradient(chart, vector[None])[0], expected, rtol=1e-5, atol=1e-5)

@@ -191,15 +191,18 @@ def test_a_guessed_kernel_widens_a_completion_and_leaves_its_mean_and_a_complete
     ms.write_model(ms.ShapeModel(model.mean, model.basis, model.cells, guessed=True), tmp_path / "guess.h5")
     guess, half = ms.read_model(tmp_path / "guess.h5"), cloud(upper_half(truth), 600, 0.5, rng)
 
-    def mode(own, scan, **options):
-        return ms.find_mode(own, ms.SurfaceEvaluator(own, scan), start=truth.shape, **options)
+    def fit(own, scan, **options):
+        return ms.fit(own, ms.SurfaceEvaluator(own, scan), start=truth.shape, draws=20, seed=0, **options)
 
-    known, guessed = mode(model, half), mode(guess, half)
-    ratios = np.sqrt(np.diag(guessed.laplace.covariance) / np.diag(known.laplace.covariance))
-    np.testing.assert_allclose(ratios, 1.5, rtol=0.1)
-    assert np.linalg.norm(guessed.points - known.points, axis=1).max() < 3
-    assert mode(guess, truth.shape).target.parts[0].shape_std == 1
-    assert mode(guess, half, prior=ms.PriorEvaluator(guess)).target.parts[0].shape_std == 1
+    known = fit(model, half)
+    fit(guess, half).save(tmp_path / "posterior.nc")
+    guessed, ids = ms.read_posterior(tmp_path / "posterior.nc"), np.arange(0, model.n_points, 50)
+    assert any("1.5 times" in note for note in guessed.summary()["notes"])
+    instances = guessed.samples.points(guess.marginal(ids))
+    expected = instances.mean(axis=0) + 1.5 * (instances - instances.mean(axis=0))
+    np.testing.assert_allclose(guessed.points(ids).reshape(expected.shape), expected, atol=1e-6)
+    assert known.record.widening == fit(guess, truth.shape).record.widening == 1
+    assert fit(guess, half, prior=ms.PriorEvaluator(guess)).record.widening == 1
 
 
 def test_a_free_scale_does_not_grow_to_make_deformations_cheap(rng):
