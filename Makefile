@@ -30,6 +30,7 @@ lint: $(VENV)/.has-test
 
 benchmark: $(VENV)/.has-benchmarks
 	$(BIN)/python -m benchmarks.landmarks
+	$(BIN)/python -m benchmarks.surfaces
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -49,7 +49,8 @@ def with_emcee(model, target):
 
     (mean, basis), stds = marginal(model), prior_stds(model)
     walkers = 2 * len(stds) + 2
-    starts = fitted(model, lambda: [ms.CorrespondenceEvaluator(model, IDS, target, STD)], draws=walkers)(0)[0]
+    draws = fitted(model, lambda: [ms.CorrespondenceEvaluator(model, IDS, target, STD)], draws=walkers)(0)
+    starts = np.concatenate(draws, axis=-1)[0]
 
     def log_densities(x):
         turns = np.transpose(euler_matrix(*x[:, 3:6].T), (2, 1, 0))

@@ -43,7 +43,7 @@ def fitted(model, make_evaluators, **options):
     def sample(seed):
         prior = ms.PriorEvaluator(model, TRANSLATION_STD, ROTATION_STD)
         posterior = ms.fit(model, *make_evaluators(), seed=seed, progress=False, **{"prior": prior, **options})
-        return np.concatenate([posterior.translation, posterior.rotation, posterior.coefficients], axis=-1)
+        return posterior.translation, posterior.rotation, posterior.coefficients
 
     return sample
 
@@ -57,7 +57,9 @@ def nuts(compiled, tune, draws, *, low_rank):
 
 
 def measure(name, sample, *, repeats=1, answer=None, rehearse=False):
-    """Print and return the median of least ESS per CPU second. `sample(seed)` gives (chain, draw, parameter).
+    """Print and return the median of least ESS per CPU second.
+
+    `sample(seed)` gives (chain, draw, parameter), or a tuple of such.
 
     `answer` holds the known means and sds of the first parameters, and its own error in sds. The last column is
     the worst miss of those means, in standard errors. A rehearsal leaves imports and compilation out.
@@ -69,6 +71,7 @@ def measure(name, sample, *, repeats=1, answer=None, rehearse=False):
         start = time.process_time()
         draws = sample(seed)
         seconds = time.process_time() - start
+        draws = np.concatenate(draws, axis=-1) if isinstance(draws, tuple) else draws
         draws = np.ascontiguousarray(np.moveaxis(draws, -1, 0))
         bulk = array_stats.ess(draws, method="bulk")
         ess = min(bulk.min(), array_stats.ess(draws, method="tail", prob=(0.05, 0.95)).min())

@@ -12,13 +12,14 @@ from mcmc_shape.cli.calibrate import calibrate
 from mcmc_shape.cli.demo import demo
 from mcmc_shape.cli.fit import fit
 from mcmc_shape.cli.info import info
+from mcmc_shape.cli.mirror import mirror
 from mcmc_shape.cli.outline import outline
 from mcmc_shape.cli.output import say
 from mcmc_shape.cli.training import train_latent, train_unet
 from mcmc_shape.cli.volumes import train_profiles
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, fit, batch, info, build, calibrate, train_latent, train_unet, train_profiles, outline):
+for command in (demo, fit, batch, info, build, mirror, calibrate, train_latent, train_unet, train_profiles, outline):
     app.command()(command)
 
 

@@ -28,7 +28,7 @@ _SWAP_CANDIDATES, _SWAPS_FITTED = 8, 3
 
 MIRRORED = (
     "The target is a mirror image of the model: the other side (a left bone for a right one), one flipped axis, "
-    "or left and right labels exchanged. Mirror the model or the target."
+    "or left and right labels exchanged. Mirror the target, or the model with mirror_model or `mcmc-shape mirror`."
 )
 
 
