@@ -1,14 +1,12 @@
 """Time the closest-point search beside libigl, in CPU time, and check that both give the same distances.
 
-MCMC_SHAPE_DATA=... NUMBA_NUM_THREADS=1 python -m benchmarks.closest_point [--large]
+MCMC_SHAPE_DATA=... python -m benchmarks.closest_point [--large]
 """
 
 import argparse
 import os
 import time
 from pathlib import Path
-
-os.environ.setdefault("IGL_NUM_THREADS", "1")
 
 import igl
 import numpy as np

@@ -1,7 +1,7 @@
 """How fast files are read, and what damaged files do to the readers.
 
-    python benchmarks/files.py speed
-    python benchmarks/files.py damage [--cases 1000] [--seed 0] [--only .vtk]
+    python -m benchmarks.files speed
+    python -m benchmarks.files damage [--cases 1000] [--seed 0] [--only .vtk]
 
 Damaged files are read in a forked process with capped memory, so that a crash or a hang is counted too.
 """

@@ -168,10 +168,8 @@ class SurfaceCrossings(PointLikelihood):
     def misfit(self) -> Misfit | None:
         # Close rays share their pixels' noise too, but that is no part of the subject.
         own = min(self.tally.std**2 * self.correlation.share, self.evidence.std**2)
-        bias = self.evidence.candidates.bias**2
-        if not bias + own:
-            return None
-        return Misfit(math.sqrt(bias + own), (bias * self.model.radius + own * self.correlation.length) / (bias + own))
+        bias = abs(self.evidence.candidates.bias)
+        return Misfit(math.sqrt(own), self.correlation.length, bias) if own or bias else None
 
     def focus(self, points: Array) -> Array:
         return self.rays.origins.mean(axis=0)

@@ -20,10 +20,14 @@ class Sensitivity(NamedTuple):
 
 
 class Misfit(NamedTuple):
-    """How the subject departs from the model: a smooth field, of covariance std²·exp(−r²/length²) on each axis."""
+    """How the subject departs from the model: a smooth field, of covariance std²·exp(−r²/length²) on each axis.
+
+    `offset` is the std of a shift of the whole surface along its normal, which matters most to a volume.
+    """
 
     std: float
     length: float
+    offset: float = 0.0
 
 
 class PointLikelihood:

@@ -21,7 +21,7 @@ class Record:
     conflicts: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     misfits: list[list[float]] = field(default_factory=list)
-    """The std and length of each smooth field by which the data showed the subject to depart from the model."""
+    """Each `Misfit` by which the data showed the subject to depart from the model: its std, length and offset."""
     widening: float = 1.0
     """The factor by which the spread of points exceeds that of the draws, where the model is in doubt."""
     alternatives: list[dict[str, Any]] = field(default_factory=list)

@@ -16,6 +16,8 @@ from mcmc_shape.models.noise_field import wave_basis
 from mcmc_shape.models.sample import Samples
 
 COORDINATES_AT_ONCE = 2**21
+# Beyond the random numbers of any field.
+_OFFSET_COUNTER = 2**27
 
 
 class Subjects:
@@ -25,7 +27,7 @@ class Subjects:
     integrated out. That is drawn here: from its prior at most vertices, and given the landmark's error
     at a vertex that was seen, or partly seen through a landmark between vertices. It is a function of
     (seed, draw, vertex), so every query agrees.
-    `misfits` are smooth departures from the model that a scan revealed; each adds a field with mean zero.
+    `misfits` are smooth departures from the model that a scan revealed; each adds a field and an offset, of mean zero.
     `widening` moves each instance of a linear model that many times as far from their mean.
     """
 
@@ -39,7 +41,8 @@ class Subjects:
         widening: float = 1.0,
     ) -> None:
         self.model, self.samples, self.landmarks, self._seed = model, samples, landmarks, seed
-        self._misfits, self._widening = misfits, widening
+        self._misfits, self._widening = [(std, length) for std, length, _ in misfits if std], widening
+        self._offset_std = math.hypot(*(offset for *_, offset in misfits))
 
     @cached_property
     def noise_variances(self) -> list[Array | None]:
@@ -49,6 +52,12 @@ class Subjects:
             term.unknown_noise.draw(term.batch_squares(self.samples), rng) if term.unknown_noise else None
             for term in self.landmarks
         ]
+
+    @cached_property
+    def _offsets(self) -> Array | None:
+        """How far each vertex moves along its normal when the whole surface is one std further out."""
+        normals = self.model.mean_shape().normals() if self._offset_std else None
+        return None if normals is None else self._offset_std * normals
 
     def points(self, anchors: Anchors | None, rows: Array, *, scatter: bool = True) -> Array:
         """The subjects `rows`, at these places or at every vertex: (rows, k, d).
@@ -62,6 +71,9 @@ class Subjects:
             points += (self._widening - 1) * (points - self._mean_instance(part))
         if scatter and self._misfits:
             points += self._fields(self._misfits, part.mean, rows, stream=1)
+        if scatter and (offsets := self._offsets) is not None:
+            own = offsets if anchors is None else anchors.interpolate(offsets)
+            points += self._normals(rows, np.array([_OFFSET_COUNTER]), stream=1)[..., :1] * (own @ samples.matrix.mT)
         if not self.model.noise_variance:
             return points
         places = self.model.locate(np.arange(self.model.n_points)) if anchors is None else anchors

@@ -290,3 +290,11 @@ def test_starts_agree_on_a_real_thigh_and_lie_on_its_cortex(data):
     assert distances(first.points, second).mean() < 0.3
     within, beyond = (image.interpolate(first.points + side * first.normals())[0] for side in (-2.5, 2.5))
     assert np.mean(within > beyond + 100) > 0.8
+
+
+def test_a_thresholds_offset_reaches_the_interval_of_a_volume():
+    model, marks = ms.datasets.bone(rank=15)
+    truth = ms.datasets.random_subject(model, marks, seed=1).shape
+    edges = ms.ThresholdEvaluator(model, ms.datasets.ct_image(truth, seed=1), 500)
+    volume = ms.fit(model, edges, start=truth, draws=50, seed=0).measure(ms.Volume())
+    assert abs(volume.mean - ms.Volume()(truth)) < 2 * volume.std < 0.1 * volume.mean
