@@ -11,7 +11,7 @@ import typer
 import mcmc_shape as ms
 from mcmc_shape.cli import shape_sets
 from mcmc_shape.cli.inputs import OverwriteOption, SubjectsOption, claim_file, file_key, files_by_key, listed, owners_of
-from mcmc_shape.cli.output import UNTRUSTED, say
+from mcmc_shape.cli.output import UNTRUSTED, claim_path, say
 from mcmc_shape.cli.shape_sets import ShapeSet, in_command_terms, read_shapes, shape_files
 
 if TYPE_CHECKING:
@@ -75,8 +75,7 @@ def build(
     marks_file, folder = out.with_suffix(".landmarks.json"), out.with_suffix(".registered")
     claim_file(out, overwrite)
     for path in [marks_file] + [folder] * bool(files and template):
-        if path.exists() and not overwrite:
-            raise ValueError(f"{path} already exists. Choose another name for the model, or add --overwrite.")
+        claim_path(path, overwrite, "name for the model")
 
     failed, marks = False, None
     if template is None:

@@ -9,7 +9,7 @@ import typer
 import mcmc_shape as ms
 from mcmc_shape.cli import shape_sets
 from mcmc_shape.cli.inputs import OverwriteOption, SubjectsOption
-from mcmc_shape.cli.output import UNTRUSTED, say
+from mcmc_shape.cli.output import UNTRUSTED, claim_path, say
 from mcmc_shape.cli.shape_sets import ShapeSet, in_command_terms, read_shapes
 
 
@@ -56,8 +56,8 @@ def calibrate(
 
     if out is not None and (out.suffix.lower() != ".json" or out.is_dir() or not out.parent.is_dir()):
         raise ValueError(f"--out must be a file whose name ends in .json, in a folder that exists, not {out}.")
-    if out is not None and out.exists() and not overwrite:
-        raise ValueError(f"{out} already exists. Choose another name, or add --overwrite.")
+    if out is not None:
+        claim_path(out, overwrite)
     sources: list[Any] = []
     if files[0].name.lower().endswith((".h5", ".hdf5", ".h5.json")):
         sources, files = [ms.read_model(files[0])], files[1:]

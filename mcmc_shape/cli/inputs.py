@@ -7,6 +7,8 @@ from typing import Annotated, TypeAlias
 
 import typer
 
+from mcmc_shape.cli.output import claim_path
+
 SubjectsOption: TypeAlias = Annotated[
     Path | None, typer.Option(help="A table with the columns file and subject, if a subject has several files.")
 ]
@@ -18,8 +20,7 @@ def claim_file(path: Path, overwrite: bool) -> None:
     """Make sure, before any training, that its result can be written and will replace none."""
     if path.suffix.lower() not in (".h5", ".hdf5") or path.is_dir():
         raise ValueError(f"--out must be a file whose name ends in .h5, not {path}.")
-    if path.exists() and not overwrite:
-        raise ValueError(f"{path} already exists. Choose another name, or add --overwrite.")
+    claim_path(path, overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
 
 

@@ -7,7 +7,7 @@ import typer
 
 import mcmc_shape as ms
 from mcmc_shape.cli.inputs import OverwriteOption, claim_file
-from mcmc_shape.cli.output import say
+from mcmc_shape.cli.output import claim_path, say
 
 
 def mirror(
@@ -29,8 +29,7 @@ def mirror(
         raise ValueError(f"{model} is a latent model, which cannot be mirrored. Train it on mirrored shapes.")
     mirrored = ms.mirror_model(loaded, axis)
     if model_landmarks is not None:
-        if marks_file.exists() and not overwrite:
-            raise ValueError(f"{marks_file} already exists. Choose another name for the model, or add --overwrite.")
+        claim_path(marks_file, overwrite, "name for the model")
         marks = ms.read_landmarks(model_landmarks, dim=loaded.dim)
         ms.write_landmarks(ms.Landmarks(marks.points @ reflection(axis, None, loaded.dim)[0], marks.names), marks_file)
     ms.write_model(mirrored, out)

@@ -68,9 +68,7 @@ def outline(
         raise ValueError("Give exactly one source of edges: --unet, --mask, or --lines with dark, bright or step.")
     if (labels and not mask) or (sigma and not lines) or (box and start):
         raise ValueError("--labels goes with --mask and --sigma with --lines, and --box cannot go with --start.")
-    claim_folder(out, overwrite)
-    if (out / PICTURE).exists() and not overwrite:
-        raise ValueError(f"{out / PICTURE} already exists. Choose another folder, or add --overwrite.")
+    claim_folder(out, overwrite, [PICTURE])
     loaded, grid = ms.read_model(model), ms.read_image(image, spacing=spacing)
     if loaded.dim != 2 or grid.dim != 2:
         raise ValueError(f"Outlines need a 2D model and a 2D image, but got {loaded!r} and {grid!r}.")

@@ -22,15 +22,20 @@ def say(text: object, *, error: bool = False) -> None:
     typer.echo("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text)), err=error)
 
 
+def claim_path(path: Path, overwrite: bool, choose: str = "name") -> None:
+    """Refuse to replace `path` unless asked. `choose` is what the user would change to avoid it."""
+    if path.exists() and not overwrite:
+        raise ValueError(f"{path} already exists. Choose another {choose}, or add --overwrite.")
+
+
 def claim_folder(folder: Path, overwrite: bool, others: Iterable[str] = ()) -> None:
     """Make sure, before any work, that the results and these `others` can go in `folder` and will replace none."""
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file, but the results need a folder.")
     if not overwrite and any((folder / name).exists() for name in (*MAP_FILES, *RESULT_FILES)):
         raise ValueError(f"{folder} already holds a result. Choose another folder, or add --overwrite.")
-    for path in (folder / name for name in others):
-        if path.exists() and not overwrite:
-            raise ValueError(f"{path} already exists. Choose another folder, or add --overwrite.")
+    for name in others:
+        claim_path(folder / name, overwrite, "folder")
 
 
 def command_line() -> str:
