@@ -3,12 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-import h5py
-
 from mcmc_shape.arrays import Array
-from mcmc_shape.io.files import FilePath, first_bytes, reading, wrong_format
-from mcmc_shape.io.hdf5 import Hdf5Tree
-from mcmc_shape.io.versioned import read_header, write_versioned
+from mcmc_shape.io.files import FilePath
+from mcmc_shape.io.versioned import open_versioned, write_versioned
 from mcmc_shape.models.sample import Samples
 from mcmc_shape.sampling.chains import Chains
 
@@ -33,14 +30,8 @@ def write_checkpoint(saved: Saved, path: FilePath) -> None:
 
 
 def read_checkpoint(path: FilePath) -> Saved:
-    with reading(path) as source:
-        if not h5py.is_hdf5(source):
-            raise wrong_format(first_bytes(source), "a checkpoint")
-        with h5py.File(source, "r", locking=False) as file:
-            tree = Hdf5Tree(file)
-            if (header := read_header(tree, FORMAT, FORMAT_VERSION)) is None:
-                raise ValueError("it is not a checkpoint.")
-            chains = Chains(Samples(**{name: tree.array(name) for name in _SAMPLE_ARRAYS}), tree.array("log_density"))
-            if chains.log_density.shape != (header["settings"]["chains"], len(chains.samples) / len(chains)):
-                raise ValueError("its draws and their densities differ in number.")
-            return Saved(header["settings"], tree.array("marks"), chains, header["state"])
+    with open_versioned(path, FORMAT, FORMAT_VERSION, "a checkpoint") as (header, tree):
+        chains = Chains(Samples(**{name: tree.array(name) for name in _SAMPLE_ARRAYS}), tree.array("log_density"))
+        if chains.log_density.shape != (header["settings"]["chains"], len(chains.samples) / len(chains)):
+            raise ValueError("its draws and their densities differ in number.")
+        return Saved(header["settings"], tree.array("marks"), chains, header["state"])

@@ -1,13 +1,15 @@
 """Our own HDF5 files: plain arrays, under a header that names the format and its version."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import h5py
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.io.files import FilePath, atomic_path, in_memory
+from mcmc_shape.io.files import FilePath, atomic_path, first_bytes, in_memory, reading, wrong_format
+from mcmc_shape.io.hdf5 import Hdf5Tree
 
 HEADER = "mcmc_shape"
 
@@ -19,6 +21,19 @@ def write_versioned(
         file.attrs[HEADER] = json.dumps({"format": kind, "format_version": version, **header})
         for name, array in arrays.items():
             file.create_dataset(name, data=array, fletcher32=array.ndim > 0 and array.size > 0)
+
+
+@contextmanager
+def open_versioned(path: FilePath, kind: str, version: int, what: str) -> Iterator[tuple[dict[str, Any], Hdf5Tree]]:
+    """The header and contents of what `write_versioned` wrote. Errors name the file, and say that it is not `what`."""
+    with reading(path) as source:
+        if not h5py.is_hdf5(source):
+            raise wrong_format(first_bytes(source), what)
+        with h5py.File(source, "r", locking=False) as file:
+            tree = Hdf5Tree(file)
+            if (header := read_header(tree, kind, version)) is None:
+                raise ValueError(f"it is not {what}.")
+            yield header, tree
 
 
 def read_header(tree: Any, kind: str, version: int) -> dict[str, Any] | None:
