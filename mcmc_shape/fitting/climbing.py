@@ -80,10 +80,8 @@ def settle(density: SmoothDensity, chart: Chart, *, tolerance: float = 1e-4, mos
     likelihoods = with_noise(density, chart.origin, spent)
     if chart.free_scale and any(term.is_scan for term in likelihoods):
         spent = _survey(SmoothDensity([density.prior, *likelihoods]), chart).spent
-    if all(fixed is given for fixed, given in zip(likelihoods, density.likelihoods, strict=True)):
-        shared = SmoothDensity([prior_for(density, spent), *likelihoods])
-        return climb(shared, chart, tolerance=tolerance, most_steps=most_steps)
-    for _ in range(min(_NOISE_ROUNDS, most_steps)):
+    known = all(fixed is given for fixed, given in zip(likelihoods, density.likelihoods, strict=True))
+    for _ in range(0 if known else min(_NOISE_ROUNDS, most_steps)):
         shared = SmoothDensity([prior_for(density, spent), *likelihoods])
         peak = climb(shared, chart, tolerance=max(tolerance, 0.1), most_steps=3)
         chart, before, spent = peak.laplace.chart, likelihoods, peak.spent
