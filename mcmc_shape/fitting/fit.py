@@ -86,13 +86,7 @@ def fit(
         seed = secrets.randbits(32) if seed is None else int(np.random.default_rng(seed).integers(2**32))
     rng = np.random.Generator(np.random.SFC64(seed))
     sampler_name = sampler if isinstance(sampler, str) else name_of(as_proposal(sampler))
-    # The length of a warm-up may follow the draws, and must stay the same when they are extended.
-    first_draws = keeper.earlier("first_draws", draws and int(draws)) if keeper else draws
-    if keeper:
-        extra = None if proposal is None else name_of(as_proposal(proposal))
-        settings = {"seed": int(seed), "chains": int(chains), "sampler": sampler_name, "proposal": extra}
-        free = {"pose": "fixed" if problem.fixed else "free", "scale": problem.free_scale, "rank": model.rank}
-        keeper.claim({**settings, **free, "first_draws": first_draws}, draws, max_steps)
+    first_draws = keeper.claim(problem, seed, chains, sampler_name, proposal, draws, max_steps) if keeper else draws
 
     with one_blas_thread(), closing(Progress(progress)) as shown:
         found = survey(problem, start, strict)

@@ -21,12 +21,15 @@ class Saved:
     marks: Array
     chains: Chains
     state: dict[str, Any]
+    release: str | None
+    """The version that wrote it, which 0.1.0 did not record."""
 
 
 def write_checkpoint(saved: Saved, path: FilePath) -> None:
     arrays = {name: getattr(saved.chains.samples, name) for name in _SAMPLE_ARRAYS}
     arrays |= {"log_density": saved.chains.log_density, "marks": saved.marks}
-    write_versioned(path, FORMAT, FORMAT_VERSION, {"settings": saved.settings, "state": saved.state}, arrays)
+    header = {"settings": saved.settings, "state": saved.state, "release": saved.release}
+    write_versioned(path, FORMAT, FORMAT_VERSION, header, arrays)
 
 
 def read_checkpoint(path: FilePath) -> Saved:
@@ -34,4 +37,4 @@ def read_checkpoint(path: FilePath) -> Saved:
         chains = Chains(Samples(**{name: tree.array(name) for name in _SAMPLE_ARRAYS}), tree.array("log_density"))
         if chains.log_density.shape != (header["settings"]["chains"], len(chains.samples) / len(chains)):
             raise ValueError("its draws and their densities differ in number.")
-        return Saved(header["settings"], tree.array("marks"), chains, header["state"])
+        return Saved(header["settings"], tree.array("marks"), chains, header["state"], header.get("release"))
