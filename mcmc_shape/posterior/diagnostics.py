@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.posterior.mixing import ess, rhat_and_ess, split
 
 MOST_RHAT = 1.01
 LEAST_ESS = 400
@@ -28,20 +29,14 @@ class Diagnostics:
     @classmethod
     def of(cls, names: list[str], values: Array) -> "Diagnostics":
         """`values` is (parameter, chain, draw)."""
-        from arviz_stats.base import array_stats
-
         stuck = (values == values[:, :, :1]).all(axis=2).any(axis=1)
         rhat, bulk, tail = np.full(len(names), math.inf), np.zeros(len(names)), np.zeros(len(names))
         if values.shape[2] >= _FEWEST_DRAWS and not stuck.all():
-            moving = np.ascontiguousarray(values[~stuck])
-            half = moving.shape[2] // 2
-            # R-hat needs two chains, so a lone chain's halves stand in.
-            compared = moving if moving.shape[1] > 1 else moving[:, :, : 2 * half].reshape(len(moving), 2, half)
-            with np.errstate(divide="ignore", invalid="ignore"):
-                rhat[~stuck] = np.nan_to_num(array_stats.rhat(compared), nan=math.inf, posinf=math.inf)
-                bulk[~stuck] = np.nan_to_num(array_stats.ess(moving, method="bulk"))
-                tail[~stuck] = np.nan_to_num(array_stats.ess(moving, method="tail", prob=(0.05, 0.95)))
-        return cls(names, rhat, bulk, tail, stuck)
+            moving = values[~stuck]
+            rhat[~stuck], bulk[~stuck], tail[~stuck] = rhat_and_ess(moving)
+            if moving.shape[1] == 1:  # A lone chain's halves stand in for two.
+                rhat[~stuck] = rhat_and_ess(split(moving))[0]
+        return cls(names, np.where(np.isnan(rhat), math.inf, rhat), bulk, tail, stuck)
 
     @property
     def worst_rhat(self) -> float:
@@ -72,8 +67,6 @@ class Diagnostics:
 
 def monte_carlo_error(values: Array) -> float:
     """Standard error of the mean of draws (chain, draw), allowing for their autocorrelation."""
-    from arviz_stats.base import array_stats
-
     if values.shape[1] < _FEWEST_DRAWS:
         return math.nan
-    return float(array_stats.mcse(values)) if np.ptp(values) > 0 else 0.0
+    return float(values.std(ddof=1) / np.sqrt(ess(split(values[None]))[0])) if np.ptp(values) > 0 else 0.0
