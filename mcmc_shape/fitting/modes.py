@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from mcmc_shape.arrays import Array, as_points
 from mcmc_shape.fitting.climbing import Peak, separate, settle
 from mcmc_shape.fitting.conflicts import Conflicts, DataConflictError, DataConflictWarning, landmark_conflicts
+from mcmc_shape.fitting.kernel_size import landmark_widening
 from mcmc_shape.fitting.landmark_start import check_pose_is_determined, landmark_peaks
 from mcmc_shape.fitting.opaque import refine
 from mcmc_shape.fitting.problem import Problem
@@ -120,6 +121,8 @@ def survey(problem: Problem, start: Start | None, strict: bool) -> Survey:
         conflicts.extend(edge_conflicts(peaks[0]))
         pairs = zip(problem.likelihoods, peaks[0].density.likelihoods, strict=True)
         problem = problem.swapping(problem.likelihoods, [term.for_sampling(fixed) for term, fixed in pairs])
+    else:
+        problem = replace(problem, widening=landmark_widening(problem, peaks[0]))
     for finding in conflicts:
         warnings.warn(finding, DataConflictWarning, stacklevel=3)
     return Survey(problem, peaks, conflicts)

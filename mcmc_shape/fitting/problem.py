@@ -105,9 +105,13 @@ class Problem:
 
     def describe(self) -> list[str]:
         """What users should be told about how their data were used."""
+        doubt = (
+            "The landmarks lie further from the template than its kernel expects"
+            if self.only_landmarks
+            else "Part of the subject is unseen, and nothing shows that the model covers such subjects"
+        )
         widened = (
-            "Part of the subject is unseen, and nothing shows that the model covers such subjects, so intervals of "
-            f"points and measurements are {self.widening:g} times as wide as the model says."
+            f"{doubt}, so intervals of points and measurements are {self.widening:g} times as wide as the model says."
         )
         return [note for term in self.likelihoods for note in term.describe()] + [widened] * (self.widening != 1)
 

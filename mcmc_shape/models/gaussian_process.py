@@ -34,8 +34,8 @@ def build_gp_model(
 
     It keeps the leading `rank` modes, or enough for the share `variance` of the kernel's variance (0.99 if
     neither is given). The rank is lower than asked only if the kernel has no more modes on these points.
-    The variance beyond the last mode becomes the model's `noise_variance`, and completing a partial scan
-    allows for the kernel being a guess. `residual=False` takes the kept modes as the whole truth.
+    The variance beyond the last mode becomes the model's `noise_variance`, and fits allow for the kernel being
+    a guess. `residual=False` takes the kept modes as the whole truth.
     """
     if not isinstance(template, Mesh):
         template = Mesh(template.points if isinstance(template, Landmarks) else template)
