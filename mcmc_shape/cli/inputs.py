@@ -1,6 +1,7 @@
 """Finding the files that a command learns from, and whose they are."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, TypeAlias
@@ -40,9 +41,14 @@ def file_key(name: str) -> str:
     """What an image, its mask and their row in a table have in common."""
     from mcmc_shape.io import images, landmarks, meshes
 
-    name = re.split(r"[/\\]", name.strip().casefold())[-1]
+    name = re.split(r"[/\\]", _folded(name))[-1]
     suffix = next((end for end in (*images.SUFFIXES, *meshes.FORMATS, *landmarks.FORMATS) if name.endswith(end)), "")
     return MASK_ENDING.sub("", name.removesuffix(suffix))
+
+
+def _folded(name: str) -> str:
+    """macOS stores an accent apart from its letter, and people vary letter case and spaces."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 def files_by_key(paths: list[Path]) -> dict[str, Path]:
@@ -62,7 +68,7 @@ def owners_of(paths: list[Path], table_path: Path | None) -> list[str]:
         return list(map(str, paths))
     table, known = read_table(table_path, ["file", "subject"]), dict[str, str]()
     names, people = (table.column(table.find(key) or 0) for key in ("file", "subject"))
-    for name, person in zip(names, (" ".join(person.casefold().split()) for person in people), strict=True):
+    for name, person in zip(names, map(_folded, people), strict=True):
         if person and known.setdefault(file_key(name), person) != person:
             raise ValueError(f"{table_path} gives more than one subject for {name!r}.")
     if lone := [path.name for path in files_by_key(paths).values() if file_key(path.name) not in known]:

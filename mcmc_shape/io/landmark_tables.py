@@ -10,7 +10,7 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.io.space import MILLIMETRES, stated_space
-from mcmc_shape.io.specimens import Record
+from mcmc_shape.io.specimens import RawSpecimen
 from mcmc_shape.io.tables import Row, Table, column_key, format_table, has_numbers, is_number, parse_table, unguarded
 
 _NAME_KEYS = (
@@ -22,10 +22,10 @@ _SPECIMEN_KEYS = ("specimen", "specimen_id", "subject", "subject_id", "case", "c
 _AXES = {"xyz": None, "lps": "LPS", "ras": "RAS"}
 _FILLER = {"pos", "position", "coord", "coords", "coordinate", "axis", "in", "px", "pixel", "pixels", *MILLIMETRES}
 _WIDE_KEYS = (re.compile(r"(?P<axis>[xyz])_?(?P<name>\d+)"), re.compile(r"(?P<name>.+)_(?P<axis>[xyz])"))
-_ADD_HEADER = "Add a header row such as name,x,y,z."
+_ADD_HEADER = "Add a header row that titles its columns, such as name,x,y,z."
 
 
-def parse_records(text: str, space: str | None = None, dim: int | None = None) -> list[Record]:
+def parse_specimens(text: str, space: str | None = None, dim: int | None = None) -> list[RawSpecimen]:
     """The specimens in a table. `space` and `dim`, where the user gave them, settle what the table leaves open."""
     table = parse_table(text, lambda cells: bool(_find_axes(cells) or _wide_columns(cells)))
     if not table.header:
@@ -37,7 +37,7 @@ def parse_records(text: str, space: str | None = None, dim: int | None = None) -
         raise ValueError("it has a header but no landmarks.")
     found = _find_axes(table.header)
     space = space or (found and found[1]) or _space_in_notes(table)
-    return _long_records(table, found[0], space) if found else _wide_records(table, space)
+    return _long_specimens(table, found[0], space) if found else _wide_specimens(table, space)
 
 
 def format_landmarks(landmarks: Landmarks) -> str:
@@ -81,27 +81,30 @@ def _wide_columns(header: list[str]) -> dict[str, list[int]]:
     kinds = {"".join(sorted(axes)) for axes in found.values()}
     if len(found) < 2 or kinds not in ({"xy"}, {"xyz"}):
         return {}
-    return {name: [axes[axis] for axis in sorted(axes)] for name, axes in found.items()}
+    names = sorted(found, key=int) if all(name.isdecimal() for name in found) else found
+    return {name: [found[name][axis] for axis in sorted(found[name])] for name in names}
 
 
-def _wide_records(table: Table, space: str | None) -> list[Record]:
+def _wide_specimens(table: Table, space: str | None) -> list[RawSpecimen]:
     columns = _wide_columns(table.header)
     used = [index for indices in columns.values() for index in indices]
     for row in table.rows:
         if len(row.cells) <= max(used):
             raise ValueError(f"line {row.line} has {len(row.cells)} values, but the header {len(table.header)}.")
-    points = table.numbers(used).reshape(len(table.rows), len(columns), -1)
+    table, scale = _units(table, used, [""] * len(used))  # These titles hold names, which could pass for units.
+    table = _without_total(table, used)
+    points = (table.numbers(used) * scale).reshape(len(table.rows), len(columns), -1)
     others = sorted({*range(len(table.header))} - {*used})
     ids = [unguarded(cell) for cell in table.column(others[0])] if others else [None] * len(points)
-    return [Record(shape, list(columns), space=space, id=id_) for shape, id_ in zip(points, ids, strict=True)]
+    return [RawSpecimen(shape, list(columns), space=space, id=id_) for shape, id_ in zip(points, ids, strict=True)]
 
 
-def _long_records(table: Table, axes: list[int], space: str | None) -> list[Record]:
+def _long_specimens(table: Table, axes: list[int], space: str | None) -> list[RawSpecimen]:
     keys = [_bare_key(title) for title in table.header]
     for axis in axes:
         if keys.count(keys[axis]) > 1:
             raise ValueError(f"its header has more than one column {keys[axis]!r}.")
-    table, scale = _units(table, axes)
+    table, scale = _units(table, axes, [table.header[axis] for axis in axes])
     table = _without_total(table, axes)
     points = table.numbers(axes) * scale
     blank = np.array([[not cell for cell in table.column(axis)] for axis in axes])
@@ -117,7 +120,7 @@ def _long_records(table: Table, axes: list[int], space: str | None) -> list[Reco
     names = None if name_column is None else [unguarded(cell) for cell in table.column(name_column)]
     covariances = _covariances(table, scale)
     return [
-        Record(
+        RawSpecimen(
             points[rows],
             names and [names[row] for row in rows],
             None if covariances is None else covariances[rows],
@@ -128,14 +131,13 @@ def _long_records(table: Table, axes: list[int], space: str | None) -> list[Reco
     ]
 
 
-def _units(table: Table, axes: list[int]) -> tuple[Table, Array]:
+def _units(table: Table, axes: list[int], titles: list[str]) -> tuple[Table, Array]:
     """The table without its row of units, if it has one, and the millimetres per unit of each axis."""
-    titles = [table.header[axis] for axis in axes]
     below = [column_key(table.column(axis)[0]) for axis in axes]
     if any(key in _FILLER for key in below) and not any(re.search(r"\d", key) for key in below):
         table, titles = replace(table, rows=table.rows[1:]), below
-    elif table.find(*_NAME_KEYS) is not None and not any(map(column_key, table.rows[0].cells)):  # Only dashes.
-        table = replace(table, rows=table.rows[1:])
+    elif table.find(*_NAME_KEYS, *_SPECIMEN_KEYS) is not None and not any(map(column_key, table.rows[0].cells)):
+        table = replace(table, rows=table.rows[1:])  # Only dashes.
     words = [column_key(title).split("_") for title in titles]
     if any(parts[-1] == "in" for parts in words):
         return table, np.full(len(axes), 25.4)
@@ -257,6 +259,8 @@ def _with_guessed_header(table: Table, dim: int | None) -> Table:
             names, axes = axes[0], axes[1:]
     if len(axes) not in (2, 3):
         raise ValueError(f"it has {len(axes)} columns of numbers, and coordinates need 2 or 3. {_ADD_HEADER}")
+    if names is not None and names > axes[0]:
+        raise ValueError(f"its names follow its numbers, so these could be x, y, z or z, y, x. {_ADD_HEADER}")
     titles = {names: "name"} | dict(zip(axes, "xyz", strict=False))
     return replace(table, header=[titles.get(index, "") for index in range(len(filled))])
 

@@ -20,7 +20,7 @@ from mcmc_shape.io.files import (
     wrong_format,
 )
 from mcmc_shape.io.space import Space
-from mcmc_shape.io.specimens import Record, Specimen
+from mcmc_shape.io.specimens import RawSpecimen, Specimen
 from mcmc_shape.io.tables import MAX_LINES, MAX_TABLE_BYTES
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xyz", ".particles", ".lpts", ".wpts")
@@ -75,10 +75,10 @@ def read_specimens(
         if kind == "tps":
             # tpsDig writes image names in the system's encoding; they must not stop the numbers from being read.
             text = _read_lines(file, errors="replace")
-            records = tps.parse_records(text, negative_missing=negative_missing, curves=curves, scale=scale)
+            found = tps.parse_specimens(text, negative_missing=negative_missing, curves=curves, scale=scale)
         else:
-            records = _read_records(file, kind, space, dim)
-        return [record.in_lps(space, dim) for record in records]
+            found = _read_specimens(file, kind, space, dim)
+        return [raw.in_lps(space, dim) for raw in found]
 
 
 def write_landmarks(landmarks: Landmarks, path: FilePath) -> None:
@@ -91,7 +91,7 @@ def write_landmarks(landmarks: Landmarks, path: FilePath) -> None:
         temporary.write_bytes(by_suffix(Path(path), _WRITERS, "landmark")(landmarks).encode())
 
 
-def _read_records(file: Path, kind: str, space: str | None, dim: int | None) -> list[Record]:
+def _read_specimens(file: Path, kind: str, space: str | None, dim: int | None) -> list[RawSpecimen]:
     if kind == "model" or file.name.lower().endswith(".h5.json"):
         from mcmc_shape.io.models import open_tree
         from mcmc_shape.io.statismo import landmarks_json
@@ -99,17 +99,17 @@ def _read_records(file: Path, kind: str, space: str | None, dim: int | None) -> 
         with open_tree(file) as tree:
             return [_parse_json(json.loads(landmarks_json(tree)), space)]
     if kind == "meshlab":
-        return [meshlab.parse_record(read_bytes(file, MAX_TABLE_BYTES))]
+        return [meshlab.parse_specimen(read_bytes(file, MAX_TABLE_BYTES))]
     text = _read_lines(file)
     if kind == "json":
         return [_parse_json(json.loads(text), space)]
     if kind == "pts":
-        return [pts.parse_record(text)]
+        return [pts.parse_specimen(text)]
     if kind == "fcsv" or slicer.is_fcsv(text):  # A spreadsheet saves it again as .csv.
         return [slicer.parse_fcsv(text, space)]
     if re.search(r"(?m)^v .*\nv ", text):
         raise ValueError("it seems to be an OBJ mesh, not a table.")
-    return landmark_tables.parse_records(text, space, dim)
+    return landmark_tables.parse_specimens(text, space, dim)
 
 
 def _read_lines(file: Path, errors: str = "strict") -> str:
@@ -124,9 +124,9 @@ def _read_lines(file: Path, errors: str = "strict") -> str:
     return text
 
 
-def _parse_json(document: Any, space: str | None) -> Record:
+def _parse_json(document: Any, space: str | None) -> RawSpecimen:
     if isinstance(document, list):
-        return scalismo.parse_record(document)
+        return scalismo.parse_specimen(document)
     if isinstance(document, dict) and "markups" in document:
         return slicer.parse_markups(document, space)
     raise ValueError("it is JSON, but neither Scalismo's list of landmarks nor Slicer's markups.")

@@ -6,17 +6,17 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from mcmc_shape.io.safe_xml import parse_xml
-from mcmc_shape.io.specimens import Record
+from mcmc_shape.io.specimens import RawSpecimen
 
 
-def parse_record(content: bytes) -> Record:
+def parse_specimen(content: bytes) -> RawSpecimen:
     root = parse_xml(content)
     if root.tag != "PickedPoints":
         raise ValueError(f"it is XML about {root.tag!r}, not MeshLab's PickedPoints.")
     points = root.findall("point")
     if not points:
         raise ValueError("it has no points.")
-    return Record(np.array([_position(point) for point in points]), [point.get("name", "") for point in points])
+    return RawSpecimen(np.array([_position(point) for point in points]), [point.get("name", "") for point in points])
 
 
 def _position(point: Element) -> list[float]:

@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
-from mcmc_shape.io.specimens import Record
+from mcmc_shape.io.specimens import RawSpecimen
 from mcmc_shape.io.tables import parse_number
 
 
-def parse_record(text: str) -> Record:
+def parse_specimen(text: str) -> RawSpecimen:
     head, opened, rest = text.partition("{")
     body, closed, _ = rest.partition("}")
     declared = re.search(r"n_points\s*:\s*(\d+)", head, re.IGNORECASE)
@@ -22,4 +22,4 @@ def parse_record(text: str) -> Record:
     for number, cells in rows:
         if len(cells) != 2:
             raise ValueError(f"line {number} has {len(cells)} values, but x and y are needed.")
-    return Record(np.array([[parse_number(cell, number) for cell in cells] for number, cells in rows]) - 1)
+    return RawSpecimen(np.array([[parse_number(cell, number) for cell in cells] for number, cells in rows]) - 1)

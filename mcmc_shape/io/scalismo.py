@@ -7,10 +7,10 @@ import numpy as np
 
 from mcmc_shape.arrays import Array, as_points
 from mcmc_shape.geometry.landmarks import Landmarks
-from mcmc_shape.io.specimens import Record, names_or_numbers, require_whole_points
+from mcmc_shape.io.specimens import RawSpecimen, names_or_numbers, require_whole_points
 
 
-def parse_record(entries: list[Any]) -> Record:
+def parse_specimen(entries: list[Any]) -> RawSpecimen:
     if not entries:
         raise ValueError("its list of landmarks is empty.")
     for number, entry in enumerate(entries, 1):
@@ -19,10 +19,12 @@ def parse_record(entries: list[Any]) -> Record:
     points = as_points([entry["coordinates"] for entry in entries], "its list of coordinates")
     names = [str(entry["id"]) for entry in entries]
     if not any(entry.get("uncertainty") for entry in entries):
-        return Record(points, names)
+        return RawSpecimen(points, names)
     dim = points.shape[1]
     covariances = np.array([_covariance(entry, dim) for entry in entries])
-    return Record(points, names, covariances, placeholder_covariances=np.allclose(covariances, np.eye(dim), atol=1e-5))
+    return RawSpecimen(
+        points, names, covariances, placeholder_covariances=np.allclose(covariances, np.eye(dim), atol=1e-5)
+    )
 
 
 def format_landmarks(landmarks: Landmarks) -> str:

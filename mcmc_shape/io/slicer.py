@@ -13,7 +13,7 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.io.space import MILLIMETRES, in_3d, lps_signs
-from mcmc_shape.io.specimens import Record, names_or_numbers, require_whole_points
+from mcmc_shape.io.specimens import RawSpecimen, names_or_numbers, require_whole_points
 from mcmc_shape.io.tables import Row, column_key, parse_table
 
 # Slicer goes by the end of this address to recognise the format and its version.
@@ -29,20 +29,20 @@ _FCSV_HEADER = (
 _LABEL, _STATUS = 11, 14
 
 
-def parse_markups(document: dict[str, Any], space: str | None = None) -> Record:
+def parse_markups(document: dict[str, Any], space: str | None = None) -> RawSpecimen:
     """All point lists in the file or, if it has none, the control points of its curves, lines and angles."""
     markups = [markup for markup in document["markups"] if markup.get("type", "Fiducial") == "Fiducial"]
     markups = markups or [m for m in document["markups"] if m["type"] in ("Curve", "ClosedCurve", "Line", "Angle")]
     points, names = [], []
     for markup in markups:
-        # Each markup has a coordinate system of its own. The record is in the one that the user gave, if any.
+        # Each markup has a coordinate system of its own. The result is in the one that the user gave, if any.
         factors = _millimetres(markup) * lps_signs(None if space else markup.get("coordinateSystem"), 3)
         for point in markup.get("controlPoints", []):
             names.append(str(point.get("label") or ""))
             points.append(_position(point) * factors)
     if not points:
         raise ValueError("its markups have no control points.")
-    return Record(np.array(points), names)
+    return RawSpecimen(np.array(points), names)
 
 
 def format_markups(landmarks: Landmarks) -> str:
@@ -59,7 +59,7 @@ def is_fcsv(text: str) -> bool:
     return bool(re.search(r"# *(Markups fiducial file version|Fiducial List file)", text[:4096], re.IGNORECASE))
 
 
-def parse_fcsv(text: str, space: str | None = None) -> Record:
+def parse_fcsv(text: str, space: str | None = None) -> RawSpecimen:
     # A spreadsheet may put quotes around the header lines, and then they no longer look like comments.
     table = parse_table(re.sub(r'(?m)^"#', "#", text), lambda cells: False)
     table = replace(table, rows=list(dropwhile(_is_heading, table.rows)))
@@ -88,7 +88,9 @@ def parse_fcsv(text: str, space: str | None = None) -> Record:
             raise ValueError(f"line {row.line} has {status!r} where a status from 0 to 3 is needed.")
         elif 0 < np.isnan(point).sum() < 3:
             raise ValueError(f"line {row.line} lacks a coordinate.")
-    return Record(points, table.column(0 if is_slicer_3 else _LABEL), space=space or ("RAS" if is_slicer_3 else "LPS"))
+    return RawSpecimen(
+        points, table.column(0 if is_slicer_3 else _LABEL), space=space or ("RAS" if is_slicer_3 else "LPS")
+    )
 
 
 def format_fcsv(landmarks: Landmarks) -> str:

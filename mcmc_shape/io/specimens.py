@@ -17,7 +17,7 @@ class Specimen(Landmarks):
 
 
 @dataclass(frozen=True)
-class Record:
+class RawSpecimen:
     """One subject's landmarks in the file's own coordinates. `space` is what the file says that those are."""
 
     points: Array

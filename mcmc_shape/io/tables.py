@@ -109,7 +109,7 @@ def parse_table(text: str, is_header: Callable[[list[str]], bool]) -> Table:
 
 
 def split_rows(text: str, separator: str) -> Iterator[Row]:
-    """The rows that are not empty, with their cells stripped. A space stands for any run of white space."""
+    """The rows, with their cells stripped, but for empty ones and Markdown's fences. A space means any white space."""
     lines = enumerate(io.StringIO(text), 1)
     for number, line in lines:
         if separator == " ":
@@ -120,7 +120,7 @@ def split_rows(text: str, separator: str) -> Iterator[Row]:
         else:  # A quoted cell may run on over further lines.
             cells = _split_quoted(line, (more for _, more in lines), separator, number)
         cells = [cell.strip() for cell in cells]
-        if any(cells):
+        if any(cells) and not line.startswith("```"):
             yield Row(number, cells, is_comment)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.io.files import require_at_most
-from mcmc_shape.io.specimens import Record
+from mcmc_shape.io.specimens import RawSpecimen
 from mcmc_shape.io.tables import MAX_LINES, is_number, parse_number
 
 _KEYWORD = re.compile(r"([A-Za-z]\w*)\s*=\s*(.*)")
@@ -29,7 +29,7 @@ class _Entry:
     scale: float | None = None
 
 
-def parse_records(text: str, *, negative_missing: bool | None, curves: bool, scale: bool) -> list[Record]:
+def parse_specimens(text: str, *, negative_missing: bool | None, curves: bool, scale: bool) -> list[RawSpecimen]:
     entries = _parse_entries(text)
     curves = curves or not any(entry.blocks[0].points for entry in entries)
     shapes = [[point for block in entry.blocks[: None if curves else 1] for point in block.points] for entry in entries]
@@ -40,7 +40,7 @@ def parse_records(text: str, *, negative_missing: bool | None, curves: bool, sca
     require_at_most(most * len(shapes), MAX_LINES, "points")
     unplaced = [[np.nan] * widths.pop()] * most
     return [
-        Record(
+        RawSpecimen(
             _without_missing(np.array(shape or unplaced), negative_missing, entry) * factor,
             id=entry.fields.get("ID") or entry.fields.get("NAME") or entry.fields.get("IMAGE") or None,
         )

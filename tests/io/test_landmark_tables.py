@@ -21,7 +21,8 @@ NAMED = {
     "quoted decimal commas": 'name,x,y,z\n"épine","1,5",-2,30\n"left eye",4,"5,25",6',
     "padded": CLEAN.replace(",", " , "),
     "order and case": "Z,X,Label,Y\n30,1.5,épine,-2\n6,4,left eye,5.25",
-    "names last": "1.5,-2,30,épine\n4,5.25,6,left eye",
+    "fenced": f"```csv\n{CLEAN}```\n",
+    "fenced, no header": f"```\n{ROWS}```",
     "row numbers": "1,épine,1.5,-2,30\n2,left eye,4,5.25,6",
     "numbered under #": "#,name,z,y,x\n1,épine,30,-2,1.5\n2,left eye,6,5.25,4",
     "byte-order mark": "\ufeff" + CLEAN.replace("\n", "\r\n"),
@@ -90,6 +91,9 @@ def test_standard_deviations(saved):
         "specimen,landmark,x,y\ns,1,1,2\nt,1,5,6\ns,2,3,4\nt,2,7,8",
         "id,landmark,x,y\ns,1,1,2\ns,2,3,4\nt,1,5,6\nt,2,7,8",
         "id,X1,Y1,X2,Y2\ns,1,2,3,4\nt,5,6,7,8",
+        "y2,x2,y1,x1,id\n4,3,2,1,s\n8,7,6,5,t",
+        "id,x1,y1,x2,y2\n,-,-,-,-\ns,1,2,3,4\nt,5,6,7,8\nTotal,6,8,10,12",
+        "id,x1,y1,x2,y2\n,m,m,m,m\ns,.001,.002,.003,.004\nt,.005,.006,.007,.008",
         "id;1.x;2.x;1.y;2.y\ns;1;3;2;4\nt;5;7;6;8",
     ],
 )
@@ -103,6 +107,7 @@ def test_long_and_wide_tables_of_specimens(saved, text):
     [
         ("name,x,y,z\na,1,5,2,5,3,5", "line 2 has 7 values"),
         ("a,1,5,2,5,3,5", "6 columns of numbers"),
+        ("30,-2,1.5,épine\n6,5.25,4,left eye", "could be x, y, z or z, y, x"),
         ("1,5,6\n2,7,8\n3,9,9", "could number landmarks"),
         ("name;x;y\na;1,234;2.5", "decimal mark or separate thousands"),
         ('name,x,y\na,"1,234",987', "decimal mark or separate thousands"),
