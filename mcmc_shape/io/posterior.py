@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import h5py
 
@@ -13,15 +13,16 @@ from mcmc_shape.evaluators.correspondence import CorrespondenceEvaluator
 from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.noise import PointNoise
-from mcmc_shape.io.files import FilePath, atomic_path, first_bytes, in_memory, reading, wrong_format
+from mcmc_shape.io.files import FilePath, atomic_path, in_memory
 from mcmc_shape.io.hdf5 import Hdf5Tree
 from mcmc_shape.io.latent import latent_from_parts, latent_to_parts
-from mcmc_shape.io.versioned import HEADER, read_header, write_versioned
+from mcmc_shape.io.versioned import HEADER, open_versioned, write_versioned
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.latent import LatentModel
 from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.pairing import Correspondences
 from mcmc_shape.models.sample import Samples
+from mcmc_shape.posterior.layout import Group, arviz_groups
 from mcmc_shape.posterior.posterior import Posterior
 from mcmc_shape.posterior.record import Record
 from mcmc_shape.sampling.chains import Chains
@@ -34,8 +35,6 @@ _SHARED, _SHARED_NAME = "shared model", re.compile(r"model-[0-9a-f]+\.h5")
 
 def write_posterior(posterior: Posterior, path: FilePath, shared_model: str | None = None) -> None:
     """`shared_model` names a file of `write_shared_model` in the folder above, to stand in for a copy of the model."""
-    import xarray
-
     model, samples = posterior.model, posterior.samples
     numbers, model_arrays = ({"shared_model": shared_model}, {}) if shared_model else model_parts(model)
     groups = {
@@ -60,33 +59,31 @@ def write_posterior(posterior: Posterior, path: FilePath, shared_model: str | No
         names = {"names": pairs.names, "model_names": None if on_model is None else on_model.names}
         header["landmarks"].append({**names, "inferred": pairs.inferred, "notes": pairs.notes})
 
-    tree = posterior.to_arviz()
-    tree.attrs[HEADER] = json.dumps(header)
-    for group, arrays in groups.items():
-        tree[group] = xarray.Dataset(
-            {
-                name: ([f"{name}_dim_{axis}" for axis in range(array.ndim)], array)
-                for name, array in arrays.items()
-                if array is not None
-            }
-        )
-    with atomic_path(path) as temporary, in_memory(temporary) as buffer:
-        _write_netcdf(tree, buffer)
+    own: dict[str, Group] = {
+        # Each dimension takes a millisecond to write, so arrays share those that are alike.
+        group: {
+            name: (tuple(f"dim_{axis}_of_{size}" for axis, size in enumerate(array.shape)), array)
+            for name, array in arrays.items()
+            if array is not None
+        }
+        for group, arrays in groups.items()
+    }
+    _write_netcdf(header, arviz_groups(posterior) | own, path)
 
 
-def _write_netcdf(tree: Any, buffer: BinaryIO) -> None:
-    """xarray's own writer would take its locks from any Dask scheduler in use, and cannot lock a buffer there."""
+def _write_netcdf(header: dict[str, Any], groups: dict[str, Group], path: FilePath) -> None:
     import h5netcdf
 
-    with h5netcdf.File(buffer, "w") as file:
-        for node in tree.subtree:
-            group = file if node.is_root else file.create_group(node.path)
-            group.attrs.update(node.attrs)
-            group.dimensions = dict(node.sizes)
-            for name, variable in node.variables.items():
-                values = variable.values
-                values = values.astype(h5py.string_dtype()) if values.dtype.kind in "OU" else values
-                group.create_variable(name, variable.dims, values.dtype, data=values)
+    with atomic_path(path) as temporary, in_memory(temporary) as buffer, h5netcdf.File(buffer, "w") as file:
+        file.attrs[HEADER] = json.dumps(header)
+        for title, variables in groups.items():
+            group = file.create_group(title)
+            group.dimensions = {
+                dim: size for dims, values in variables.values() for dim, size in zip(dims, values.shape, strict=True)
+            }
+            for name, (dims, values) in variables.items():
+                values = values.astype(h5py.string_dtype()) if values.dtype.kind == "U" else values
+                group.create_variable(name, dims, values.dtype, data=values)
 
 
 def write_shared_model(model: Model, folder: Path, digest: str) -> str:
@@ -113,11 +110,8 @@ def model_parts(model: Model) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def read_posterior(path: FilePath) -> Posterior:
     """Read what `Posterior.save` wrote."""
-    with reading(path) as source:
-        if not h5py.is_hdf5(source):
-            raise wrong_format(first_bytes(source), "a saved posterior")
-        with h5py.File(source, "r") as file:
-            return _read(Hdf5Tree(file), source.absolute().parent.parent)
+    with open_versioned(path, "posterior", FORMAT_VERSION, "a posterior that mcmc_shape saved") as (header, tree):
+        return _read(header, tree, Path(path).absolute().parent.parent)
 
 
 def _model(header: dict[str, Any], tree: Hdf5Tree) -> Model:
@@ -132,15 +126,11 @@ def _model(header: dict[str, Any], tree: Hdf5Tree) -> Model:
 def _shared_model(folder: Path, name: str) -> Model:
     if not (_SHARED_NAME.fullmatch(name) and (folder / name).is_file()):
         raise ValueError(f"it shares its model with the rest of its study, so it needs {name} in {folder}.")
-    with reading(folder / name) as source, h5py.File(source, "r", locking=False) as file:
-        tree = Hdf5Tree(file)
-        return _model(read_header(tree, _SHARED, FORMAT_VERSION) or {}, tree)
+    with open_versioned(folder / name, _SHARED, FORMAT_VERSION, "a study's model") as (header, tree):
+        return _model(header, tree)
 
 
-def _read(tree: Hdf5Tree, above: Path) -> Posterior:
-    if (header := read_header(tree, "posterior", FORMAT_VERSION)) is None:
-        raise ValueError("it is not a posterior that mcmc_shape saved.")
-
+def _read(header: dict[str, Any], tree: Hdf5Tree, above: Path) -> Posterior:
     def array(name: str) -> Any:
         return tree.array(name) if name in tree else None
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.anchors import Anchors
-from mcmc_shape.geometry.mesh import Mesh, boundary_facets, cell_sizes, enclosed_volume
+from mcmc_shape.geometry.mesh import Mesh, boundary_facets, enclosed_volume
 from mcmc_shape.posterior.diagnostics import monte_carlo_error
 
 Place: TypeAlias = int | str | ArrayLike | Anchors
@@ -159,10 +159,10 @@ class Volume(SurfaceMeasure):
     def cells(self, shape: Mesh) -> Array:
         if shape.dim == 2:
             raise ValueError("A 2D shape has no volume; use Area.")
-        return _closed(super().cells(shape))
+        return _closed(shape, super().cells(shape))
 
     def of_surface(self, points: Array, cells: Array) -> float:
-        return abs(enclosed_volume(points, cells))
+        return abs(_area_and_volume(points, cells)[1])
 
 
 class Area(SurfaceMeasure):
@@ -172,10 +172,10 @@ class Area(SurfaceMeasure):
         return f"{length}²" if length else ""
 
     def cells(self, shape: Mesh) -> Array:
-        return _closed(super().cells(shape)) if shape.dim == 2 else super().cells(shape)
+        return _closed(shape, super().cells(shape)) if shape.dim == 2 else super().cells(shape)
 
     def of_surface(self, points: Array, cells: Array) -> float:
-        return abs(enclosed_volume(points, cells)) if points.shape[1] == 2 else float(cell_sizes(points, cells).sum())
+        return abs(enclosed_volume(points, cells)) if points.shape[1] == 2 else _area_and_volume(points, cells)[0]
 
 
 def _named(kind: str, places: Iterable[Place]) -> str:
@@ -183,12 +183,29 @@ def _named(kind: str, places: Iterable[Place]) -> str:
     return f"{kind}({', '.join(map(str, labels))})" if all(isinstance(label, str) for label in labels) else kind
 
 
-def _closed(cells: Array) -> Array:
+def _area_and_volume(points: Array, cells: Array) -> tuple[float, float]:
+    from mcmc_shape.geometry.sizes import area_and_volume
+
+    return area_and_volume(np.ascontiguousarray(points), cells)
+
+
+def _closed(shape: Mesh, cells: Array) -> Array:
+    """The cells, all facing outwards: a separate piece that is wound the other way would be subtracted."""
+    from mcmc_shape.geometry.rays import outward_cells
+
     if open_facets := len(boundary_facets(cells)):
         raise ValueError(f"The shape is not closed, so it encloses nothing: it has {open_facets} open edges or ends.")
-    # Neighbours that agree on the outside pass their shared edge, or point, in opposite directions.
-    edges = cells if cells.shape[1] == 2 else cells[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2)
-    forth, back = edges.T if cells.shape[1] == 2 else np.array([[cells.max() + 1, 1], [1, cells.max() + 1]]) @ edges.T
-    if (np.sort(forth) != np.sort(back)).any():
-        raise ValueError("The shape's cells do not all face the same way, so its inside is unknown. Orient them first.")
+    forth, back = _passages(cells)
+    if 2 * len(np.unique(np.minimum(forth, back) if shape.dim == 3 else cells)) == cells.size:
+        cells = outward_cells(shape)  # Where more than two cells meet, only their given order tells the inside.
+    if not np.array_equal(*np.sort(_passages(cells))):
+        raise ValueError("The shape's cells cannot all face the same way, so its inside is unknown. Repair it first.")
     return cells
+
+
+def _passages(cells: Array) -> Array:
+    """Keys of each edge, or end, forth and back. Neighbours that agree on the outside pass theirs in opposite ways."""
+    if cells.shape[1] == 2:
+        return cells.T
+    edges = cells[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2)
+    return np.array([[cells.max() + 1, 1], [1, cells.max() + 1]]) @ edges.T

@@ -20,6 +20,7 @@ from mcmc_shape.geometry.rotations import angles_from_matrix, nearest_rotation
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample, Samples
 from mcmc_shape.posterior.diagnostics import Diagnostics
+from mcmc_shape.posterior.layout import arviz_groups
 from mcmc_shape.posterior.measurements import Measurement, Measures, Place, PointMeasure, SurfaceMeasure
 from mcmc_shape.posterior.record import Record
 from mcmc_shape.posterior.subjects import Subjects
@@ -315,21 +316,9 @@ class Posterior:
 
     def to_arviz(self) -> Any:
         """An xarray DataTree in ArviZ's layout."""
-        from arviz_base import from_dict
+        from xarray import Dataset, DataTree
 
-        variables = {"coefficients": self.coefficients}
-        if not self.record.fixed_pose:
-            variables = {"translation": self.translation, "rotation": self.rotation, **variables}
-        if self.record.free_scale:
-            variables["scale"] = self.scale
-        if (noise := self.noise_std) is not None:
-            variables["noise_std"] = noise
-        return from_dict(
-            {"posterior": variables, "sample_stats": {"lp": self.log_density}},
-            dims={"translation": ["axis"], "rotation": ["angle"], "coefficients": ["component"]},
-            coords={"axis": list("xyz"[: self.model.dim]), "angle": ["phi", "theta", "psi"][: self.rotation.shape[2]]},
-            check_conventions=False,
-        )
+        return DataTree.from_dict({name: Dataset(group) for name, group in arviz_groups(self).items()})
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one netCDF file that ArviZ opens, and that holds the model too. See `read_posterior`."""

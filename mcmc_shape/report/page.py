@@ -4,6 +4,7 @@ import base64
 import io
 import platform
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from importlib import metadata, resources
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -85,11 +86,7 @@ def write_page(
         specs.append(spec)
         return len(specs) - 1
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, ""), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    environment.policies["json.dumps_kwargs"] = {"default": _typed_array, "separators": (",", ":")}
-    page = environment.get_template("page.html").render(
+    page = _template().render(
         format_version=FORMAT_VERSION,
         title=title,
         summary=summary,
@@ -114,6 +111,15 @@ def write_page(
     )
     with atomic_path(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="backslashreplace")  # A file's name need not be Unicode.
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.policies["json.dumps_kwargs"] = {"default": _typed_array, "separators": (",", ":")}
+    return environment.get_template("page.html")
 
 
 def viewer() -> bytes:
@@ -193,15 +199,20 @@ def _inputs(posterior: Posterior, summary: Mapping[str, Any]) -> list[list[str]]
 
 def _settings(summary: Mapping[str, Any]) -> list[list[str]]:
     thinned = f", one in {summary['thin']} steps" if summary["thin"] > 1 else ""
-    versions = [f"{name} {metadata.version(name)}" for name in _LIBRARIES]
     return [
         ["Seed", "unknown" if summary["seed"] is None else str(summary["seed"])],
         ["Sampler", summary["sampler"]],
         ["Chains", f"{summary['chains']} of {summary['draws']:,} draws{thinned}"],
         ["Pose", ("fixed" if summary["fixed_pose"] else "free") + ", with a size factor" * summary["free_scale"]],
         ["Fitted by", f"mcmc_shape {summary['version']}"],
-        ["Reported with", ", ".join([f"Python {platform.python_version()}", *versions])],
+        ["Reported with", _versions()],
     ]
+
+
+@cache
+def _versions() -> str:
+    libraries = [f"{name} {metadata.version(name)}" for name in _LIBRARIES]
+    return ", ".join([f"Python {platform.python_version()}", *libraries])
 
 
 def _png(drawn: Any) -> str:

@@ -33,6 +33,9 @@ def test_arviz_opens_the_file_and_landmarks_keep_their_names(tmp_path):
     np.testing.assert_allclose(loaded.points(["é/1", "unused"]), posterior.points([4, 5]))
     with xarray.open_datatree(tmp_path / "posterior.nc") as tree:
         np.testing.assert_array_equal(tree["posterior"]["coefficients"], posterior.coefficients)
+        np.testing.assert_array_equal(tree["posterior"]["rotation"].sel(angle="psi"), posterior.rotation[..., 2])
+        for name, group in posterior.to_arviz().items():
+            xarray.testing.assert_equal(tree[name].to_dataset(), group.to_dataset())
 
 
 def test_other_files_and_later_versions_are_refused(tmp_path):

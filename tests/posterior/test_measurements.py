@@ -29,9 +29,26 @@ def test_a_shape_with_no_clear_inside_is_refused(dim, measure):
     with pytest.raises(ValueError, match="not closed"):
         measure(ms.Mesh(model.mean, model.cells[1:]))
     with pytest.raises(ValueError, match="face the same way"):
-        measure(ms.Mesh(model.mean, np.vstack([model.cells[:1, ::-1], model.cells[1:]])))
+        measure(ms.Mesh(model.mean, np.vstack([model.cells[:1], model.cells])))
     with pytest.raises(ValueError, match="needs triangles"):
         measure(ms.Mesh(model.mean))
+
+
+@pytest.mark.parametrize(("dim", "measure"), [(2, ms.Area()), (3, ms.Volume())])
+def test_separate_pieces_add_up_and_cavities_are_left_out_however_they_are_wound(dim, measure):
+    model = blob(dim)
+    whole, cells = ConvexHull(model.mean).volume, np.vstack([model.cells, model.cells[:, ::-1] + model.n_points])
+    half = (model.mean + model.center) / 2
+    assert measure(ms.Mesh(np.vstack([model.mean, half + 100]), cells)) == pytest.approx(whole * (1 + 0.5**dim))
+    assert measure(ms.Mesh(np.vstack([model.mean, half]), cells)) == pytest.approx(whole * (1 - 0.5**dim))
+    assert measure(ms.Mesh(model.mean, np.vstack([model.cells[:1, ::-1], model.cells[1:]]))) == pytest.approx(whole)
+
+
+def test_solids_that_touch_along_an_edge_add_up(rng):
+    points = np.vstack([CORNER.points, [[0, -4, 0], [3, 0, -3]]])
+    cells = ms.Mesh(points, [[0, 1, 2, 3], [0, 1, 4, 5]]).surface_cells()
+    for _ in range(10):
+        assert ms.Volume()(ms.Mesh(points, rng.permutation(cells))) == pytest.approx(12)
 
 
 def test_a_measurement_states_its_interval_and_whether_to_trust_it(rng):

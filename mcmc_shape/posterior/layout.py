@@ -1,0 +1,32 @@
+"""A posterior in ArviZ's layout, as plain arrays: saving it should not wait for xarray and pandas to load."""
+
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+
+if TYPE_CHECKING:
+    from mcmc_shape.posterior.posterior import Posterior
+
+Group: TypeAlias = dict[str, tuple[tuple[str, ...], Array]]
+"""The dimensions and values of each variable. One that is named after its dimension labels it."""
+
+
+def arviz_groups(posterior: "Posterior") -> dict[str, Group]:
+    each = ("chain", "draw")
+    labels = {"chain": np.arange(posterior.n_chains), "draw": np.arange(posterior.n_draws)}
+    stats: Group = {"lp": (each, posterior.log_density)} | {name: ((name,), labels[name]) for name in each}
+    variables: Group = {}
+    if not posterior.record.fixed_pose:
+        variables["translation"] = (*each, "axis"), posterior.translation
+        variables["rotation"] = (*each, "angle"), posterior.rotation
+        labels["axis"] = np.array([*"xyz"[: posterior.model.dim]])
+        labels["angle"] = np.array(["phi", "theta", "psi"][: posterior.rotation.shape[2]])
+    variables["coefficients"] = (*each, "component"), posterior.coefficients
+    labels["component"] = np.arange(posterior.model.rank)
+    if posterior.record.free_scale:
+        variables["scale"] = each, posterior.scale
+    if (noise := posterior.noise_std) is not None:
+        variables["noise_std"] = each, noise
+    return {"posterior": variables | {name: ((name,), own) for name, own in labels.items()}, "sample_stats": stats}
