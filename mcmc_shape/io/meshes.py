@@ -6,7 +6,15 @@ from pathlib import Path
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.io import obj, ply, stl, vtk_legacy, vtk_xml, xyz
-from mcmc_shape.io.files import FilePath, atomic_path, by_suffix, first_bytes, read_bytes, reading, require_instance
+from mcmc_shape.io.files import (
+    FilePath,
+    atomic_path,
+    by_suffix,
+    first_bytes,
+    reading,
+    require_at_most,
+    require_instance,
+)
 from mcmc_shape.io.landmarks import TABLE_SUFFIXES, read_landmarks
 from mcmc_shape.io.space import Space, in_3d, in_dimension, lps_signs, stated_space
 
@@ -25,10 +33,11 @@ def read_mesh(path: FilePath, *, space: Space | None = None, dim: int | None = N
         module = by_suffix(file, FORMATS | dict.fromkeys(_CLOUD_SUFFIXES), "mesh")
         if file.suffix.lower() == ".xyz" and xyz.is_plain(first_bytes(file)):
             module = xyz
-        if module is None:
+        require_at_most(file.stat().st_size, MAX_MESH_BYTES, "bytes")
+        mesh, note = module.parse(file.read_bytes()) if module else (xyz.read_large_table(file), "")
+        if mesh is None:
             cloud = read_landmarks(path, space=space, dim=dim)
             return Mesh(cloud.points[cloud.placed])
-        mesh, note = module.parse(read_bytes(file, MAX_MESH_BYTES))
         if dim is None and re.search(r"\bDIMENSION=2\b", note) and not mesh.points[:, 2:].any():
             dim = 2
         points = in_dimension(mesh.points, dim)

@@ -1,11 +1,17 @@
-"""Point clouds from scanners, `.xyz`: x, y and z on each line, perhaps followed by a normal or a colour."""
+"""Point clouds from scanners: x, y and z on each line. In `.xyz`, a normal or a colour may follow."""
 
 import io
 import re
+from pathlib import Path
 
 import numpy as np
 
 from mcmc_shape.geometry.mesh import Mesh
+from mcmc_shape.io.files import first_bytes
+
+# Smaller tables are read by the reader that knows every form, which is many times slower.
+_LARGE_BYTES = 1_000_000
+_TITLES = re.compile(rb'(?:\xef\xbb\xbf)?"?x"?\W+y"?\W+z"?\s*\n', re.IGNORECASE)
 
 
 def is_plain(start: bytes) -> bool:
@@ -15,3 +21,17 @@ def is_plain(start: bytes) -> bool:
 
 def parse(content: bytes) -> tuple[Mesh, str]:
     return Mesh(np.loadtxt(io.TextIOWrapper(io.BytesIO(content), "utf-8"), ndmin=2)[:, :3]), ""
+
+
+def read_large_table(path: Path) -> Mesh | None:
+    """A large table that has nothing but x, y and z, perhaps under those titles. None if it is any other."""
+    if path.stat().st_size < _LARGE_BYTES:
+        return None
+    start = first_bytes(path)
+    titles, separator = int(bool(_TITLES.match(start))), "," if b"," in start else None
+    try:
+        points = np.loadtxt(path, comments=None, delimiter=separator, skiprows=titles, ndmin=2, encoding="utf-8-sig")
+        # Whole numbers in the first column could number points in 2D.
+        return Mesh(points) if points.shape[1] == 3 and (points[:, 0] % 1).any() else None
+    except ValueError:
+        return None

@@ -10,6 +10,7 @@ from vtkmodules.vtkIOLegacy import vtkDataSetWriter
 from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
 import mcmc_shape as ms
+from mcmc_shape.io import xyz
 
 SUFFIXES = [".stl", ".ply", ".obj", ".vtk", ".vtp", ".vtu"]
 SQUARE = [[0, 0, 1], [2, 0, 1], [2, 3, 1], [0, 3, 1]]
@@ -248,3 +249,23 @@ def test_vtk_reads_our_clouds_outlines_and_solids(tmp_path, capfd, suffix, width
     if suffix != ".vtk":
         assert list(theirs.field_data["SPACE"]) == ["LPS"]
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("head", "separator", "tail", "factors", "quick"),
+    [
+        ("", ",", "", 1, True),
+        ('\ufeff"X","Y","Z"\r\n', ",", "\n", 1, True),
+        ("x y z\n", "\t", "", 1, True),
+        ("x,y,z\n", ",", "nan,nan,nan\n", 1, False),
+        ("x;y;z\n", ";", "", 1, False),
+        ("# SPACE=RAS\n", ",", "", [-1, -1, 1], False),
+        ("x (cm),y (cm),z (cm)\n", ",", "", 10, False),
+    ],
+)
+def test_a_large_table_of_points_reads_as_a_small_one(saved, monkeypatch, rng, head, separator, tail, factors, quick):
+    points = rng.normal(0, 50, (20, 3))
+    path = saved("a.csv", head + "".join(separator.join(map(str, row)) + "\n" for row in points.tolist()) + tail)
+    monkeypatch.setattr(xyz, "_LARGE_BYTES", 0)
+    assert (xyz.read_large_table(path) is not None) == quick
+    np.testing.assert_allclose(ms.read_mesh(path, dim=3).points, points * factors)
