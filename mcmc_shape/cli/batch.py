@@ -1,6 +1,7 @@
 """`mcmc-shape batch`: a table of subjects."""
 
 import inspect
+import logging
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
@@ -42,6 +43,8 @@ def batch(
     options["measures"] = choose_measures(loaded, options["model_landmarks"], *asked)
     options |= {"pose": "fixed" if options.pop("fixed_pose") else "free", "strict": not options.pop("force")}
     options |= {"seed": seed, "overwrite": overwrite, "self_contained": self_contained}
+    if scheduler:
+        logging.disable()  # Dask logs a traceback for each lost connection, and the study says what became of it.
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ms.CohortWarning)

@@ -15,6 +15,7 @@ from multiprocessing import Pipe
 from typing import Any, Protocol
 
 import cloudpickle
+from tqdm import tqdm
 
 _TRIES = 2
 _ONE_THREAD = dict.fromkeys(
@@ -142,6 +143,7 @@ def _start(parcel: Parcel, lifeline: Any) -> None:
     global _received
     _received = parcel
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches all processes, and the parent decides.
+    tqdm.set_lock(threading.RLock())  # Its own lock is a semaphore, which a killed worker would leave behind.
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 

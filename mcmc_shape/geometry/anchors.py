@@ -86,9 +86,8 @@ def _nearby_vertices(points: Array, vertices: Array) -> Array:
         from scipy.spatial import KDTree
 
         return KDTree(vertices, balanced_tree=False).query(points, list(range(1, count + 1)))[1]
-    from scipy.spatial.distance import cdist
-
-    distances = cdist(points, vertices, "sqeuclidean")
+    # Importing SciPy's distances would take longer than a fit to landmarks.
+    distances = sum(np.subtract.outer(*pair) ** 2 for pair in zip(points.T, vertices.T, strict=True))
     nearby = np.argpartition(distances, count - 1, axis=1)[:, :count]
     return np.take_along_axis(nearby, np.take_along_axis(distances, nearby, 1).argsort(axis=1), 1)
 

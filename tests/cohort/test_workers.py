@@ -36,3 +36,15 @@ def test_workers_of_an_unguarded_script_end_when_it_is_killed(tmp_path):
         start = time.monotonic()
         assert parent.stdout.read() == b""  # It ends once no process holds it.
     assert (len(workers), time.monotonic() - start < 100) == (2, True)
+
+
+def test_workers_that_are_stopped_behind_a_progress_bar_leave_nothing_to_warn_of():
+    script = (
+        "import time, tqdm\n"
+        "from mcmc_shape.cohort.workers import Parcel, Processes, spread\n"
+        "workers = Processes(Parcel(lambda seconds: (tqdm.tqdm(disable=True).close(), time.sleep(seconds))), 1)\n"
+        "next(spread(workers, {0: 0}))\n"
+        "workers.submit(120)\n"
+        "workers.close()\n"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stderr == b""
