@@ -37,15 +37,13 @@ class SmoothDensity:
         total = sum(term.log_densities(samples) for term in self.terms)
         return total - log_uniform_density(samples.rotation)
 
-    def gradient(self, chart: Chart, vectors: Array, *, rough: bool = False) -> Array:
-        """With respect to the chart's vectors. `rough` trades digits for speed, which suits a proposal."""
-        samples = chart.samples(vectors)
-        total = self.prior.body_gradient(chart, samples)
-        for likelihood in self.likelihoods:
-            part = likelihood.part.rough if rough else likelihood.part
-            arms, points = chart.posed(part, samples)
-            total += chart.pull_back(part, samples, arms, likelihood.score_and_gradient(points)[1])
-        return chart.from_body(vectors, total)
+    def gradient(self, chart: Chart, vectors: Array) -> Array:
+        """With respect to the chart's vectors."""
+        samples, frames = chart.samples(vectors), chart.frames((vectors - chart.origin_vector)[:, : chart.n_pose])
+        terms = [(term.part, term.score_and_gradient) for term in self.likelihoods]
+        on_frames, on_shape = chart.pull_back(terms, frames, samples.coefficients)
+        on_body = np.concatenate([chart.in_body_terms(frames, on_frames), on_shape], axis=1)
+        return chart.from_body(vectors, on_body + self.prior.body_gradient(chart, samples))
 
     def curvatures(self, chart: Chart, sample: Sample) -> list[Array]:
         """The prior's Gauss-Newton curvature in body terms, then each likelihood's."""

@@ -12,6 +12,7 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.density import SmoothDensity
 from mcmc_shape.geometry.rotations import GENERATORS
 from mcmc_shape.models.latent import LatentModel
+from mcmc_shape.proposals.guide import Guide
 from mcmc_shape.proposals.laplace import Laplace
 from mcmc_shape.proposals.ridge import Bend, Layer, Ridge, Stretch, Twist
 from mcmc_shape.proposals.unbending import Unbend
@@ -30,27 +31,27 @@ _SLIGHT, _SLIGHT_TWIST = 0.5, 1.5
 Map = TypeVar("Map", Bend, Stretch)
 
 
-def straighten(laplace: Laplace, density: SmoothDensity, rng: np.random.Generator) -> Ridge:
-    """Coordinates in which `density` is closer to a standard normal than in those of `laplace`."""
-    ridge = _sorted_axes(laplace)
+def straighten(laplace: Laplace, guide: Guide, rng: np.random.Generator) -> Ridge:
+    """Coordinates in which the guide's density is closer to a standard normal than in those of `laplace`."""
+    ridge, density = _sorted_axes(laplace), guide.density
     layers: list[Layer] = []
     if ridge.chart.free_pose:
-        twist = _twist(ridge, density)
-        if np.linalg.norm(np.linalg.norm(twist.turns, axis=0)[:, None] * twist.shears) > _SLIGHT_TWIST:
-            layers = [twist]
+        turns, shears = ridge.axes[:, ridge.chart.turn], _shears(ridge, density)
+        if np.linalg.norm(np.linalg.norm(turns, axis=0)[:, None, None] * shears) > _SLIGHT_TWIST:
+            layers = [Twist.of(turns, shears)]
     layers += _unbends(ridge, density)
     bend = _no_bend(ridge, density, min(_SLIDING_MODES, len(ridge.mean) // 5))
     for spread in _BEND_SPREADS:
         normals = rng.standard_normal((_PROBES_PER_TERM * len(bend.factors), bend.loose.shape[1]))
         probes = spread * normals @ bend.loose.T
-        change = _regress(bend, probes, _forces(ridge.with_layers(bend, *layers), density, probes))
+        change = _regress(bend, probes, _forces(ridge.with_layers(bend, *layers), guide, probes))
         tries = [replace(bend, weights=bend.weights + share * change) for share in _STEP_SHARES]
         if _rms_length(bend.terms(probes) @ change) < _SLIGHT * spread**2:
             bend = tries[0]
             break
-        bend = _least_strained([bend, *tries], ridge.with_layers(*layers), density, rng)
+        bend = _least_strained([bend, *tries], ridge.with_layers(*layers), guide, rng)
     ridge = ridge.with_layers(bend, *layers)
-    return ridge.with_layers(_stretch(ridge, density, rng), *ridge.layers)
+    return ridge.with_layers(_stretch(ridge, guide, rng), *ridge.layers)
 
 
 def _sorted_axes(laplace: Laplace) -> Ridge:
@@ -77,13 +78,13 @@ def _design(ridge: Ridge, density: SmoothDensity, redirect: Callable[[Array], Ar
     return np.concatenate(parts) @ ridge.axes.T
 
 
-def _twist(ridge: Ridge, density: SmoothDensity) -> Twist:
+def _shears(ridge: Ridge, density: SmoothDensity) -> Array:
     """A turn tilts every slide out of the surface. This is Newton's step back, wherever that is a tighter axis."""
     chart, plain = ridge.chart, _design(ridge, density)
     generators = chart.base @ GENERATORS[chart.dim] @ chart.base.T
     shears = np.array([-np.triu(_design(ridge, density, partial(_times, turn)).T @ plain, 1) for turn in generators])
     shears[:, : chart.n_pose] = 0
-    return Twist(ridge.axes[:, chart.turn], np.ascontiguousarray(shears.transpose(1, 0, 2)))
+    return shears
 
 
 def _unbends(ridge: Ridge, density: SmoothDensity) -> list[Unbend]:
@@ -115,7 +116,7 @@ def _regress(bend: Bend, probes: Array, forces: Array) -> Array:
     return np.linalg.solve(weighted @ terms + np.eye(terms.shape[1]), weighted @ steps)
 
 
-def _stretch(ridge: Ridge, density: SmoothDensity, rng: np.random.Generator) -> Stretch:
+def _stretch(ridge: Ridge, guide: Guide, rng: np.random.Generator) -> Stretch:
     """Match the mean force and curvature over the whole posterior.
 
     A real subject's mode is a sharp dent in a wider basin, so its curvature is several times too great.
@@ -126,7 +127,7 @@ def _stretch(ridge: Ridge, density: SmoothDensity, rng: np.random.Generator) -> 
     for _ in range(_STRETCH_ROUNDS):
         probes = rng.standard_normal((max(_PROBES_PER_DIMENSION * size, 240) // 2, size))
         probes = np.concatenate([probes, -probes])
-        forces = _forces(ridge.with_layers(stretch, *ridge.layers), density, probes)
+        forces = _forces(ridge.with_layers(stretch, *ridge.layers), guide, probes)
         forces *= _trust(forces)
         slope = forces.T @ probes / len(probes)
         values, vectors = np.linalg.eigh(np.eye(size) - (slope + slope.T) / 2)
@@ -138,26 +139,28 @@ def _stretch(ridge: Ridge, density: SmoothDensity, rng: np.random.Generator) -> 
         shift = 0.8 * (forces.mean(axis=0) @ vectors / values) @ vectors.T
         tries = [stretch.after(share * shift, (vectors * values ** (-share / 2)).T) for share in _STEP_SHARES]
         before, strain = strain, float(np.mean(forces**2))
-        stretch = _least_strained([stretch, *tries], ridge, density, rng) if strain > _GREAT_STRAIN else tries[0]
+        stretch = _least_strained([stretch, *tries], ridge, guide, rng) if strain > _GREAT_STRAIN else tries[0]
         if settled and not _LITTLE_STRAIN < strain < 0.8 * before:
             break
     return stretch
 
 
-def _least_strained(tries: list[Map], rest: Ridge, density: SmoothDensity, rng: np.random.Generator) -> Map:
+def _least_strained(tries: list[Map], rest: Ridge, guide: Guide, rng: np.random.Generator) -> Map:
     """The first layer for `rest` under which fresh probes feel the least force. Newton's step can overshoot."""
     probes = rng.standard_normal((2 * _PROBES_AT_ONCE, len(rest.mean)))
-    forces = (_forces(rest.with_layers(own, *rest.layers), density, probes) for own in tries)
-    return tries[int(np.argmin([np.log1p(np.vecdot(own, own)).mean() for own in forces]))]
+    return min(tries, key=lambda own: _strain(rest.with_layers(own, *rest.layers), guide, probes))
 
 
-def _forces(ridge: Ridge, density: SmoothDensity, probes: Array) -> Array:
+def _strain(ridge: Ridge, guide: Guide, probes: Array) -> float:
+    """The typical logarithm of the squared force, which a few wild probes do not rule."""
+    forces = _forces(ridge, guide, probes)
+    return float(np.log1p(np.vecdot(forces, forces)).mean())
+
+
+def _forces(ridge: Ridge, guide: Guide, probes: Array) -> Array:
     """The gradient at whitened points, less that of a standard normal."""
-    found = []
-    for part in np.array_split(probes, len(probes) // _PROBES_AT_ONCE + 1):
-        vectors, pull_back = ridge.colour_for_gradient(part)
-        found.append(pull_back(density.gradient(ridge.chart, vectors, rough=True)) + part)
-    return np.nan_to_num(np.concatenate(found), posinf=0.0, neginf=0.0)
+    found = [guide.gradient(ridge, part) for part in np.array_split(probes, len(probes) // _PROBES_AT_ONCE + 1)]
+    return np.nan_to_num(np.concatenate(found) + probes, posinf=0.0, neginf=0.0)
 
 
 def _trust(forces: Array) -> Array:

@@ -8,15 +8,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from mcmc_shape.arrays import Array
-from mcmc_shape.evaluators.density import SmoothDensity
 from mcmc_shape.fitting.climbing import Peak, shares
 from mcmc_shape.fitting.modes import Survey
 from mcmc_shape.fitting.opaque import possible_draws
 from mcmc_shape.fitting.straightening import straighten
-from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.sample import Sample, Samples
+from mcmc_shape.proposals.guide import CompletedGuide, Guide
 from mcmc_shape.proposals.hamiltonian import HamiltonianProposal
 from mcmc_shape.proposals.landmark import LandmarkProposal
 from mcmc_shape.proposals.laplace import CrankNicolsonProposal, Laplace, PoseWalkProposal
@@ -119,20 +117,22 @@ class Warmup:
         laplace = self.survey.laplace(self.rng)
         # A term with no gradient, a wall above all, can reject at any step size, so it is left out of the tuning.
         self.target = ProductEvaluator(*density.terms)
-        ridges = [straighten(peak.laplace, density, self.rng) for peak in places]
+        guides = [Guide(density, peak.laplace.chart) for peak in places]
+        ridges = [straighten(peak.laplace, guide, self.rng) for peak, guide in zip(places, guides, strict=True)]
         self.start_around(ridges[0])
-        tuned = self.tune(partial(_quarter_turn, ridges[0], density), 0.3, _LONGEST_STEP, 0.8, 40)
+        tuned = self.tune(partial(_quarter_turn, ridges[0], guides[0]), 0.3, _LONGEST_STEP, 0.8, 40)
         self.target, step = self.problem.target, tuned.step
         proposal: Proposal = tuned
         if len(places) > 1:
-            proposal = RegionalProposal([(own, _quarter_turn(own, density, step)) for own in ridges])
+            pairs = zip(ridges, guides, strict=True)
+            proposal = RegionalProposal([(own, _quarter_turn(own, guide, step)) for own, guide in pairs])
             starts = [possible_draws(self.problem, own, self.chains, self.rng, 0.5) for own in ridges]
             self.samples = Sample.stack([starts[chain % len(places)][chain] for chain in range(self.chains)])
         elif self.problem.opaque:
             self.start_around(laplace)
             local = self.tune(partial(CrankNicolsonProposal, laplace), 0.3, 1.0, 0.3, 100)
             proposal = MixtureProposal(
-                [(0.5, _quarter_turn(laplace, _Completed(density, laplace), step)), (0.5, local)]
+                [(0.5, _quarter_turn(laplace, CompletedGuide(density, laplace), step)), (0.5, local)]
             )
         self.run(proposal, 10 if proposal is tuned else 40)
         # More draws cannot weigh places between which no chain passes.
@@ -154,23 +154,10 @@ class Warmup:
         return LandmarkProposal(modes, self.problem.landmarks, self.problem.prior).tuned(self.target, self.rng)
 
 
-class _Completed(SmoothDensity):
-    """A smooth density, with the quadratic that `laplace` has beyond it standing in for the other terms."""
-
-    def __init__(self, density: SmoothDensity, laplace: Laplace) -> None:
-        super().__init__(density.terms)
-        chart, self._mode = laplace.chart, laplace.mean
-        self._slope = -density.gradient(chart, laplace.mean[None])
-        self._bend = laplace.precision - np.sum(density.curvatures(chart, chart.origin), axis=0)
-
-    def gradient(self, chart: Chart, vectors: Array, *, rough: bool = False) -> Array:
-        return super().gradient(chart, vectors, rough=rough) + self._slope - (vectors - self._mode) @ self._bend
-
-
-def _quarter_turn(laplace: Laplace, density: SmoothDensity, step: float) -> HamiltonianProposal:
+def _quarter_turn(laplace: Laplace, guide: Guide, step: float) -> HamiltonianProposal:
     """Steps no longer than `step` that add up to just over a quarter turn, which offsets the rejections."""
     count = math.ceil(_TURN / step - 1e-9)
-    return HamiltonianProposal(laplace, density, _TURN / count, min(count, _MOST_STEPS))
+    return HamiltonianProposal(laplace, guide, _TURN / count, min(count, _MOST_STEPS))
 
 
 def tutorial_mixture(free_pose: bool, free_scale: bool) -> MixtureProposal:

@@ -14,7 +14,7 @@ from mcmc_shape.arrays import Array
 
 # GENERATORS[d][i] is the derivative at zero of the rotation about axis i.
 GENERATORS = {2: np.array([[[0.0, -1.0], [1.0, 0.0]]]), 3: np.cross(np.eye(3)[None], np.eye(3)[:, None])}
-_IDENTITY = np.eye(3)
+_IDENTITY, _IDENTITY_4 = np.eye(3), np.eye(4)
 
 
 def n_angles(dim: int) -> int:
@@ -81,15 +81,11 @@ def turn_from_matrix(matrix: Array) -> Array:
     if matrix.shape[-1] == 2:
         return 4 * np.tan(angles_from_matrix(matrix) / 4)
     # 4qqᵀ for the quaternion q = (x, y, z, w) is linear in the matrix; its largest row is the safest.
-    trace = np.einsum("...ii->...", matrix)
-    outer = np.empty((*matrix.shape[:-2], 4, 4))
-    outer[..., :3, :3] = matrix + matrix.mT + (1 - trace)[..., None, None] * np.eye(3)
-    outer[..., 3, :3] = outer[..., :3, 3] = np.einsum("aij,...ij->...a", GENERATORS[3], matrix)
-    outer[..., 3, 3] = 1 + trace
-    largest = np.einsum("...ii->...i", outer).argmax(axis=-1)
-    row = np.take_along_axis(outer, largest[..., None, None], axis=-2)[..., 0, :]
-    length = np.copysign(np.linalg.norm(row, axis=-1, keepdims=True), row[..., 3:])
-    return 4 * row[..., :3] / (length + row[..., 3:])
+    half = (matrix.reshape(-1, 9) @ _quadratic_form(3)).reshape(-1, 4, 4)
+    outer = (half + half.mT) / 2 + _IDENTITY_4
+    row = outer[np.arange(len(outer)), outer.diagonal(0, 1, 2).argmax(axis=1)]
+    length = np.copysign(np.sqrt(np.vecdot(row, row)), row[:, 3])
+    return (row[:, :3] * (4 / (length + row[:, 3]))[:, None]).reshape(matrix.shape[:-1])
 
 
 def other_turn(turn: Array) -> Array:

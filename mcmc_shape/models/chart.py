@@ -1,7 +1,9 @@
 """Smooth coordinates for samples near one rotation, and the chain rule through the pose."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,6 +22,9 @@ from mcmc_shape.geometry.rotations import (
 )
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample, Samples
+
+PointTerm: TypeAlias = tuple[Model, Callable[[Array], tuple[Array, Array]]]
+"""A model, and what gives the scores of its posed points and their gradients."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +66,12 @@ class Chart:
         rigid, rank = self.dim + n_angles(self.dim), len(self.origin.coefficients)
         return np.flatnonzero([self.free_pose] * rigid + [self.free_scale] + [True] * rank)
 
+    @cached_property
+    def origin_vector(self) -> Array:
+        logs = [np.log(self.origin.scale)] if self.free_scale else []
+        pose = [*self._origin_frame[-1], *np.zeros(n_angles(self.dim))] if self.free_pose else []
+        return np.concatenate([pose, logs, self.origin.coefficients])
+
     def about(self, origin: Sample) -> "Chart":
         return replace(self, origin=origin)
 
@@ -98,17 +109,41 @@ class Chart:
             return np.zeros(len(vectors))
         return log_turn_density(vectors[:, self.turn]) - log_uniform_density(samples.rotation)
 
-    def posed(self, model: Model, samples: Samples) -> tuple[Array, Array]:
-        """The model's points relative to the pivot before posing, and the posed points; both (b, k, d)."""
-        arms = model.instance(samples.coefficients) - self.pivot
-        position = samples.matrix @ (self.pivot - samples.center) + samples.center + samples.translation
-        return arms, (samples.matrix @ arms.mT + position[:, :, None]).mT
+    def frames(self, poses: Array, *, carried: bool = False) -> Array:
+        """F (b, d + 1, d), which poses x as (x − pivot, 1)·F.
 
-    def pull_back(self, model: Model, samples: Samples, arms: Array, gradient: Array) -> Array:
-        """Gradients with respect to posed points (b, k, d), in body terms. `arms` is from `posed`."""
-        local = gradient @ samples.matrix
-        force = np.ones(arms.shape[1]) @ gradient
-        return np.concatenate([force, self._moments(local, arms), model.pull_back(samples.coefficients, local)], axis=1)
+        `poses` are the first `n_pose` entries of vectors, less the origin's. A `carried` shift turns with the body.
+        """
+        frames, dim = np.empty((len(poses), self.dim + 1, self.dim)), self.dim
+        frames[:] = self._origin_frame
+        if self.free_pose:
+            rotations, shifts = self.turned(poses[:, self.turn]), poses[:, :dim]
+            frames[:, dim] += self.carry(shifts, rotations) if carried else shifts
+            np.multiply(rotations.mT, self.origin.scale, out=frames[:, :dim])
+        if self.free_scale:
+            frames[:, :dim] *= np.exp(poses[:, -1, None, None])
+        return frames
+
+    def carry(self, shifts: Array, rotations: Array) -> Array:
+        """Shifts (b, d), turned as the body is from the origin's rotation to each of `rotations`."""
+        return np.vecdot(rotations, (shifts @ self.base)[:, None])
+
+    def pull_back(self, terms: Sequence[PointTerm], frames: Array, coefficients: Array) -> tuple[Array, Array]:
+        """The gradient of the sum of `terms` with respect to `frames` and to `coefficients`."""
+        on_frames, on_shape, dim = np.zeros(frames.shape), np.zeros(coefficients.shape), self.dim
+        for model, score_and_gradient in terms:
+            points = model.instance(coefficients)
+            arms = np.empty((len(frames), dim + 1, points.shape[1]))
+            arms[:, dim] = 1
+            np.subtract(points.mT, self.pivot[:, None], out=arms[:, :dim])
+            gradient = score_and_gradient(arms.mT @ frames)[1]
+            on_frames += arms @ gradient
+            on_shape += model.pull_back(coefficients, (frames[:, :dim] @ gradient.mT).mT)
+        return on_frames, on_shape
+
+    def in_body_terms(self, frames: Array, on_frames: Array) -> Array:
+        """A gradient with respect to frames, as one with respect to the pose's body terms."""
+        return np.concatenate([on_frames[:, -1], self._moments(frames[:, :-1].mT, on_frames[:, :-1].mT)], axis=1)
 
     def jacobian(self, model: Model, sample: Sample) -> Array:
         """Derivative (k, d, free) of the posed points, in body terms."""
@@ -142,6 +177,10 @@ class Chart:
     def _moments(self, forces: Array, arms: Array) -> Array:
         """The work that forces (b, k, d) at `arms` do in each turn and in growth."""
         return (forces.mT @ arms).reshape(len(arms), -1) @ self._motions.reshape(len(self._motions), -1).T
+
+    @cached_property
+    def _origin_frame(self) -> Array:
+        return np.vstack([self.origin.matrix.T, self.origin.matrix @ self.pivot + self.origin.shift])
 
     @cached_property
     def _motions(self) -> Array:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.products import Factor
 
 _TOLERANCE = 1e-5
 
@@ -26,19 +27,18 @@ class FactoredModel:
         mixing = (vectors[:, kept] / np.sqrt(values[kept])).T @ rows
         mixing = np.linalg.qr(mixing.T)[0].T
         error = np.linalg.norm(others - others @ mixing.T @ mixing)
-        self._mixing: Array | None = None
+        self._mixing: Factor | None = None
         if 0 < len(mixing) < rank and error < 10 * _TOLERANCE * np.linalg.norm(others):
-            self._fields = np.ascontiguousarray(mixing @ wide.T, np.float32)
-            self._mixing = mixing.reshape(len(mixing), dim, rank).transpose(1, 0, 2).reshape(-1, rank)
+            self._fields = Factor((mixing @ wide.T).astype(np.float32))
+            self._mixing = Factor(mixing.reshape(-1, dim, rank).T.reshape(rank, -1).astype(np.float32))
         else:
-            self._fields = np.ascontiguousarray(basis.transpose(2, 1, 0).reshape(rank, -1), np.float32)
+            self._fields = Factor(basis.astype(np.float32).T.reshape(rank, -1))
 
     def instance(self, coefficients: Array) -> Array:
-        rows = coefficients if self._mixing is None else coefficients @ self._mixing.T
-        flat = rows.astype(np.float32).reshape(-1, len(self._fields)) @ self._fields
+        rows = coefficients if self._mixing is None else coefficients @ self._mixing
+        flat = rows.reshape(-1, self._fields.shape[0]) @ self._fields
         return (self._mean + flat.reshape(len(coefficients), *self._mean.shape)).mT
 
     def pull_back(self, coefficients: Array, gradient: Array) -> Array:
-        rows = gradient.mT.astype(np.float32, order="C").reshape(-1, self._fields.shape[1])
-        flat = (self._fields @ rows.T).T.reshape(len(gradient), -1)
-        return flat if self._mixing is None else flat @ self._mixing
+        flat = (gradient.mT.reshape(-1, self._fields.shape[1]) @ self._fields.T).reshape(len(gradient), -1)
+        return flat if self._mixing is None else flat @ self._mixing.T

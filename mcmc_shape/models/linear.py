@@ -13,11 +13,10 @@ from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import Mesh, as_cells, describe_domain
 from mcmc_shape.geometry.noise import PointNoise
 from mcmc_shape.models.base import Model
-from mcmc_shape.models.factored import FactoredModel
 
 # Scalismo's noise variance when projecting a shape; it keeps a rank-deficient basis solvable.
 _PROJECTION_VARIANCE = 1e-5
-_WORTH_FACTORING = 100_000
+_WORTH_FACTORING = 40_000
 
 
 @final
@@ -140,7 +139,11 @@ class ShapeModel(Model):
 
     @cached_property
     def rough(self) -> Any:
-        return FactoredModel(self.mean, self.basis) if self.basis.size > _WORTH_FACTORING else self
+        if self.basis.size < _WORTH_FACTORING:
+            return self
+        from mcmc_shape.models.factored import FactoredModel
+
+        return FactoredModel(self.mean, self.basis)
 
     @cached_property
     def _gram(self) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.density import SmoothDensity
+from mcmc_shape.proposals.guide import Guide
 from mcmc_shape.proposals.laplace import Laplace, WhitenedProposal
 from mcmc_shape.sampling.evaluators import terms_of
 from mcmc_shape.sampling.protocols import EvaluatorLike
@@ -27,16 +28,15 @@ class HamiltonianProposal(WhitenedProposal):
     """
 
     def __init__(
-        self, laplace: Laplace, target: EvaluatorLike | SmoothDensity, step: float = 0.4, n_steps: int | None = None
+        self, laplace: Laplace, target: EvaluatorLike | Guide, step: float = 0.4, n_steps: int | None = None
     ) -> None:
         super().__init__(laplace, step)
-        self.density = target if isinstance(target, SmoothDensity) else SmoothDensity(terms_of(target))
+        self.guide = target if isinstance(target, Guide) else Guide(SmoothDensity(terms_of(target)), laplace.chart)
         self.n_steps = max(1, round(math.pi / 2 / step)) if n_steps is None else n_steps
         if self.n_steps < 1:
             raise ValueError(f"n_steps must be at least 1, but it is {n_steps}.")
 
     def move(self, whitened: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        laplace = self.laplace
         momentum = rng.standard_normal(whitened.shape)
         # Position and momentum as one complex number, which a phase rotates.
         state, step = whitened + 1j * momentum, self.step * (1 + _JITTER * rng.uniform(-1, 1))
@@ -47,8 +47,7 @@ class HamiltonianProposal(WhitenedProposal):
                 lost |= ~(np.abs(state.real).max(axis=1) < _LOST)
                 state[lost] = 0
             position = state.real.copy()
-            vectors, pull_back = laplace.colour_for_gradient(position)
-            state.imag += step * (pull_back(self.density.gradient(laplace.chart, vectors, rough=True)) + position)
+            state.imag += step * (self.guide.gradient(self.laplace, position) + position)
             state *= half_turn
         log_ratios = 0.5 * (np.vecdot(momentum, momentum) - np.vecdot(state.imag, state.imag))
         return state.real, np.where(lost, -np.inf, log_ratios)

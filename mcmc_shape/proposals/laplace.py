@@ -9,7 +9,7 @@ import numpy as np
 
 from mcmc_shape.arrays import Array, as_positive
 from mcmc_shape.models.chart import Chart
-from mcmc_shape.models.sample import Sample, Samples
+from mcmc_shape.models.sample import Samples
 from mcmc_shape.sampling.protocols import BatchProposal
 
 
@@ -20,9 +20,9 @@ class Laplace:
     chart: Chart
     precision: Array
 
-    @cached_property
+    @property
     def mean(self) -> Array:
-        return self.chart.vectors(Sample.stack([self.chart.origin]))[0]
+        return self.chart.origin_vector
 
     @cached_property
     def factor(self) -> Array:
@@ -57,9 +57,13 @@ class Laplace:
     def colour(self, whitened: Array) -> Array:
         return self.mean + whitened @ self.root
 
-    def colour_for_gradient(self, whitened: Array) -> tuple[Array, Callable[[Array], Array]]:
-        """`colour(whitened)`, and what turns a gradient there into one with respect to `whitened`."""
-        return self.colour(whitened), lambda gradient: gradient @ self.root.T
+    def rough_offsets(self, whitened: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """Offsets from the mean, and what turns a gradient there into one with respect to `whitened`."""
+        return whitened @ self.root, lambda gradient: gradient @ self.root.T
+
+    def frames(self, poses: Array) -> Array:
+        """The chart's frames for the pose's part of such offsets."""
+        return self.chart.frames(poses)
 
     def pose_distances(self, samples: Samples) -> Array:
         """How many standard deviations each sample's pose is from the mode's."""

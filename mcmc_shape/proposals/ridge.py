@@ -14,8 +14,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.geometry.rotations import GENERATORS, matrix_from_turn, turn_jacobian
 from mcmc_shape.proposals.laplace import Laplace
+
+_WORTH_COMPILING = 100
 
 
 class Layer(Protocol):
@@ -75,25 +76,34 @@ class Bend:
     def pull_back(self, values: Array, gradient: Array) -> Array:
         first, second, third = self._entries(values)
         slopes = np.array([second * third, first * third, first * second]) * (gradient @ self.weights.T)
-        return gradient + (slopes @ self._picks[0].mT).sum(axis=0) @ self.loose.T
+        return gradient + (slopes @ self._picks).sum(axis=0) @ self.loose.T
 
     def _entries(self, values: Array) -> Array:
         """(3, b, terms)"""
-        return values @ self.loose @ self._picks[0] + self._picks[1]
+        entries = np.ones((len(values), self.loose.shape[1] + 1), values.dtype)
+        entries[:, :-1] = values @ self.loose
+        return entries.take(self.factors.T, axis=1).swapaxes(0, 1)
 
     @cached_property
-    def _picks(self) -> tuple[Array, Array]:
-        """`factors` as matrices that pick from s, and what they pick from the 1."""
-        picks = np.eye(self.loose.shape[1] + 1, dtype=self.loose.dtype)[self.factors.T].mT
-        return np.ascontiguousarray(picks[:, :-1]), np.ascontiguousarray(picks[:, -1:])
+    def _picks(self) -> Array:
+        """(3, terms, s): 1 where a factor is that entry of s."""
+        return np.eye(self.loose.shape[1] + 1, self.loose.shape[1], dtype=self.loose.dtype)[self.factors.T]
 
 
 @dataclass(frozen=True, eq=False)
 class Twist:
-    """z ↦ z + Σᵢ ωᵢ·z·`shears`[:, i], for the turn ω = z·`turns`. Each shear moves only later coordinates."""
+    """z ↦ z + Σᵢ ωᵢ·z·Sᵢ for the turn ω = z·`turns`, where each Sᵢ moves only later coordinates.
+
+    `shears` holds the Sᵢ side by side, and `transposed` their transposes.
+    """
 
     turns: Array
     shears: Array
+    transposed: Array
+
+    @classmethod
+    def of(cls, turns: Array, shears: Array) -> "Twist":
+        return cls(turns, np.hstack(list(shears)), np.hstack(list(shears.mT)))
 
     def forward(self, values: Array) -> Array:
         return values + ((values @ self.turns)[:, None] @ self._sheared(values))[:, 0]
@@ -101,17 +111,16 @@ class Twist:
     def inverse(self, values: Array) -> Array:
         from scipy.linalg.blas import dtrsv
 
-        shears = (turn @ self.shears for turn in values @ self.turns)
+        shears = (turn @ self.shears.reshape(len(self.turns), len(turn), -1) for turn in values @ self.turns)
         return np.array([dtrsv(shear.T, row, lower=True, diag=True) for shear, row in zip(shears, values, strict=True)])
 
     def pull_back(self, values: Array, gradient: Array) -> Array:
-        size = values.shape[1]
-        back = (gradient @ self.shears.reshape(-1, size).T).reshape(len(values), size, -1)
-        by_turn = (values[:, None] @ back)[:, 0]
-        return gradient + (back @ (values @ self.turns)[..., None])[..., 0] + by_turn @ self.turns.T
+        back = (gradient @ self.transposed).reshape(len(values), -1, values.shape[1])
+        by_turn = np.vecdot(back, values[:, None])
+        return gradient + ((values @ self.turns)[:, None] @ back)[:, 0] + by_turn @ self.turns.T
 
     def _sheared(self, values: Array) -> Array:
-        return (values @ self.shears.reshape(values.shape[1], -1)).reshape(len(values), -1, values.shape[1])
+        return (values @ self.shears).reshape(len(values), -1, values.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,53 +138,55 @@ class Ridge(Laplace):
         return replace(self, layers=layers)
 
     def colour(self, whitened: Array) -> Array:
-        return self._colour(whitened)[0]
+        offsets, chart = self._offsets(whitened)[0], self.chart
+        if chart.free_pose:
+            offsets[:, : chart.dim] = chart.carry(offsets[:, : chart.dim], chart.turned(offsets[:, chart.turn]))
+        return self.mean + offsets
 
     def whiten(self, vectors: Array) -> Array:
-        offsets = vectors - self.mean
-        if self.chart.free_pose:
-            shift = slice(self.chart.dim)
-            offsets[:, shift] = (offsets[:, None, shift] @ self._turned(offsets))[:, 0] @ self.chart.base.T
+        offsets, chart = vectors - self.mean, self.chart
+        if chart.free_pose:
+            shifts = offsets[:, None, : chart.dim] @ chart.turned(offsets[:, chart.turn])
+            offsets[:, : chart.dim] = shifts[:, 0] @ chart.base.T
         values = offsets @ self.axes_inverse
         for layer in reversed(self.layers):
             values = layer.inverse(values)
         return values
 
-    def colour_for_gradient(self, whitened: Array) -> tuple[Array, Callable[[Array], Array]]:
-        return self._rough._colour(whitened.astype(np.float32))
+    def rough_offsets(self, whitened: Array) -> tuple[Array, Callable[[Array], Array]]:
+        return self._rough._offsets(whitened.astype(np.float32))
+
+    def frames(self, poses: Array) -> Array:
+        return self.chart.frames(poses, carried=True)
 
     @cached_property
     def _rough(self) -> "Ridge":
         """The same maps in single precision, which is plenty for a gradient and halves the memory to read."""
-        return replace(self, axes=self.axes.astype(np.float32), layers=tuple(map(_in_single_precision, self.layers)))
+        return replace(self, axes=_single(self.axes), layers=tuple(map(_in_single_precision, self.layers)))
 
-    def _colour(self, whitened: Array) -> tuple[Array, Callable[[Array], Array]]:
-        chart, shift = self.chart, slice(self.chart.dim)
+    def _offsets(self, whitened: Array) -> tuple[Array, Callable[[Array], Array]]:
         inputs = [whitened]
         for layer in self.layers:
             inputs.append(layer.forward(inputs[-1]))
         offsets = (inputs.pop() @ self.axes).astype(np.float64, copy=False)
-        if chart.free_pose:
-            rotations, local = self._turned(offsets), offsets[:, shift] @ chart.base
-            offsets[:, shift] = (rotations @ local[..., None])[..., 0]
 
         def pull_back(gradient: Array) -> Array:
-            if chart.free_pose:
-                force, gradient = (gradient[:, None, shift] @ rotations)[:, 0], gradient.copy()
-                torque = np.einsum("bi,aij,bj->ba", force, GENERATORS[chart.dim], local)
-                gradient[:, chart.turn] += (torque[:, None] @ turn_jacobian(offsets[:, chart.turn]))[:, 0]
-                gradient[:, shift] = force @ chart.base.T
             gradient = gradient.astype(self.axes.dtype) @ self.axes.T
             for layer, values in zip(reversed(self.layers), reversed(inputs), strict=True):
                 gradient = layer.pull_back(values, gradient)
             return gradient
 
-        return self.mean + offsets, pull_back
-
-    def _turned(self, offsets: Array) -> Array:
-        return self.chart.base @ matrix_from_turn(offsets[:, self.chart.turn])
+        return offsets, pull_back
 
 
 def _in_single_precision(layer: Any) -> Layer:
     fields = {name: own for name in layer.__dataclass_fields__ if isinstance(own := getattr(layer, name), np.ndarray)}
-    return replace(layer, **{name: own.astype(np.float32) for name, own in fields.items() if own.dtype.kind == "f"})
+    return replace(layer, **{name: _single(own) for name, own in fields.items() if own.dtype.kind == "f"})
+
+
+def _single(array: Array) -> Any:
+    if array.ndim != 2 or min(array.shape) < _WORTH_COMPILING:
+        return array.astype(np.float32)
+    from mcmc_shape.geometry.products import Factor
+
+    return Factor(array.astype(np.float32))

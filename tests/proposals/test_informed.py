@@ -7,6 +7,7 @@ import mcmc_shape as ms
 from mcmc_shape.evaluators.density import SmoothDensity
 from mcmc_shape.fitting.straightening import straighten
 from mcmc_shape.models.chart import Chart
+from mcmc_shape.proposals.guide import CompletedGuide, Guide
 from mcmc_shape.proposals.laplace import Laplace
 from mcmc_shape.proposals.regional import RegionalProposal, nearest_mode
 from mcmc_shape.proposals.ridge import Twist
@@ -28,13 +29,15 @@ def outline(direction):
 
 def ridge_of(problem, rng):
     """Straightened coordinates with every kind of layer, whether or not this problem needs them."""
-    ridge = straighten(problem.laplace, SmoothDensity([problem.prior, problem.clicks]), rng)
+    ridge = straighten(
+        problem.laplace, Guide(SmoothDensity([problem.prior, problem.clicks]), problem.laplace.chart), rng
+    )
     chart, size = ridge.chart, len(ridge.mean)
     if not chart.free_pose:
         return ridge
     shears = np.triu(rng.normal(0, 0.2, (chart.turn.stop - chart.turn.start, size, size)), 1)
     shears[..., : chart.n_pose] = 0
-    return ridge.with_layers(*ridge.layers[:2], Twist(ridge.axes[:, chart.turn], shears.transpose(1, 0, 2).copy()))
+    return ridge.with_layers(*ridge.layers[:2], Twist.of(ridge.axes[:, chart.turn], shears))
 
 
 @directions
@@ -62,15 +65,42 @@ def test_a_trajectory_that_diverges_is_rejected(rng):
 
 
 @regimes
-def test_a_ridge_has_an_inverse_a_constant_determinant_and_the_right_gradient(name, rng):
+def test_a_ridge_has_an_inverse_and_a_constant_determinant(name, rng):
     ridge = ridge_of(REGIMES[name], rng)
-    whitened, gradient = rng.standard_normal((2, 3, len(ridge.mean)))
+    whitened = rng.standard_normal((3, len(ridge.mean)))
     np.testing.assert_allclose(ridge.whiten(ridge.colour(whitened)), whitened, atol=1e-9)
     jacobians = np.array([finite_differences(lambda z: ridge.colour(z[None])[0], row) for row in whitened])
     assert np.ptp(np.linalg.slogdet(jacobians)[1]) < 1e-6
-    vectors, pull_back = ridge.colour_for_gradient(whitened)
-    np.testing.assert_allclose(vectors, ridge.colour(whitened), atol=1e-4)
-    np.testing.assert_allclose(pull_back(gradient), np.einsum("bi,bij->bj", gradient, jacobians), atol=1e-4)
+
+
+@pytest.mark.parametrize("curved", [False, True])
+@pytest.mark.parametrize("problem", REGIMES.values(), ids=REGIMES)
+def test_the_guide_matches_finite_differences(problem, curved, rng):
+    laplace = ridge_of(problem, rng) if curved else problem.laplace
+    chart, prior = laplace.chart, problem.prior
+    density = SmoothDensity(
+        [ms.PriorEvaluator(prior.model, prior.translation_std, None, prior.scale_std), problem.clicks]
+    )
+    whitened = rng.standard_normal((3, len(laplace.mean)))
+    for row, gradient in zip(whitened, Guide(density, chart).gradient(laplace, whitened), strict=True):
+        expected = finite_differences(lambda z: density.log_density(chart.samples(laplace.colour(z[None])))[0], row)
+        np.testing.assert_allclose(gradient, expected, rtol=1e-3, atol=1e-3)
+
+
+def test_the_guide_follows_a_prior_on_the_angles_to_first_order(rng):
+    problem = REGIMES["flat prior"]
+    laplace, density = problem.laplace, SmoothDensity([ms.PriorEvaluator(problem.model, rotation_std=0.05)])
+    whitened = 0.05 * rng.standard_normal((3, len(laplace.mean)))
+    expected = density.gradient(laplace.chart, laplace.colour(whitened)) @ laplace.root.T
+    np.testing.assert_allclose(
+        Guide(density, laplace.chart).gradient(laplace, whitened), expected, rtol=0.02, atol=0.02
+    )
+
+
+def test_a_completed_guide_makes_up_for_a_normal_term_that_it_cannot_see(rng):
+    whitened = rng.standard_normal((3, len(FIXED.laplace.mean)))
+    guide = CompletedGuide(SmoothDensity([FIXED.prior]), FIXED.laplace)
+    np.testing.assert_allclose(guide.gradient(FIXED.laplace, whitened), -whitened, atol=1e-8)
 
 
 class WithoutDeterminant(ms.ClosestPointProposal):
