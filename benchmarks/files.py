@@ -1,7 +1,6 @@
-"""How fast files are read, and what damaged files do to the readers.
+"""What damaged files do to the readers.
 
-    python -m benchmarks.files speed
-    python -m benchmarks.files damage [--cases 1000] [--seed 0] [--only .vtk]
+    python -m benchmarks.files [--cases 1000] [--seed 0] [--only .vtk]
 
 Damaged files are read in a forked process with capped memory, so that a crash or a hang is counted too.
 """
@@ -12,10 +11,8 @@ import re
 import resource
 import signal
 import tempfile
-import time
 import warnings
 from collections import Counter
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -32,26 +29,6 @@ def surface(n_points):
     side = int(np.sqrt(n_points))
     sphere = pyvista.Sphere(radius=50, theta_resolution=side, phi_resolution=side + 2)
     return ms.Mesh(sphere.points, sphere.regular_faces, {"std": np.abs(sphere.points[:, 0])})
-
-
-def cpu_seconds(function):
-    start = time.process_time()
-    function()
-    return time.process_time() - start
-
-
-def speed(folder):
-    rng = np.random.default_rng(0)
-    for n_points in (50_000, 500_000):
-        mesh = surface(n_points)
-        model = ms.ShapeModel(mesh.points, rng.standard_normal((mesh.points.size, 20)), mesh.cells)
-        jobs = [(mesh, ms.write_mesh, ms.read_mesh, suffix) for suffix in (".stl", ".ply", ".obj", ".vtk", ".vtp")]
-        jobs += [(model, ms.write_model, ms.read_model, ".h5")]
-        jobs += [(ms.Landmarks(mesh.points.round(4)), ms.write_landmarks, ms.read_landmarks, ".csv")]
-        for item, write, read, suffix in jobs:
-            path = folder / f"large{suffix}"
-            written, reread = cpu_seconds(partial(write, item, path)), cpu_seconds(partial(read, path))
-            print(f"{mesh.n_points:>8,} points {suffix:5} read {reread:5.2f} s, write {written:5.2f} s")
 
 
 def samples(folder):
@@ -144,13 +121,9 @@ def damage(folder, cases, seed, only):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["speed", "damage"])
     parser.add_argument("--cases", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="", help="the ending of the samples' names")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        if options.what == "speed":
-            speed(Path(scratch))
-        else:
-            damage(Path(scratch), options.cases, options.seed, options.only)
+        damage(Path(scratch), options.cases, options.seed, options.only)

@@ -1,6 +1,7 @@
 """The command's entry point. Each subcommand imports what it needs only when it runs."""
 
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -32,7 +33,9 @@ def options(version: Annotated[bool, typer.Option("--version", help="Show the ve
 
 def main() -> None:
     try:
-        app()
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}", error=True)
+            app()
     except (ValueError, OSError) as error:
         say(f"Error: {error}", error=True)
         sys.exit(1)

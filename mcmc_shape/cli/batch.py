@@ -48,7 +48,6 @@ def batch(
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ms.CohortWarning)
-            warnings.showwarning = lambda message, *_, **__: say(message, error=True)
             study = ms.fit_cohort(loaded, cases, out, workers=workers, scheduler=scheduler, **options)
     except KeyboardInterrupt:
         say("Stopped. Finished cases are kept, and the same command does the rest.", error=True)

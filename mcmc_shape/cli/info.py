@@ -12,11 +12,12 @@ import typer
 
 import mcmc_shape as ms
 from mcmc_shape.arrays import Array
+from mcmc_shape.cli.output import say
 from mcmc_shape.geometry.image import Image
 from mcmc_shape.geometry.landmarks import Landmarks, list_names
 from mcmc_shape.geometry.mesh import Mesh, boundary_facets, cell_sizes, describe_domain, enclosed_volume
 from mcmc_shape.io import images, landmarks, meshes
-from mcmc_shape.io.files import by_suffix, first_bytes, reading
+from mcmc_shape.io.files import FileError, by_suffix, first_bytes, reading
 from mcmc_shape.io.specimens import Specimen
 
 if TYPE_CHECKING:
@@ -39,11 +40,16 @@ def info(
     ] = None,
 ) -> None:
     """Describe files as they are read. Coordinates are shown in LPS."""
+    unread = 0
     for file in files:
-        first, *rest = describe(file, negative_missing)
-        for line in [f"{file}: {first}", *(f"  {line}" for line in rest)]:
-            # Names come from the file, and must not be able to steer the terminal.
-            typer.echo("".join(char if char.isprintable() else ascii(char)[1:-1] for char in line))
+        try:
+            first, *rest = describe(file, negative_missing)
+        except FileError as error:
+            say(f"Error: {error}", error=True)
+            unread += 1
+        else:
+            say("\n  ".join(line.replace("\n", "\\n") for line in [f"{file}: {first}", *rest]))
+    raise typer.Exit(min(unread, 1))
 
 
 def describe(path: Path, negative_missing: bool | None = None) -> list[str]:

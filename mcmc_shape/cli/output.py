@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -30,8 +31,13 @@ def claim_path(path: Path, overwrite: bool, choose: str = "name") -> None:
 
 def claim_folder(folder: Path, overwrite: bool, others: Iterable[str] = ()) -> None:
     """Make sure, before any work, that the results and these `others` can go in `folder` and will replace none."""
-    if folder.exists() and not folder.is_dir():
-        raise ValueError(f"{folder} is a file, but the results need a folder.")
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not nearest.is_dir():
+        raise ValueError(f"{nearest} is a file, but the results need a folder.")
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise ValueError(f"Cannot write in {nearest}: {error.strerror}. Choose another folder.") from None
     if not overwrite and any((folder / name).exists() for name in (*MAP_FILES, *RESULT_FILES)):
         raise ValueError(f"{folder} already holds a result. Choose another folder, or add --overwrite.")
     for name in others:

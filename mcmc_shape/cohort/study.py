@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 TABLE_FILE, FORMAT_VERSION = "study.csv", 1
 STATUSES = TRUSTED, UNTRUSTED, FAILED, PENDING = "trusted", "untrusted", "failed", "pending"
 _FIRST = ("id", "status", "verdict")
-_FROM_SUMMARY = ("converged", "max_rhat", "min_ess", "chains", "draws", "seed")
+_FROM_SUMMARY = ("converged", "max_rhat", "min_ess", "chains", "draws", "seed", "version")
 _LAST = (*_FROM_SUMMARY, "folder", "format_version")
 _PROBLEMS_SHOWN = 10
 

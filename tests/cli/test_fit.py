@@ -85,3 +85,9 @@ def test_a_surface_alone_is_fitted_and_one_in_metres_is_refused(command):
     ms.write_mesh(ms.Mesh(truth.points / 1000, truth.cells), "metres.ply")
     status, printed = command("fit", "bone.h5", "--surface", "metres.ply", "--out", "other")
     assert (status, "units" in printed) == (1, True)
+
+
+def test_a_folder_that_cannot_be_made_is_refused_before_the_fit(fit, monkeypatch):
+    monkeypatch.delattr("mcmc_shape.fitting.case.Case.fit")
+    status, printed = fit("--out", "model.h5/out")
+    assert (status, "model.h5 is a file" in printed) == (1, True)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import typer
@@ -42,12 +44,6 @@ def test_several_files(tmp_path):
     assert "Missing landmarks: 1 of 4" in output
 
 
-def test_a_bad_file_is_named(tmp_path):
-    (tmp_path / "a.h5").write_text("words")
-    with pytest.raises(ValueError, match=r"a\.h5: it is not a statismo model"):
-        run(tmp_path / "a.h5")
-
-
 def test_samples(data):
     assert "Total variance: 208,595" in run(data / "femur/femur_gp_model_50-components.h5")
     folders = ("femur", "asm_torus", "vertebrae", "brain_landmarks", "trilobites", "formats")
@@ -56,3 +52,10 @@ def test_samples(data):
     assert "86 x 86 x 182 pixels, with spacing (1.7, 1.7, 3)" in thigh
     assert "centre: (-72.8574, -72.8574, -273)" in thigh
     assert sum(not line.startswith(" ") for line in run(*paths).splitlines()) == len(paths)
+
+
+def test_a_file_that_cannot_be_read_does_not_hide_the_others(command):
+    ms.write_landmarks(ms.Landmarks([[1.0, 2.0]]), "a.csv")
+    Path("a.h5").write_text("words")
+    status, printed = command("info", "a.h5", "a.csv")
+    assert (status, "a.h5: it is not a statismo model" in printed, "a.csv: 1 landmark" in printed) == (1, True, True)
