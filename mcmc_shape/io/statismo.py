@@ -54,10 +54,9 @@ def model_to_tree(model: ShapeModel) -> tuple[dict[str, Array], dict[str, dict[s
     """The arrays of version 0.9, in the exact types that Scalismo needs, and the groups with their attributes."""
     # The columns are only scaled, never rotated or sorted, so that coefficients keep their meaning.
     columns = model.basis.reshape(-1, model.rank)
-    lengths = np.linalg.norm(columns, axis=0)
+    lengths = np.sqrt(np.einsum("nr,nr->r", columns, columns))
     numbers = {
         "model/mean": model.mean.ravel(),
-        "model/pcaBasis": columns / np.where(lengths > 0, lengths, 1.0),
         "model/pcaVariance": lengths**2,
         "model/noiseVariance": np.array(model.noise_variance),
         "representer/points": model.reference.T,
@@ -69,6 +68,7 @@ def model_to_tree(model: ShapeModel) -> tuple[dict[str, Array], dict[str, dict[s
     if max(np.abs(array).max() for array in numbers.values()) > np.finfo(np.float32).max:
         raise ValueError("the model has numbers too large for the format's single precision.")
     arrays = {name: array.astype(np.float32) for name, array in numbers.items()}
+    arrays["model/pcaBasis"] = np.divide(columns, np.where(lengths > 0, lengths, 1), np.empty(columns.shape, "f4"))
     arrays |= {"version/majorVersion": np.array(0, np.int32), "version/minorVersion": np.array(9, np.int32)}
     if model.cells is not None:
         arrays["representer/cells"] = model.cells.T.astype(np.int32)
