@@ -180,21 +180,32 @@ def spine(options):
     training, tests = outline_data.reference_split()
     cells = outline_data.rings([outline_data.POINTS_PER_BONE])
     model = ms.build_model([ms.Mesh(bone, cells) for subject in training for bone in subject.bones])
-    for count, feature in [(len(training), "gradient"), (len(training), "intensity"), (1, "gradient")]:
-        images, bones = zip(*((own.image, bone) for own in training[:count] for bone in own.bones), strict=True)
-        profiles, rng, rows = ms.train_profiles(model, images, bones, feature=feature), np.random.default_rng(0), []
+    everyone = len(training)
+    for count, each, feature in [
+        (everyone, 5, "gradient"),
+        (everyone, 5, "intensity"),
+        (3, 1, "gradient"),
+        (1, 1, "gradient"),
+    ]:
+        rng, rows, profiles = np.random.default_rng(0), [], None
         for subject in tests[: options.count]:
+            if profiles is None or count < everyone:  # With few cases, much depends on which they are.
+                chosen = [training[row] for row in rng.permutation(everyone)[:count]]
+                cases = [(own.image, bone) for own in chosen for bone in rng.permutation(own.bones)[:each]]
+                profiles = ms.train_profiles(model, *zip(*cases, strict=True), feature=feature)
             for bone in subject.bones[[0, 2, 4]]:
                 start, truth = outline_data.rough_start(model.mean, bone, rng), ms.Mesh(bone, cells)
                 evaluator = ms.ProfileEvaluator(model, profiles, subject.image)
                 posterior, cost = timed_fit(model, lambda: [evaluator], start=start, draws=100)  # noqa: B023
                 shape = posterior.uncertainty()
                 errors = surface_distance(shape, truth), surface_distance(ms.Mesh(start, cells), truth)
-                rows.append([*errors, in_band(shape, truth).mean(), cost, bool(posterior.record.conflicts)])
-        error, before, band, cost, flagged = np.array(rows).T
+                low, high = posterior.measure(ms.Area()).interval
+                covered = in_band(shape, truth).mean(), low <= ms.Area()(truth) <= high
+                rows.append([*errors, *covered, cost, bool(posterior.record.conflicts)])
+        error, before, band, area, cost, flagged = np.array(rows).T
         print(
-            f"{feature}, {count} subjects: error {error.mean():.2f} px (start {before.mean():.2f}), "
-            f"worst {error.max():.2f}, band {band.mean():.0%}, "
+            f"{feature}, {count} x {each} bones: error {error.mean():.2f} px (start {before.mean():.2f}), "
+            f"worst {error.max():.2f}, band {band.mean():.0%}, area {area.mean():.0%}, "
             f"flagged {flagged.sum():.0f} of {len(rows)}, {cost.mean():.1f} s",
             flush=True,
         )

@@ -70,5 +70,5 @@ def train_profiles(
         spacing=spacing,
     )
     profiles.save(out)
-    tried = "cases left out" if len(shapes) > 1 else "their only case"
+    tried = "cases left out" if len(shapes) > 1 else "their only case, averaged over all places,"
     say(f"Wrote {profiles!r} to {out}. In {tried} they miss the boundary by {profiles.error[0]:.2g}.")

@@ -14,7 +14,7 @@ from mcmc_shape.evaluators.likelihood import PointLikelihood
 from mcmc_shape.geometry.closest import MovingSurface
 from mcmc_shape.geometry.image import Image, as_image
 from mcmc_shape.geometry.rays import Rays, RaySites
-from mcmc_shape.imaging.boundary import Finder, ThresholdFinder, spread_anchors
+from mcmc_shape.imaging.boundary import STDS_IN_REACH, Finder, ThresholdFinder, reach_for, spread_anchors
 from mcmc_shape.imaging.profiles import Profiles
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.quadrature import spread_points
@@ -22,7 +22,6 @@ from mcmc_shape.models.sample import Sample
 
 # As shares of the model's radius: how far off a start may be, and the least error that we believe.
 _REACH, _LEAST_NOISE = 0.2, 0.002
-STDS_IN_REACH = 2.5
 _SEARCH_RAYS, _SEARCH_COUNTS_AS = 300, {2: 40, 3: 100}
 
 
@@ -85,7 +84,7 @@ class ImageEvaluator(PointLikelihood):
         return other
 
     def _evidence(self, rays: Rays, std: float, farther: float = 1.0) -> Evidence:
-        reach = farther * (STDS_IN_REACH * std + self.image.pixel)
+        reach = farther * reach_for(std, self.image.pixel)
         return Evidence(self.finder.find(self.image, rays, reach), std, reach)
 
     @cached_property

@@ -7,12 +7,12 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.density import SmoothDensity
-from mcmc_shape.evaluators.image import STDS_IN_REACH
 from mcmc_shape.fitting.climbing import climb, with_noise
 from mcmc_shape.fitting.problem import Problem
 from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.geometry.rotations import angles_from_matrix, spread_rotations
+from mcmc_shape.imaging.boundary import STDS_IN_REACH
 from mcmc_shape.models.sample import Sample
 
 _COOLING, _LAST_ROUNDS = 0.8, 4

@@ -15,6 +15,7 @@ from mcmc_shape.geometry.rays import Rays, outward_cells
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.quadrature import spread_points
 
+STDS_IN_REACH = 2.5
 _CANDIDATES = 4
 _RAYS_PER_MODE, _FEWEST_RAYS, _MOST_RAYS = 6, {2: 200, 3: 1000}, 3000
 _STEPS_PER_PIXEL, _PLATEAU_PIXELS = 3, 2.5
@@ -113,6 +114,11 @@ def _half_height(windows: Array, bottoms: Array, side: int | None = None) -> Arr
     heights = windows - ((windows[rows, peaks] + bottoms) / 2)[:, None]
     below = ((heights <= 0) & (np.arange(windows.shape[1]) > peaks[:, None])).argmax(axis=1)
     return np.nan_to_num(below - heights[rows, below] / (heights[rows, below] - heights[rows, below - 1]), nan=0.0)
+
+
+def reach_for(std: float, pixel: float) -> float:
+    """How far each way a search looks for a boundary that is known to within `std`. Fixed lines go twice as far."""
+    return STDS_IN_REACH * std + pixel
 
 
 def spread_anchors(model: Model, count: int | None = None) -> Anchors:

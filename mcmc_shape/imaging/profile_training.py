@@ -2,8 +2,9 @@
 
 import itertools
 import math
+import zlib
 from collections.abc import Iterable
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +14,7 @@ from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.image import Image, as_image
 from mcmc_shape.geometry.mesh import Mesh, cell_sizes, describe_domain
 from mcmc_shape.geometry.rays import Rays, RaySites, outward_cells
-from mcmc_shape.imaging.boundary import spread_anchors
+from mcmc_shape.imaging.boundary import reach_for, spread_anchors
 from mcmc_shape.imaging.overlap import check_overlap
 from mcmc_shape.imaging.profiles import MAX_LENGTH, Profiles, check_feature, contrast_of
 from mcmc_shape.models.base import Model
@@ -23,19 +24,12 @@ _MOST_PROFILES = 5000
 _FINEST = 0.005
 # In distances between neighbouring profiles: the ranges over which means may be pooled, and that for covariances.
 _RANGES, _COVARIANCE_RANGE = (0.1, 0.7, 1.0, 1.5, 2.5, 4.0, 8.0, 1e3), 4.0
-# In spacings: how far each way the profiles are tried on cases left out.
-_TRIED = 5
-_MOST_FOLDS, _SMOOTH_MODES = 8, 20
+_AGREEMENT_RANGE = 1.5
+# In spacings: the least and the most that the profiles are tried each way, on cases left out.
+_NEAR, _FAR = 5, 12
+_MOST_FOLDS, _SMOOTH_MODES, _LEAST_FOUND = 8, 20, 0.1
 # At most this many profiles count as one, or a single faulty training mesh would leave the boundary no hold.
 _MOST_SHARED = 20
-
-
-class _Layout(NamedTuple):
-    anchors: Anchors
-    n_points: int
-    spacing: float
-    feature: str
-    width: float
 
 
 def train_profiles(
@@ -66,8 +60,8 @@ def train_profiles(
     if isinstance(images, Image) or isinstance(meshes, Mesh):
         raise ValueError("Give a list of images and a list of meshes, even if there is only one of each.")
     spacing = None if spacing is None else as_positive(spacing, "spacing")
-    sites, lines = RaySites(model.mean_shape(), spread_anchors(model, count)), []
-    steps = length + 2 * _TRIED
+    sites, lines, checksums = RaySites(model.mean_shape(), spread_anchors(model, count)), [], []
+    steps = length + 2 * _FAR
     for number, (given, mesh) in enumerate(itertools.zip_longest(images, meshes), 1):
         if given is None or mesh is None:
             raise ValueError(f"Each image needs one mesh, but the {'images' if given is None else 'meshes'} run out.")
@@ -76,22 +70,34 @@ def train_profiles(
         spacing = spacing or max(image.pixel, _FINEST * model.radius)
         rays = sites.cast(points[sites.vertices])
         lines.append(rays.values(image, np.arange(-steps, steps + 1) * spacing / 2, _width(spacing)))
+        checksums.append(zlib.crc32(image.array.data))
     if spacing is None or not lines:
         raise ValueError("There are no images to train on.")
 
     rays, values = sites.cast(model.mean[sites.vertices]), np.array(lines)
-    features = _features(values[..., 2 * _TRIED + 1 : -2 * _TRIED - 1 : 2], feature)
-    layout = _Layout(sites.anchors, model.n_points, spacing, feature, _width(spacing))
+    features = _features(values[..., 2 * _FAR + 1 : -2 * _FAR - 1 : 2], feature)
+    trained = partial(Profiles, sites.anchors, model.n_points, spacing=spacing, feature=feature, width=_width(spacing))
     pool = _Pool(model, rays)
     near = pool.best_kernel(features)
-    errors = []
-    for fold in np.array_split(np.arange(len(values)), min(len(values), _MOST_FOLDS)):
-        others = np.delete(features, fold, axis=0) if len(values) > 1 else features
-        profiles = _profiles(layout, *pool.moments(others, near), (0.0, 0.0))
-        errors += [_errors(profiles, values[case]) for case in fold]
-    return _profiles(
-        layout, *pool.moments(features, near), _error(model, sites.anchors, rays, np.array(errors), spacing)
-    )
+    # Shapes in one image are left out together.
+    folds = np.unique([checksums.index(own) for own in checksums], return_inverse=True)[1] % _MOST_FOLDS
+    if folds.any():
+        moments, growth = [pool.moments(features[folds != fold], near) for fold in range(folds.max() + 1)], 1.0
+    else:
+        # A lone image would match its own profiles perfectly, so it is tried with their average over all places.
+        # It and a new image then each depart from that average.
+        moments, growth = [pool.moments(features, pool.kernel(math.inf))], math.sqrt(2)
+    by_fold = [trained(*own, error=(0.0, 0.0)) for own in moments]
+    left_out = [by_fold[fold] for fold in folds]
+    errors = growth * _errors(left_out, values, _NEAR)
+    overall = _error(model, sites.anchors, rays, errors, spacing)
+    # The worse the profiles do, the further a fit looks, and the more wrong edges it meets.
+    if (tried := int(2 * reach_for(overall[0] / spacing, 1.0))) > _NEAR:
+        errors = growth * _errors(left_out, values, min(tried, _FAR))
+    bias = math.sqrt((np.nan_to_num(errors).mean(axis=1) ** 2).mean())
+    if not folds.any():  # Nor can it show how far a whole subject's boundary is displaced.
+        bias = max(bias, 0.5 * overall[0])
+    return trained(*pool.moments(features, near), error=overall, misses=pool.misses(errors), bias=bias)
 
 
 class _Pool:
@@ -126,6 +132,14 @@ class _Pool:
         covariances = wide @ scatter / (wide @ known.sum(axis=0))[:, None]
         return means, covariances.reshape(*means.shape, -1)
 
+    def misses(self, errors: Array) -> Array:
+        """At each place, the std of the errors (case, p) on which its neighbours agree. Stray matches average out."""
+        near, wide, found = self.kernel(_AGREEMENT_RANGE), self.kernel(_COVARIANCE_RANGE), ~np.isnan(errors)
+        agreed = np.nan_to_num(errors) @ near / (found @ near + 1e-6)
+        counts = wide @ found.sum(axis=0)
+        variances, shares = wide @ (found * agreed**2).sum(axis=0) / counts, counts / (wide.sum(axis=1) * len(errors))
+        return np.sqrt(variances / np.maximum(shares, _LEAST_FOUND))
+
     def _residuals(self, features: Array, near: Array) -> Array:
         """Each case less the means of the others."""
         sums, counts = near @ np.nan_to_num(features), near @ ~np.isnan(features[..., :1])
@@ -144,22 +158,20 @@ def _features(values: Array, feature: str) -> Array:
     return values if feature == "intensity" else slopes
 
 
-def _profiles(layout: _Layout, means: Array, covariances: Array, error: tuple[float, float]) -> Profiles:
-    anchors, n_points, spacing, feature, width = layout
-    return Profiles(anchors, n_points, means, covariances, spacing, feature, width, error)
-
-
-def _errors(profiles: Profiles, values: Array) -> Array:
-    """How far from the true boundary each profile finds its best match; NaN where it finds none."""
-    found = profiles.match(values, np.ones(len(values), bool))
-    best = found.offsets[np.arange(len(values)), found.weights.argmax(axis=1)]
-    return np.where(found.weights.max(axis=1) > 0.1, best, np.nan)
+def _errors(profiles: list[Profiles], values: Array, tried: int) -> Array:
+    """How far (case, p) from the true boundary the best match within `tried` spacings lies; NaN if there is none."""
+    errors, cut = np.empty(values.shape[:2]), 2 * (_FAR - tried)
+    for case, own in enumerate(values[..., cut : values.shape[2] - cut]):
+        found = profiles[case].match(own, np.ones(len(own), bool))
+        best = found.offsets[np.arange(len(own)), found.weights.argmax(axis=1)]
+        errors[case] = np.where(found.weights.max(axis=1) > 0.1, best, np.nan)
+    return errors
 
 
 def _error(model: Model, anchors: Anchors, rays: Rays, errors: Array, spacing: float) -> tuple[float, float]:
     """The std of the errors (case, p), and their std along the smooth patterns that a fit would follow."""
     found = ~np.isnan(errors)
-    if found.mean() < 0.1:
+    if found.mean() < _LEAST_FOUND:
         raise ValueError(
             "The images show nothing in common along the meshes. Check that each mesh lies on the boundary in its "
             "own image, in the same order, unit and coordinate system (LPS or RAS)."

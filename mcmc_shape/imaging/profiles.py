@@ -37,7 +37,8 @@ class Profiles:
     `anchors` are the places, on a model of `n_points` points.
 
     `error` holds the std by which the profiles missed the boundary in training images that they had not seen,
-    and the std of independent errors that would mislead a fit as much.
+    and the std of independent errors that would mislead a fit as much. `misses` (p,) is that std place by place,
+    which counts where it is more, and `bias` the std of a case's mean error, which no fit could notice.
     """
 
     def __init__(
@@ -50,6 +51,8 @@ class Profiles:
         feature: str,
         width: float,
         error: tuple[float, float],
+        misses: ArrayLike = 0.0,
+        bias: float = 0.0,
     ) -> None:
         self.means, self.covariances = np.array(means, np.float64), np.array(covariances, np.float64)
         self.anchors = anchors._replace(ids=as_ids(anchors.ids, n_points, "The profiles' point ids"))
@@ -65,7 +68,9 @@ class Profiles:
                 f"The profiles' means have shape {shape}, which does not go with covariances of "
                 f"{self.covariances.shape} and {len(self.anchors.ids)} places."
             )
-        if not all(np.isfinite(own).all() for own in (self.means, self.covariances, anchors.weights, [width, *error])):
+        self.misses, self.bias = np.full(shape[0], misses, np.float64), float(bias)
+        numbers = self.means, self.covariances, anchors.weights, self.misses, [width, bias, *error]
+        if not all(np.isfinite(own).all() for own in numbers):
             raise ValueError("The profiles have NaN or infinite values.")
         if not self._templates[0].any():
             raise ValueError("The profiles are all flat, so they show no boundary.")
@@ -83,9 +88,8 @@ class Profiles:
         return self.means.shape[1] + (self.feature == "gradient")
 
     def select(self, rows: Array) -> "Profiles":
-        means, covariances = self.means[rows], self.covariances[rows]
-        anchors = self.anchors.select(rows)
-        return Profiles(anchors, self.n_points, means, covariances, self.spacing, self.feature, self.width, self.error)
+        places = self.anchors.select(rows), self.n_points, self.means[rows], self.covariances[rows]
+        return Profiles(*places, self.spacing, self.feature, self.width, self.error, self.misses[rows], self.bias)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write an HDF5 file, for `read_profiles`."""
@@ -143,8 +147,8 @@ class Profiles:
             rivals[rows, columns] = odds * quality
             weights[rows, columns] = quality * (odds * quality / (rivals.max(axis=1)[rows] + 1e-300)) ** _RIVALRY
         offsets[rows, columns] = step * (columns + shift - (offsets.shape[1] - 1) / 2)
-        variances[rows, columns] = spread
-        return Candidates.best(offsets, variances, weights, seen, _BIAS * self.spacing)
+        variances[rows, columns] = spread + np.maximum(self.misses[rows] ** 2 - self.error[0] ** 2, 0.0)
+        return Candidates.best(offsets, variances, weights, seen, math.hypot(self.bias, _BIAS * self.spacing))
 
     def __repr__(self) -> str:
         return f"Profiles({len(self):,} {self.feature} profiles of {self.length} values, {self.spacing:.3g} apart)"

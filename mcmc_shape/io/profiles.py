@@ -24,9 +24,9 @@ _ASSUMED_ERROR = (0.3, 1.0)
 
 def write_profiles(profiles: Profiles, path: FilePath) -> None:
     by_suffix(Path(path), dict.fromkeys((".h5", ".hdf5")), "profile")
-    header = {name: getattr(profiles, name) for name in ("n_points", "spacing", "feature", "width", "error")}
-    arrays = {"means": profiles.means, "covariances": profiles.covariances, **profiles.anchors._asdict()}
-    write_versioned(path, FORMAT, FORMAT_VERSION, header, arrays)
+    header = {name: getattr(profiles, name) for name in ("n_points", "spacing", "feature", "width", "error", "bias")}
+    arrays = {"means": profiles.means, "covariances": profiles.covariances, "misses": profiles.misses}
+    write_versioned(path, FORMAT, FORMAT_VERSION, header, arrays | profiles.anchors._asdict())
 
 
 def read_profiles(path: FilePath) -> Profiles:
@@ -37,7 +37,9 @@ def read_profiles(path: FilePath) -> Profiles:
                 _load(tree, f"/{name}") for name in (*Anchors._fields, "means", "covariances")
             )
             settings = (header["spacing"], header["feature"], header["width"], tuple(header["error"]))
-            return Profiles(Anchors(ids, weights, offsets), header["n_points"], means, covariances, *settings)
+            # Files from 0.1.0 have only the overall error.
+            local = (_load(tree, "/misses"), header["bias"]) if "bias" in header else ()
+            return Profiles(Anchors(ids, weights, offsets), header["n_points"], means, covariances, *settings, *local)
         if SCALISMO_GROUP not in tree:
             raise ValueError("it holds no profiles. Make them with train_profiles, or `mcmc-shape train-profiles`.")
         return _from_scalismo(tree)

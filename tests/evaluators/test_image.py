@@ -136,6 +136,43 @@ def test_the_band_holds_in_heavy_noise_that_training_did_not_have():
     assert np.mean(shares) < 0.995
 
 
+def misplaced(truth, seed, left, everywhere=0.0):
+    """A picture whose edge lies off the true outline, by normal errors with these stds."""
+    side, whole = np.random.default_rng(seed).normal(0, [left, everywhere])
+    offsets = whole + side * (pebble(2).mean[:, :1] < 45)
+    return picture(truth.with_points(truth.points + offsets * truth.normals()), seed)
+
+
+def test_profiles_know_where_they_miss_and_the_band_is_wider_there():
+    model, left = pebble(2), pebble(2).mean[:, 0] < 40
+    shapes = [subject(model, seed)[0] for seed in range(20, 30)]
+    trained = ms.train_profiles(model, [misplaced(shape, seed, 2.5) for seed, shape in enumerate(shapes)], shapes)
+    across = trained.anchors.interpolate(model.mean)[:, 0]
+    assert trained.misses[across < 40].min() > 1 > 3 * trained.misses[across > 55].max()
+    truth, start = subject(model, 1)
+    posterior = ms.fit(
+        model, ms.ProfileEvaluator(model, trained, misplaced(truth, 11, 2.5)), start=start, draws=100, seed=0
+    )
+    stds = posterior.uncertainty().point_data["std_normal"]
+    assert stds[left].mean() > 1.5 * stds[model.mean[:, 0] > 55].mean()
+
+
+def test_outlines_drawn_further_in_or_out_widen_the_interval_of_an_area():
+    model, shapes = pebble(2), [subject(pebble(2), seed)[0] for seed in range(20, 30)]
+    trained = ms.train_profiles(model, [misplaced(shape, seed, 0, 1.0) for seed, shape in enumerate(shapes)], shapes)
+    truth, start = subject(model, 1)
+    posterior = ms.fit(model, ms.ProfileEvaluator(model, trained, picture(truth)), start=start, draws=100, seed=0)
+    perimeter = np.linalg.norm(np.diff(truth.points[truth.cells], axis=1), axis=2).sum()
+    assert posterior.measure(ms.Area()).std / perimeter == pytest.approx(1, abs=0.5)
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_a_lone_image_is_not_judged_by_its_own_profiles(repeats):
+    truth = subject(pebble(2), 1)[0]
+    image = picture(truth.with_points(truth.points + np.sin(np.arange(40) * np.pi / 10)[:, None] * truth.normals()))
+    assert ms.train_profiles(pebble(2), [image] * repeats, [truth] * repeats).error[0] > 0.6
+
+
 def test_a_threshold_far_from_half_height_widens_the_band():
     truth, start = subject(pebble(2), 8)
     image = picture(truth, noise=0)

@@ -43,7 +43,7 @@ def write_active_shape_model(path, model, identifier, extractor="builtin::Normal
 def test_profiles_round_trip(tmp_path, dim, feature):
     (saved := profiles(dim, feature)).save(tmp_path / "a.h5")
     found = ms.read_profiles(tmp_path / "a.h5")
-    for name in ("means", "covariances", "spacing", "feature", "width", "error", "n_points"):
+    for name in ("means", "covariances", "spacing", "feature", "width", "error", "misses", "bias", "n_points"):
         assert_array_equal(getattr(found, name), getattr(saved, name))
     assert_array_equal(found.anchors.interpolate(pebble(dim).mean), saved.anchors.interpolate(pebble(dim).mean))
     assert describe(tmp_path / "a.h5")[0] == f"{100 * dim} {feature} profiles of 11 values, 1.5 apart"
