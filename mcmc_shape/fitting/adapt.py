@@ -86,24 +86,9 @@ def adapt(
         raise ValueError(f"The weights must be zero or positive, but they are {variance_weight} and {prior_weight}.")
     if cap is not None and not cap > 0:
         raise ValueError(f"cap must be positive, but it is {cap}.")
-    check_potential(potential, model.dim)
-    origin = as_start(model, potential, start)
-    check_overlap(origin.points(model), potential, "The start")
-    part = model.marginal(edge_places(model, midpoints))
-    if prior_weight is None:
-        prior_weight = _PRIOR * potential.std * redundancy(part)
-    if cap is None:
-        cap = max(_CAP * origin.scale * part.radius, 2 * potential.std)
     weight = variance_weight if energy == "E0" else 0.0
-    cost = _Cost(part, potential, origin, as_positive(reach, "reach"), scale, weight, prior_weight, cap)
-    with one_blas_thread():
-        poses, values = cost.descend(cost.spread(starts), cost.n_pose, _POSE_STEPS)
-        vectors, values = cost.descend(cost.leaders(poses, values), poses.shape[1], _FULL_STEPS)
-    best = vectors[values.argmin()]
-    sample = cost.sample(best)
-    distances = potential(sample.points(part))
-    total = distances.sum() + weight * cost.shapes(best[None]).variance[0]
-    return Adaptation(Mesh(sample.points(model), model.cells), sample, float(total), float(distances.mean()))
+    reaches = as_positive(reach, "reach") * np.array([1.0, 1.0, scale])
+    return Search(model, potential, start, reaches, weight, prior_weight, cap, midpoints).run(starts)[0]
 
 
 class _Shapes(NamedTuple):
@@ -115,28 +100,49 @@ class _Shapes(NamedTuple):
     variance_slopes: Array
 
 
-class _Cost:
-    """The energy and prior of vectors (shift, turn, log size, coefficients), in standard deviations from `origin`."""
+class Search:
+    """The energy and prior of vectors (shift, turn, log size, coefficients), in standard deviations from the start.
+
+    `reaches` are for shift, turn and size. The other arguments are as for `adapt`.
+    """
 
     def __init__(
         self,
-        part: Model,
+        model: Model,
         potential: EdgePotential,
-        origin: Sample,
-        reach: float,
-        scale: bool,
-        variance_weight: float,
-        prior_weight: float,
-        cap: float,
+        start: ArrayLike | Mesh | Pose | None,
+        reaches: ArrayLike = 1.0,
+        variance_weight: float = 1.0,
+        prior_weight: float | None = None,
+        cap: float | None = None,
+        midpoints: bool = True,
     ) -> None:
-        self.part, self.potential, self.origin = part, potential, origin
-        self.variance_weight, self.prior_weight, self.cap = variance_weight, prior_weight, cap
-        self.n_shape = part.latent_dim if isinstance(part, LatentModel) else part.rank
-        shift_std = _SHIFT_STD * origin.scale * part.radius
-        self.stds = reach * np.repeat([shift_std, _TURN_STD, _GROWTH_STD * scale], [part.dim, n_angles(part.dim), 1])
+        check_potential(potential, model.dim)
+        self.model, self.potential, self.origin = model, potential, as_start(model, potential, start)
+        check_overlap(self.origin.points(model), potential, "The start")
+        self.part = part = model.marginal(edge_places(model, midpoints))
+        self.radius, self.variance_weight = self.origin.scale * part.radius, variance_weight
+        self.prior_weight = _PRIOR * potential.std * redundancy(part) if prior_weight is None else prior_weight
+        self.cap = max(_CAP * self.radius, 2 * potential.std) if cap is None else cap
+        stds = np.multiply(reaches, [_SHIFT_STD * self.radius, _TURN_STD, _GROWTH_STD])
+        self.stds = np.repeat(stds, [part.dim, n_angles(part.dim), 1])
         self.n_pose = len(self.stds)
+        self.n_shape = part.latent_dim if isinstance(part, LatentModel) else part.rank
         self.bounds = np.repeat([_POSE_BOUND, _SHAPE_BOUND], [self.n_pose, self.n_shape])
         self.rounding = _ROUNDING * potential.distances.pixel
+
+    def run(self, starts: int = 32) -> list[Adaptation]:
+        """Where the best of these many starts end, the best first."""
+        with one_blas_thread():
+            poses, values = self.descend(self.spread(starts), self.n_pose, _POSE_STEPS)
+            vectors, values = self.descend(self.leaders(poses, values), poses.shape[1], _FULL_STEPS)
+        vectors, ends = vectors[np.argsort(values, kind="stable")], []
+        for sample, variance in zip(map(self.sample, vectors), self.shapes(vectors).variance, strict=True):
+            distances = self.potential(sample.points(self.part))
+            shape = Mesh(sample.points(self.model), self.model.cells)
+            energy = distances.sum() + self.variance_weight * variance
+            ends.append(Adaptation(shape, sample, float(energy), float(distances.mean())))
+        return ends
 
     def spread(self, count: int) -> Array:
         """The origin, then poses in opposite pairs about it."""

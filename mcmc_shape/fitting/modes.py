@@ -95,7 +95,7 @@ def survey(problem: Problem, start: Start | None, strict: bool) -> Survey:
     if not problem.only_landmarks:
         from mcmc_shape.fitting.edge_start import edge_conflicts, start_on_edges
 
-        start = start_on_edges(problem, start)
+        start, doubts = start_on_edges(problem, start)
     given = None if start is None else _as_sample(problem, start)
     peaks, conflicts, pinned = _landmark_survey(problem, given)
     if not conflicts.fatal or not strict:
@@ -118,7 +118,7 @@ def survey(problem: Problem, start: Start | None, strict: bool) -> Survey:
             peaks = _distinct(
                 [settle(problem.smooth, problem.chart(origin)) for origin in starts or [_initial(problem)]]
             )
-        conflicts.extend(edge_conflicts(peaks[0]))
+        conflicts.extend([*doubts, *edge_conflicts(peaks[0])])
         pairs = zip(problem.likelihoods, peaks[0].density.likelihoods, strict=True)
         problem = problem.swapping(problem.likelihoods, [term.for_sampling(fixed) for term, fixed in pairs])
     else:

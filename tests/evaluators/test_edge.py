@@ -3,12 +3,15 @@ import pytest
 
 import mcmc_shape as ms
 from mcmc_shape.evaluators.density import SmoothDensity
+from mcmc_shape.fitting.edge_start import start_on_edges
+from mcmc_shape.fitting.problem import Problem
 from mcmc_shape.geometry.outlines import along, rings
 from mcmc_shape.models.chart import Chart
 from tests.support.checks import finite_differences
 from tests.support.joints import PIXEL, circle, gap, latent, linear, true_edges, unseen
 
 WIDTH = ms.datasets.JOINT_SPACE
+pytestmark = pytest.mark.filterwarnings("error::mcmc_shape.DataConflictWarning")
 
 
 def test_a_places_score_is_a_density_of_its_distance():
@@ -89,6 +92,22 @@ def test_among_dense_edges_the_fit_stays_put_and_carries_their_error(rng):
     posterior = ms.fit(model, ms.EdgeEvaluator(model, potential), start=joint.start, draws=100, progress=False, seed=0)
     assert gap(posterior.point_mean(), joint.outline) < 2 * PIXEL
     assert posterior.uncertainty().point_data["std_normal"].mean() == pytest.approx(1, rel=0.25)
+
+
+def test_a_start_far_off_finds_the_joint_or_is_doubted():
+    model, joint = latent(), unseen()[2]
+    edges = ms.EdgeEvaluator(model, ms.EdgePotential.from_hessian(joint.image, kind="bright"))
+    start = joint.start + np.array([0, 0.5 * model.radius])
+    found = start_on_edges(Problem.of(model, [edges], None, "free", False), start)[0]
+    assert gap(found, joint.outline) < 0.5 * PIXEL < gap(ms.adapt(model, edges.potential, start).points, joint.outline)
+    # Half way between two joints, the start cannot say which is meant.
+    step = np.array([1.4 * model.radius, 0])
+    both = [along(ring + by, np.arange(300) / 300) for ring in np.split(joint.outline.points, 2) for by in (0, step)]
+    wide = ms.Image(np.zeros((128, 200)), spacing=PIXEL)
+    edges = ms.EdgeEvaluator(model, ms.EdgePotential.from_outline(np.concatenate(both), wide, std=PIXEL))
+    with pytest.warns(ms.DataConflictWarning, match="give a closer start"):
+        ms.find_mode(model, edges, start=joint.outline.points + step / 2)
+    assert gap(ms.find_mode(model, edges, start=joint.start).points, joint.outline) < PIXEL
 
 
 def test_landmarks_stand_in_for_a_start(rng):

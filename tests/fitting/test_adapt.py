@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mcmc_shape as ms
-from mcmc_shape.fitting.adapt import _Cost, as_start
+from mcmc_shape.fitting.adapt import Search
 from mcmc_shape.geometry.outlines import rings
 from mcmc_shape.geometry.pose import align
 from mcmc_shape.geometry.raster import inside
@@ -34,7 +34,7 @@ def test_unseen_joints_are_found_to_a_fraction_of_a_pixel(model, edges, most):
 def test_the_costs_gradient_agrees_with_finite_differences(model, rng):
     joint = unseen()[0]
     potential = true_edges(joint)
-    cost = _Cost(model(), potential, as_start(model(), potential, joint.start), 1.0, True, 50.0, 0.3, 1.0)
+    cost = Search(model(), potential, joint.start, 1.0, 50.0, 0.3, 1.0, midpoints=False)
     vector = rng.standard_normal(cost.n_pose + cost.n_shape)
     expected = finite_differences(lambda own: cost.expand(own[None], len(own))[0][0], vector, 1e-5)
     np.testing.assert_allclose(cost.expand(vector[None], len(vector))[1][0], expected, rtol=0.01, atol=0.02)
