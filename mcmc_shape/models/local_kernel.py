@@ -36,17 +36,22 @@ class LocalKernel:
             parts.append((rows @ rows.T).reshape(len(spatial), dim, -1, dim) * spatial[:, None, :size, None])
         return np.reshape(parts, (len(parts), len(rows), -1))
 
-    def columns(self, points: Array, weights: Array, rank: int) -> Array:
-        """Up to `rank` leading modes at `points`, (n·d, rank), by Nyström's method on nodes with these `weights`."""
+    def modes(self, weights: Array, rank: int) -> tuple[Array, Array]:
+        """Up to `rank` leading variances and their functionals, by Nyström's method on nodes with these `weights`."""
         size, dim = self.nodes.shape
-        functionals = weighted_eigenpairs(self.matrices(size).sum(axis=0), np.repeat(np.sqrt(weights), dim), rank)[1]
-        functionals = functionals.reshape(size, dim, -1)
-        sources = [(factors.mT @ functionals).reshape(size, -1) for _, factors in self._scales(self.nodes)]
-        basis = np.zeros((len(points), *functionals.shape[1:]))
+        return weighted_eigenpairs(self.matrices(size).sum(axis=0), np.repeat(np.sqrt(weights), dim), rank)
+
+    def columns(self, points: Array, functionals: Array) -> Array:
+        """The modes of these functionals (m·d, r) at `points`, (n·d, r), to single precision."""
+        functionals = functionals.reshape(*self.nodes.shape, -1)
+        sources = [(own.mT @ functionals).astype(np.float32) for _, own in self._scales(self.nodes)]
+        basis = np.empty((len(points), *functionals.shape[1:]))
         for start in range(0, len(points), _BLOCK):
-            block = slice(start, start + _BLOCK)
+            block, parts = slice(start, start + _BLOCK), []
             for (spatial, factors), source in zip(self._scales(points[block]), sources, strict=True):
-                basis[block] += factors @ (spatial @ source).reshape(len(spatial), dim, -1)
+                spatial = np.where(spatial > 1e-12, spatial, 0).astype(np.float32)  # Denormal numbers are slow.
+                parts.append(factors.astype(np.float32) @ np.tensordot(spatial, source, 1))
+            basis[block] = sum(parts)
         return basis.reshape(points.size, -1)
 
     def _scales(self, points: Array) -> list[tuple[Array, Array]]:

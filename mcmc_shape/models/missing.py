@@ -10,13 +10,13 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.pose import align
-from mcmc_shape.models.pca import number_subjects, principal_components
+from mcmc_shape.models.pca import Components, number_subjects, principal_components
 from mcmc_shape.models.procrustes import pose_directions, superimpose
 from mcmc_shape.models.residual import independent_residual
 
 _MOST_COPIES = 24
 _MOST_NUMBERS = 2_000_000
-_FOLDS = 30
+_FOLDS = 12
 _TEMPLATE_ROUNDS = 3
 
 
@@ -45,7 +45,12 @@ def completions(shapes: Array, missing: Array, *, aligned: bool, scale: bool) ->
     for turn in range(settling + copies):
         if not aligned:
             superimpose(shapes, scale=scale)
-        _redraw(shapes, missing, rng, aligned, scale)
+        components = principal_components(shapes.copy())
+        pose = np.empty((shapes[0].size, 0)) if aligned else pose_directions(components.mean, scale=scale)
+        if turn <= settling:
+            subjects = number_subjects(components, None)
+            variance = independent_residual(components, components.leave_one_out(subjects, len(shapes)), pose).variance
+        _redraw(shapes, missing, components, pose, subjects % _FOLDS, variance, rng)
         if turn >= settling:
             kept.append(shapes.copy())
     return np.concatenate(kept)
@@ -72,18 +77,20 @@ def _first_template(shapes: Array, missing: Array, aligned: bool) -> Array:
         template[unknown] = align(shapes[best, common], template[common], scale=True).apply(shapes[best, unknown])
 
 
-def _redraw(shapes: Array, missing: Array, rng: np.random.Generator, aligned: bool, scale: bool) -> None:
-    """Draw every gap, in place, from a model that has not seen that shape, given the shape's other points."""
-    components = principal_components(shapes.copy())
-    mean, dim = components.mean.ravel(), shapes.shape[2]
-    pose = np.empty((mean.size, 0)) if aligned else pose_directions(components.mean, scale=scale)
-    subjects = number_subjects(components, None)
-    total = components.variances.sum()
-    folds = components.leave_one_out(subjects, len(shapes))
-    variance = max(independent_residual(components, folds, pose).variance, 1e-8 * total / mean.size)
+def _redraw(
+    shapes: Array,
+    missing: Array,
+    components: Components,
+    pose: Array,
+    groups: Array,
+    variance: float,
+    rng: np.random.Generator,
+) -> None:
+    """Draw every gap, in place, from a model that has not seen that shape's group, given the shape's other points."""
+    mean, dim, total = components.mean.ravel(), shapes.shape[2], components.variances.sum()
+    variance = max(variance, 1e-8 * total / mean.size)
     # The noise takes its variance from the modes; added on top, it would grow with every round.
     shrinkage = math.sqrt(max(1 - variance * (mean.size - pose.shape[1]) / total, 0.05))
-    groups = subjects % _FOLDS
     for group in np.unique(groups[missing.any(axis=1)]):
         others = components.scores[groups != group].mean(axis=0)
         center = mean + components.directions @ others

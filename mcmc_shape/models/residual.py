@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.geometry.mesh import Mesh
+from mcmc_shape.geometry.mesh import Mesh, rms_radius
 from mcmc_shape.models.noise_field import field_length, step_variance
 from mcmc_shape.models.pca import Components, Fold, falling_eigenpairs, with_modes
 from mcmc_shape.models.quadrature import spread_points
@@ -18,7 +18,10 @@ from mcmc_shape.models.residual_length import shared_length
 from mcmc_shape.models.truncation import count_modes
 
 _NODES = 400
-_SMOOTH_SHARE = 0.9999
+# The last modes are left to the independent part if they hold less than this share of the kernel's variance,
+# and their std is under this share of the radius, which is about what a fit to a scan resolves.
+_SPARE_SHARE, _FINEST = 0.002, 0.0015
+_BLOCK = 4096
 _LEFTOVER_SAMPLES = 8
 
 
@@ -49,28 +52,40 @@ def smooth_residual(
 
     The model keeps `rank` principal modes, and has room for `most_columns` more columns.
     """
+    from scipy.linalg import block_diag
+
     ids, owners = spread_points(components.mean, max(_NODES, most_columns // 2))
     fitted = fit_kernel(components, folds, pose, ids)
     if fitted is None:
         return independent_residual(components, folds, pose)
     kernel, nugget, trust = fitted
-    columns = kernel.columns(components.mean, np.bincount(owners), most_columns + pose.shape[1])
-    columns -= pose @ (pose.T @ columns)
-    values, vectors = falling_eigenpairs(columns.T @ columns)
-    count = min(most_columns, count_modes(values, None, _SMOOTH_SHARE), max(int((values > nugget / 2).sum()), 1))
-    columns, values = columns @ vectors[:, :count], values[:count]
+    values, functionals = kernel.modes(np.bincount(owners), most_columns + pose.shape[1])
+    spare = min(_SPARE_SHARE * values.sum(), (_FINEST * rms_radius(components.mean)) ** 2 * len(pose))
+    count = min(count_modes(values, None, 1 - spare / values.sum()), int((values > nugget / 2).sum()) + 1)
+    # The kernel's modes are `columns`·`turn`. On a dense mesh, each product with the columns costs seconds.
+    columns = kernel.columns(components.mean, functionals[:, : count + pose.shape[1]])
+    moves = pose.T @ columns
+    for block in _blocks(columns):
+        columns[block] -= pose[block] @ moves
+    values, turn = falling_eigenpairs(columns.T @ columns)
+    count = min(count, most_columns, len(values))
+    values, turn = values[:count], turn[:, :count]
 
     # The kernel has lost its finest modes, so the independent part is estimated again, on every point.
-    cross = components.directions.T @ columns
+    cross = components.directions.T @ columns @ turn
     gram = np.block([[np.eye(len(cross)), cross], [cross.T, np.diag(values)]])
+
+    def combined(weights: Array, rows: slice = slice(None)) -> Array:
+        return components.directions[rows] @ weights[: len(cross)] + columns[rows] @ weights[len(cross) :]
+
+    unturn = block_diag(np.eye(len(cross)), turn)
     folds = with_modes([Fold(np.sqrt(trust) * modes, held_out) for modes, held_out in folds], np.eye(count))
     freedom = len(pose) - pose.shape[1]
     variance = _independent_variance(gram, folds, freedom)
     length = 0.0
     if variance > 0:
         # What is left is fine but smooth detail, which as independent noise would crumple the surface.
-        weights, mesh = _leftovers(gram, folds), Mesh(components.mean, cells)
-        leftovers = components.directions @ weights[: len(cross)] + columns @ weights[len(cross) :]
+        leftovers, mesh = combined(unturn @ _leftovers(gram, folds)), Mesh(components.mean, cells)
         step = step_variance(mesh, leftovers.reshape(*mesh.points.shape, -1))
         length = field_length(mesh, float(np.vdot(leftovers, leftovers)) / len(leftovers), step)
 
@@ -80,10 +95,14 @@ def smooth_residual(
     trust = min(trust, max(1 - (values.sum() + variance * freedom) / components.variances[:rank].sum(), 0.0))
     surplus = np.zeros(len(cross))
     surplus[:rank] = (1 - trust) * components.variances[:rank]
-    weights = _positive_part(gram, np.concatenate([-surplus, np.ones(count)]))
-    columns = columns @ weights[len(cross) :]
-    columns += components.directions @ weights[: len(cross)]
-    return Residual(columns, variance, length)
+    weights = unturn @ _positive_part(gram, np.concatenate([-surplus, np.ones(count)]))
+    for block in _blocks(columns):
+        columns[block, : weights.shape[1]] = combined(weights, block)
+    return Residual(columns[:, : weights.shape[1]], variance, length)
+
+
+def _blocks(columns: Array) -> list[slice]:
+    return [slice(start, start + _BLOCK) for start in range(0, len(columns), _BLOCK)]
 
 
 def _positive_part(gram: Array, diagonal: Array) -> Array:

@@ -116,19 +116,31 @@ def _fit_amplitudes(parts: Array, evidence: _Evidence) -> tuple[Array, float, _E
     """
     size, level = parts.shape[1], evidence.level
     amplitudes, trust = np.full(len(parts), level / (2 * len(parts))), 1.0
-    errors = evidence.errors(np.tensordot(amplitudes, parts, 1), trust)
+    errors, ceilings = evidence.errors(np.tensordot(amplitudes, parts, 1), trust), _ceilings(parts, evidence)
     for _ in range(_ROUNDS):
         scaled, solved = errors.scaled.reshape(size, -1), errors.solved
         expected = scaled.shape[1] * errors.precision
         expected -= (solved @ errors.explained).reshape(size, -1) @ solved.reshape(size, -1).T
         ratios = np.tensordot(parts, scaled @ scaled.T) / np.maximum(np.tensordot(parts, expected), 1e-9 / level)
         # The floor keeps the covariance invertible when the modes explain everything.
-        amplitudes = np.maximum(amplitudes * np.clip(ratios, 0.1, 10), 1e-6 * level)
+        amplitudes = np.maximum(np.minimum(amplitudes * np.clip(ratios, 0.1, 10), ceilings), 1e-6 * level)
         trust = float(np.clip(trust * errors.trust_ratio, 1e-3, 1.0))
         previous, errors = errors.density, evidence.errors(np.tensordot(amplitudes, parts, 1), trust)
         if abs(errors.density - previous) < 1e-5:
             break
     return amplitudes, trust, errors
+
+
+def _ceilings(parts: Array, evidence: _Evidence) -> Array:
+    """The amplitude at which each part alone varies as much as the held-out subjects do, the pose aside.
+
+    On very smooth shapes, the likelihood would blow up a long scale to use its faint tail for finer detail.
+    """
+    size, dim, width = evidence.frame.shape
+    frame = evidence.frame.reshape(-1, width)
+    pose = np.linalg.qr(frame[:, width - evidence.n_pose :])[0].reshape(size, -1)
+    shapes = frame @ np.hstack([fold.held_out for fold in evidence.folds])
+    return np.vdot(shapes, shapes) / shapes.shape[1] / (size * dim - np.tensordot(parts, pose @ pose.T))
 
 
 def _expected_moments(part: Array, errors: _Errors) -> Array:
