@@ -97,5 +97,5 @@ class PointLikelihood:
         """`function` of each sample's posed points, in bounded memory."""
         size = max(16, _COORDINATES_AT_ONCE // self.part.mean.size)
         if len(samples) <= size:
-            return function(samples.points(self.part))
+            return function(samples.points(self.part._compiled if self.is_scan else self.part))
         return np.concatenate([function(samples[i : i + size].points(self.part)) for i in range(0, len(samples), size)])

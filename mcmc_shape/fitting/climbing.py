@@ -48,20 +48,20 @@ def climb(density: SmoothDensity, chart: Chart, *, tolerance: float = 1e-4, most
     Pose and shape trade off along a narrow, curved ridge. A full step falls off it and the next one
     climbs back, far ahead of where a line search would have stopped, so a few bad steps are trusted.
     """
-    best = current = _survey(density, chart)
+    best = current = peak_at(density, chart)
     trust = _FULL_STEPS_ON_TRUST
     for _ in range(most_steps):
         step, gain = _newton_step(current)
         if current is best and not gain > tolerance:
             break
         if trust:
-            current = _survey(density, _moved(current, step))
+            current = peak_at(density, _moved(current, step))
             trust = _FULL_STEPS_ON_TRUST if current.log_density > best.log_density else trust - 1
         else:
             shorter = _backtrack(best, _newton_step(best)[0])
             if shorter is None:
                 break
-            current = _survey(density, shorter)
+            current = peak_at(density, shorter)
         if current.log_density > best.log_density:
             stalled = current.log_density - best.log_density < tolerance
             best = current
@@ -79,7 +79,7 @@ def settle(density: SmoothDensity, chart: Chart, *, tolerance: float = 1e-4, mos
     spent = [0.0] * len(density.likelihoods)
     likelihoods = with_noise(density, chart.origin, spent)
     if chart.free_scale and any(term.is_scan for term in likelihoods):
-        spent = _survey(SmoothDensity([density.prior, *likelihoods]), chart).spent
+        spent = peak_at(SmoothDensity([density.prior, *likelihoods]), chart).spent
     known = all(fixed is given for fixed, given in zip(likelihoods, density.likelihoods, strict=True))
     for _ in range(0 if known else min(_NOISE_ROUNDS, most_steps)):
         shared = SmoothDensity([prior_for(density, spent), *likelihoods])
@@ -134,7 +134,8 @@ def _value(density: SmoothDensity, chart: Chart) -> float:
     return float(density.log_density(Sample.stack([chart.origin]))[0])
 
 
-def _survey(density: SmoothDensity, chart: Chart) -> Peak:
+def peak_at(density: SmoothDensity, chart: Chart) -> Peak:
+    """The density's value and curvature at the chart's origin, whether or not that is a mode."""
     prior, *curvatures = density.curvatures(chart, chart.origin)
     precision = sum(curvatures, prior)
     # Rounding in the data's curvature can outweigh the prior's when the noise is tiny.

@@ -140,7 +140,7 @@ def _stretch(ridge: Ridge, guide: Guide, rng: np.random.Generator) -> Stretch:
         tries = [stretch.after(share * shift, (vectors * values ** (-share / 2)).T) for share in _STEP_SHARES]
         before, strain = strain, float(np.mean(forces**2))
         stretch = _least_strained([stretch, *tries], ridge, guide, rng) if strain > _GREAT_STRAIN else tries[0]
-        if settled and not _LITTLE_STRAIN < strain < 0.8 * before:
+        if strain > (0.8 if settled else 0.95) * before or (settled and strain < _LITTLE_STRAIN):
             break
     return stretch
 
@@ -148,13 +148,8 @@ def _stretch(ridge: Ridge, guide: Guide, rng: np.random.Generator) -> Stretch:
 def _least_strained(tries: list[Map], rest: Ridge, guide: Guide, rng: np.random.Generator) -> Map:
     """The first layer for `rest` under which fresh probes feel the least force. Newton's step can overshoot."""
     probes = rng.standard_normal((2 * _PROBES_AT_ONCE, len(rest.mean)))
-    return min(tries, key=lambda own: _strain(rest.with_layers(own, *rest.layers), guide, probes))
-
-
-def _strain(ridge: Ridge, guide: Guide, probes: Array) -> float:
-    """The typical logarithm of the squared force, which a few wild probes do not rule."""
-    forces = _forces(ridge, guide, probes)
-    return float(np.log1p(np.vecdot(forces, forces)).mean())
+    forces = (_forces(rest.with_layers(own, *rest.layers), guide, probes) for own in tries)
+    return tries[int(np.argmin([np.log1p(np.vecdot(own, own)).mean() for own in forces]))]
 
 
 def _forces(ridge: Ridge, guide: Guide, probes: Array) -> Array:

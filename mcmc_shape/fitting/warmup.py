@@ -8,7 +8,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from mcmc_shape.fitting.climbing import Peak, shares
+from mcmc_shape.arrays import Array
+from mcmc_shape.evaluators.density import SmoothDensity
+from mcmc_shape.fitting.climbing import Peak, peak_at, shares
 from mcmc_shape.fitting.modes import Survey
 from mcmc_shape.fitting.opaque import possible_draws
 from mcmc_shape.fitting.straightening import straighten
@@ -25,8 +27,9 @@ from mcmc_shape.proposals.random_walk import (
     TranslationUpdateProposal,
 )
 from mcmc_shape.proposals.regional import RegionalProposal
+from mcmc_shape.sampling.chains import Chains
 from mcmc_shape.sampling.engine import MetropolisHastings
-from mcmc_shape.sampling.evaluators import ProductEvaluator, checked_log_densities
+from mcmc_shape.sampling.evaluators import ProductEvaluator
 from mcmc_shape.sampling.proposals import MixtureProposal
 from mcmc_shape.sampling.protocols import Logger, Proposal, ProposalLike
 
@@ -34,7 +37,10 @@ from mcmc_shape.sampling.protocols import Logger, Proposal, ProposalLike
 START_SPREAD = 1.25
 _INDEPENDENT_IS_ENOUGH = 0.1
 # Hamiltonian trajectories: their angle, longest step and most steps, and a chain's budget of gradients.
-_TURN, _LONGEST_STEP, _MOST_STEPS, _MOST_GRADIENTS = 1.75, 0.7, 40, 60_000
+_TURN, _LONGEST_STEP, _MOST_STEPS, _MOST_GRADIENTS = 1.75, 0.9, 40, 60_000
+# Mean squared whitened coordinates, 1 in a perfect fit, at which chains are watched and at which they are followed.
+_RESTLESS, _ADRIFT = 1.1, 1.6
+_DRIFT_STEPS, _MOST_DRIFTS = 30, 2
 
 Move = TypeVar("Move", bound=Proposal)
 
@@ -62,11 +68,12 @@ class Warmup:
     def start_around(self, laplace: Laplace) -> None:
         self.samples = possible_draws(self.problem, laplace, self.chains, self.rng, START_SPREAD)
 
-    def run(self, proposal: ProposalLike, steps: int) -> None:
+    def run(self, proposal: ProposalLike, steps: int) -> Chains:
         chains = MetropolisHastings(proposal, self.target).run(self.samples, steps, self.loggers, seed=self.rng)
         if chains.interrupted:
             raise KeyboardInterrupt
         self.samples = chains.last
+        return chains
 
     def tune(self, make: Callable[[float], Move], step: float, most: float, goal: float, steps: int) -> Move:
         """`make` of the step size at which the chance of acceptance is `goal`, by stochastic approximation."""
@@ -85,9 +92,7 @@ class Warmup:
             independent = self._landmark_proposal()
             if independent.efficiency <= _INDEPENDENT_IS_ENOUGH:
                 return self.crank_nicolson([(0.3, independent)])
-            draws = independent.draw(math.ceil(8 * self.chains / independent.efficiency), self.rng)[0]
-            possible = np.flatnonzero(checked_log_densities(self.target, draws) > -np.inf)
-            self.samples = draws[np.resize(possible, self.chains)]
+            self.samples = independent.possible[np.arange(self.chains) % len(independent.possible)]
             self.run(independent, math.ceil(50 / independent.efficiency))
             return Plan(independent, self.samples)
         return self.hamiltonian() if self.problem.likelihoods else self.crank_nicolson()
@@ -117,16 +122,16 @@ class Warmup:
         laplace = self.survey.laplace(self.rng)
         # A term with no gradient, a wall above all, can reject at any step size, so it is left out of the tuning.
         self.target = ProductEvaluator(*density.terms)
-        guides = [Guide(density, peak.laplace.chart) for peak in places]
-        ridges = [straighten(peak.laplace, guide, self.rng) for peak, guide in zip(places, guides, strict=True)]
-        self.start_around(ridges[0])
-        tuned = self.tune(partial(_quarter_turn, ridges[0], guides[0]), 0.3, _LONGEST_STEP, 0.8, 40)
+        ridges = [self._straightened(peak.laplace) for peak in places]
+        self.start_around(ridges[0][0])
+        tuned = self._tuned_turn(*ridges[0])
+        if len(places) == 1:
+            tuned = self._following_drift(tuned, places[0].density)
         self.target, step = self.problem.target, tuned.step
         proposal: Proposal = tuned
         if len(places) > 1:
-            pairs = zip(ridges, guides, strict=True)
-            proposal = RegionalProposal([(own, _quarter_turn(own, guide, step)) for own, guide in pairs])
-            starts = [possible_draws(self.problem, own, self.chains, self.rng, 0.5) for own in ridges]
+            proposal = RegionalProposal([(own, _quarter_turn(own, guide, step)) for own, guide in ridges])
+            starts = [possible_draws(self.problem, own, self.chains, self.rng, 0.5) for own, _ in ridges]
             self.samples = Sample.stack([starts[chain % len(places)][chain] for chain in range(self.chains)])
         elif self.problem.opaque:
             self.start_around(laplace)
@@ -134,7 +139,8 @@ class Warmup:
             proposal = MixtureProposal(
                 [(0.5, _quarter_turn(laplace, CompletedGuide(density, laplace), step)), (0.5, local)]
             )
-        self.run(proposal, 10 if proposal is tuned else 40)
+        if proposal is not tuned:
+            self.run(proposal, 40)
         # More draws cannot weigh places between which no chain passes.
         most = 200 if len(self.survey.places) > 1 else min(_MOST_GRADIENTS // tuned.n_steps, 16_000)
         return Plan(proposal, self.samples, 400, most, self.survey.places)
@@ -145,6 +151,34 @@ class Warmup:
         self.run(proposal, min(max(1000, (draws or 0) // 10), 10_000))
         return Plan(proposal, self.samples, first_draws=2000, alternatives=self.survey.places)
 
+    def _straightened(self, laplace: Laplace) -> tuple[Laplace, Guide]:
+        guide = Guide(self.problem.smooth, laplace.chart)
+        return straighten(laplace, guide, self.rng), guide
+
+    def _tuned_turn(self, ridge: Laplace, guide: Guide) -> HamiltonianProposal:
+        return self.tune(partial(_quarter_turn, ridge, guide), 0.4, _LONGEST_STEP, 0.78, 36)
+
+    def _following_drift(self, proposal: HamiltonianProposal, density: SmoothDensity) -> HamiltonianProposal:
+        """Moves fitted anew around the chains, if those leave the mode for good.
+
+        A supple model slides along a scan to where the scan holds fewer of its modes, since there is more room there.
+        """
+        for _ in range(_MOST_DRIFTS):
+            ridge, chart = proposal.laplace, proposal.laplace.chart
+            chance = 3 * math.sqrt(2 / len(ridge.mean))
+            if _mean_squares(ridge, self.samples).max() < _RESTLESS + chance:
+                break
+            chains = self.run(proposal, 2 * _DRIFT_STEPS).keep(slice(_DRIFT_STEPS, None))
+            before = _farthest(ridge, chains)
+            if before < _ADRIFT + chance:
+                break
+            middle = chart.samples(chart.vectors(chains.samples).mean(axis=0, keepdims=True))[0]
+            ridge, guide = self._straightened(peak_at(density, chart.about(middle)).laplace)
+            if not _farthest(ridge, chains) < before:
+                break
+            proposal = self._tuned_turn(ridge, guide)
+        return proposal
+
     def _landmark_proposal(self) -> LandmarkProposal:
         # Laplace's masses are rough, so every mode gets enough draws for the pilot to weigh it.
         modes = [
@@ -152,6 +186,14 @@ class Warmup:
             for share, peak in zip(shares(self.survey.peaks), self.survey.peaks, strict=True)
         ]
         return LandmarkProposal(modes, self.problem.landmarks, self.problem.prior).tuned(self.target, self.rng)
+
+
+def _mean_squares(laplace: Laplace, samples: Samples) -> Array:
+    return np.mean(laplace.whiten(laplace.chart.vectors(samples)) ** 2, axis=1)
+
+
+def _farthest(laplace: Laplace, chains: Chains) -> float:
+    return float(_mean_squares(laplace, chains.samples).reshape(len(chains), -1).mean(axis=1).max())
 
 
 def _quarter_turn(laplace: Laplace, guide: Guide, step: float) -> HamiltonianProposal:

@@ -104,11 +104,13 @@ class MovingSurface(_Surface):
         """Share `vectors` (..., q, d) at the closest points among the vertices by weight, giving (..., n, d).
 
         This turns a gradient with respect to the closest points into one with respect to the vertices.
-        The vectors may have any length d.
         """
         chosen = np.ascontiguousarray(as_ids(closest.cells, len(self.cells), "The closest cells"))
         weights, array = np.ascontiguousarray(closest.weights, np.float64), np.ascontiguousarray(vectors, np.float64)
-        if array.shape[:-1] != chosen.shape or weights.shape != (*chosen.shape, self.cells.shape[1]):
+        if array.shape != (*chosen.shape, self.points.shape[1]) or weights.shape != (
+            *chosen.shape,
+            self.cells.shape[1],
+        ):
             raise ValueError(
                 f"scatter needs a result of this surface and one vector for each of its points, but got "
                 f"cells {chosen.shape}, weights {weights.shape} and vectors {array.shape}."

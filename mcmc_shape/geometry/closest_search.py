@@ -230,9 +230,14 @@ def refit_and_search(
 @kernel(integers(2), integers(2), floats(3), floats(3), floats(3, readonly=False))
 def add_at_corners(cells: Array, chosen: Array, weights: Array, vectors: Array, totals: Array) -> None:
     """Share `vectors` (b, q, d) among the corners of the `chosen` cells (b, q), adding to `totals` (b, n, d)."""
+    dim, n_corners, sums, given = totals.shape[2], cells.shape[1], flat(totals), flat(vectors)
     for copy in range(len(totals)):
-        for i in range(chosen.shape[1]):
-            for corner in range(cells.shape[1]):
-                point, weight = cells[chosen[copy, i], corner], weights[copy, i, corner]
-                for axis in range(totals.shape[2]):
-                    totals[copy, point, axis] += weight * vectors[copy, i, axis]
+        first = copy * totals.shape[1]
+        for row in range(copy * chosen.shape[1], (copy + 1) * chosen.shape[1]):
+            for corner in range(min(n_corners, 3)):
+                point, weight = (
+                    flat(cells)[flat(chosen)[row] * n_corners + corner],
+                    flat(weights)[row * n_corners + corner],
+                )
+                for axis in range(min(dim, 3)):  # The known limit lets the loop unroll.
+                    sums[(first + point) * dim + axis] += weight * given[row * dim + axis]

@@ -19,15 +19,19 @@ class Factor:
     __array_ufunc__ = None  # Then NumPy leaves `rows @ factor` to us.
 
     def __init__(self, matrix: Array) -> None:
-        self.dtype, self.shape, self._columns = matrix.dtype, matrix.shape, np.ascontiguousarray(matrix.T)
+        self.dtype, self.shape, self._matrix = matrix.dtype, matrix.shape, matrix
+
+    @cached_property
+    def _columns(self) -> Array:
+        return np.ascontiguousarray(self._matrix.T)
 
     @cached_property
     def T(self) -> "Factor":
-        return Factor(self._columns)
+        return Factor(self._matrix.T)
 
     def __rmatmul__(self, rows: Array) -> Array:
         rows = np.ascontiguousarray(rows, self.dtype)
-        return _dot_products(rows, self._columns) if len(rows) <= _FEW_ROWS else rows @ self._columns.T
+        return _dot_products(rows, self._columns) if len(rows) <= _FEW_ROWS else rows @ self._matrix
 
 
 @compiled(fastmath={"reassoc", "contract"}, no_cfunc_wrapper=True)

@@ -65,6 +65,11 @@ class Model(ABC):
         return self
 
     @property
+    def _compiled(self) -> "Model":
+        """The same model, with an `instance` that is quicker for a few chains at the cost of loading numba."""
+        return self
+
+    @property
     def n_points(self) -> int:
         return len(self.mean)
 

@@ -1,5 +1,6 @@
 """The linear, Gaussian shape model."""
 
+import copy
 import math
 from functools import cached_property
 from typing import Any, final
@@ -52,6 +53,7 @@ class ShapeModel(Model):
             if not 0 <= value < math.inf:
                 raise ValueError(f"{name} must be zero or positive, but it is {value}.")
         self._columns = self.basis.reshape(-1, self.rank)
+        self._rows: Any = self._columns.T
 
     @property
     def rank(self) -> int:
@@ -64,7 +66,7 @@ class ShapeModel(Model):
             raise ValueError(f"The model has rank {self.rank}, but the coefficients have shape {alpha.shape}.")
         if alpha.ndim == 1:
             return self.mean + self._columns.dot(alpha).reshape(self.mean.shape)
-        flat = alpha.reshape(-1, self.rank) @ self._columns.T
+        flat = alpha.reshape(-1, self.rank) @ self._rows
         return self.mean + flat.reshape(*alpha.shape[:-1], *self.mean.shape)
 
     def jacobian(self, coefficients: Array) -> Array:
@@ -136,6 +138,14 @@ class ShapeModel(Model):
             noise_length=self.noise_length,
             guessed=self.guessed,
         )
+
+    @cached_property
+    def _compiled(self) -> "ShapeModel":
+        from mcmc_shape.geometry.products import Factor
+
+        other = copy.copy(self)
+        other._rows = Factor(self._rows)
+        return other
 
     @cached_property
     def rough(self) -> Any:

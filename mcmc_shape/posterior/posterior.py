@@ -106,7 +106,7 @@ class Posterior:
     def rotation(self) -> Array:
         """Euler angles (chain, draw, 3), or (chain, draw, 1) in 2D, with no jump of 2π between close rotations."""
         angles = self.samples.rotation
-        if np.ptp(angles, axis=0).max() > math.pi:
+        if max(map(np.ptp, angles.T)) > math.pi:
             middle = np.arctan2(np.sin(angles).mean(axis=0), np.cos(angles).mean(axis=0))
             angles = angles - 2 * math.pi * np.round((angles - middle) / (2 * math.pi))
         return self._by_chain(angles)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.blas import dgemm
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.correspondence import CorrespondenceEvaluator
@@ -46,6 +47,7 @@ _ONE_IS_ENOUGH, _ROTATIONS, _REACH = 0.8, 12, 0.98
 class _Pilot:
     proposal: "LandmarkProposal"
     settings: Array
+    samples: Samples
     log_weights: Array
     efficiency: float
 
@@ -62,6 +64,8 @@ class LandmarkProposal(IndependenceProposal):
 
     efficiency = math.nan
     """After tuning: the importance-sampling effective size per draw."""
+    possible: Samples
+    """After tuning: independent draws that the target allows, from which chains may start."""
 
     def __init__(
         self,
@@ -115,7 +119,7 @@ class LandmarkProposal(IndependenceProposal):
             exact = self._with(ExactConditional(self._system))
             best = exact._adapted(exact._pilot(target, rng), target, rng)
         tuned = copy.copy(best.proposal)
-        tuned.efficiency = best.efficiency
+        tuned.efficiency, tuned.possible = best.efficiency, best.samples[best.log_weights > -np.inf]
         return tuned
 
     def _with(self, conditional: Conditional) -> "LandmarkProposal":
@@ -155,7 +159,7 @@ class LandmarkProposal(IndependenceProposal):
         settings = self._draw_settings(size, rng)
         samples, log_q = self._complete(settings, rng)
         log_weights = checked_log_densities(target, samples) - log_q
-        return _Pilot(self, settings, log_weights, _efficiency(log_weights))
+        return _Pilot(self, settings, samples, log_weights, _efficiency(log_weights))
 
     def _settings_near(self, laplace: Laplace) -> tuple[Array, Array]:
         """Mean and covariance of the settings at one mode."""
@@ -213,7 +217,8 @@ class LandmarkProposal(IndependenceProposal):
         if system.directions is None:
             coefficients = values[:, system.n_shift :]
         else:  # The unseen directions keep their draw from the prior.
-            coefficients += (values - normals)[:, system.n_shift :] @ system.directions.T
+            changes = values[:, system.n_shift :] - normals[:, system.n_shift :]
+            coefficients = dgemm(1.0, system.directions, changes.T, 1.0, coefficients.T, overwrite_c=True).T
         translation = np.tile(origin.translation, (count, 1))
         if chart.free_pose:
             translation = system.translation_at_zero + np.einsum("bij,bj->bi", matrix, values[:, : chart.dim])

@@ -94,16 +94,17 @@ class Bend:
 class Twist:
     """z ↦ z + Σᵢ ωᵢ·z·Sᵢ for the turn ω = z·`turns`, where each Sᵢ moves only later coordinates.
 
-    `shears` holds the Sᵢ side by side, and `transposed` their transposes.
+    `shears` holds the Sᵢ side by side, `transposed` their transposes, and `flattened` each as one row.
     """
 
     turns: Array
     shears: Array
     transposed: Array
+    flattened: Array
 
     @classmethod
     def of(cls, turns: Array, shears: Array) -> "Twist":
-        return cls(turns, np.hstack(list(shears)), np.hstack(list(shears.mT)))
+        return cls(turns, np.hstack(list(shears)), np.hstack(list(shears.mT)), shears.reshape(len(shears), -1))
 
     def forward(self, values: Array) -> Array:
         return values + ((values @ self.turns)[:, None] @ self._sheared(values))[:, 0]
@@ -111,7 +112,7 @@ class Twist:
     def inverse(self, values: Array) -> Array:
         from scipy.linalg.blas import dtrsv
 
-        shears = (turn @ self.shears.reshape(len(self.turns), len(turn), -1) for turn in values @ self.turns)
+        shears = ((turn @ self.flattened).reshape(len(self.turns), -1) for turn in values @ self.turns)
         return np.array([dtrsv(shear.T, row, lower=True, diag=True) for shear, row in zip(shears, values, strict=True)])
 
     def pull_back(self, values: Array, gradient: Array) -> Array:
@@ -138,7 +139,7 @@ class Ridge(Laplace):
         return replace(self, layers=layers)
 
     def colour(self, whitened: Array) -> Array:
-        offsets, chart = self._offsets(whitened)[0], self.chart
+        offsets, chart = self._exact._offsets(whitened)[0], self.chart
         if chart.free_pose:
             offsets[:, : chart.dim] = chart.carry(offsets[:, : chart.dim], chart.turned(offsets[:, chart.turn]))
         return self.mean + offsets
@@ -148,8 +149,8 @@ class Ridge(Laplace):
         if chart.free_pose:
             shifts = offsets[:, None, : chart.dim] @ chart.turned(offsets[:, chart.turn])
             offsets[:, : chart.dim] = shifts[:, 0] @ chart.base.T
-        values = offsets @ self.axes_inverse
-        for layer in reversed(self.layers):
+        values = offsets @ self._exact.axes_inverse
+        for layer in reversed(self._exact.layers):
             values = layer.inverse(values)
         return values
 
@@ -162,7 +163,11 @@ class Ridge(Laplace):
     @cached_property
     def _rough(self) -> "Ridge":
         """The same maps in single precision, which is plenty for a gradient and halves the memory to read."""
-        return replace(self, axes=_single(self.axes), layers=tuple(map(_in_single_precision, self.layers)))
+        return _prepared(self, np.float32)
+
+    @cached_property
+    def _exact(self) -> "Ridge":
+        return _prepared(self, np.float64)
 
     def _offsets(self, whitened: Array) -> tuple[Array, Callable[[Array], Array]]:
         inputs = [whitened]
@@ -179,14 +184,21 @@ class Ridge(Laplace):
         return offsets, pull_back
 
 
-def _in_single_precision(layer: Any) -> Layer:
-    fields = {name: own for name in layer.__dataclass_fields__ if isinstance(own := getattr(layer, name), np.ndarray)}
-    return replace(layer, **{name: _single(own) for name, own in fields.items() if own.dtype.kind == "f"})
+def _prepared(owner: Any, precision: type) -> Any:
+    """A copy of a Ridge or a layer, with its matrices in that precision and ready to be multiplied by a few rows."""
+    names = ["axes", "axes_inverse"] if isinstance(owner, Ridge) else owner.__dataclass_fields__
+    arrays = {name: own for name in names if isinstance(own := getattr(owner, name), np.ndarray)}
+    changes: Any = {
+        name: _factor(own.astype(precision, copy=False)) for name, own in arrays.items() if own.dtype.kind == "f"
+    }
+    if isinstance(owner, Ridge):
+        changes["layers"] = tuple(_prepared(layer, precision) for layer in owner.layers)
+    return replace(owner, **changes)
 
 
-def _single(array: Array) -> Any:
+def _factor(array: Array) -> Any:
     if array.ndim != 2 or min(array.shape) < _WORTH_COMPILING:
-        return array.astype(np.float32)
+        return array
     from mcmc_shape.geometry.products import Factor
 
-    return Factor(array.astype(np.float32))
+    return Factor(array)

@@ -183,9 +183,9 @@ class MetropolisHastings:
             repeats, waits = ~accepted & (latest >= 0), latest < 0
             put(chains.samples, rows[repeats], take(chains.samples, latest[repeats]))
             densities[rows[repeats]] = densities[latest[repeats]]
-            waiting_chains = np.nonzero(waits)[0]
-            put(chains.samples, rows[waits], take(states.samples, waiting_chains))
-            densities[rows[waits]] = states.log_density[waiting_chains]
+            if len(waiting_chains := np.nonzero(waits)[0]):
+                put(chains.samples, rows[waits], take(states.samples, waiting_chains))
+                densities[rows[waits]] = states.log_density[waiting_chains]
             states = States(take(chains.samples, rows[:, -1]), densities[rows[:, -1]])
             for logger in loggers:
                 log_many(logger, Step(self._names[0], accepted.ravel(), candidates, values))

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.sampling.normals import standard_normals
 
 # From the boldest to the most cautious: the components' degrees of freedom, and the guard's share.
 _DOFS, _GUARD_SHARES = (30.0, 15.0), (0.02, 0.2)
@@ -46,7 +47,7 @@ class StudentMixture:
         """(count, p) independent draws."""
         which = np.searchsorted(np.cumsum(self.weights)[:-1], rng.random(count))
         halves = self.dofs[which] / 2
-        standard = rng.standard_normal((self.means.shape[1], count)) * np.sqrt(halves / rng.standard_gamma(halves))
+        standard = standard_normals((self.means.shape[1], count), rng) * np.sqrt(halves / rng.standard_gamma(halves))
         draws = self.means[0][:, None] + self.roots[0] @ standard
         for component in range(1, len(self.weights)):
             chosen = np.flatnonzero(which == component)
