@@ -153,14 +153,14 @@ def grids(options):
 def projections(options):
     model, marks = femur_model(51), ms.read_landmarks(femur("femur_reference.json"))
     print(f"{'':26}{'landmarks':>14}{'vertices':>14}{'std x':>7}{'y':>6}{'z':>6}{'CPU s':>7}  trusted")
-    for views, std in [(2, 4.0), (2, None), (1, 4.0)]:
+    for views, noise, std in [(2, 4.0, 4.0), (2, 4.0, None), (2, 12.0, None), (1, 4.0, 4.0)]:
         rng, rows = np.random.default_rng(options.seed), []
         for _ in range(options.count or 100):
             subject = ms.datasets.random_subject(model, marks, 0.0, rng)
             centre = subject.shape.points.mean(axis=0) + rng.normal(0, 30, 3)
             cameras = [ms.Camera.facing(centre + away, centre, 4000) for away in 1000 * np.eye(3)[:views]]
             seen = [
-                camera.project(subject.landmarks.points) + rng.normal(0, 4.0, (len(marks), 2)) for camera in cameras
+                camera.project(subject.landmarks.points) + rng.normal(0, noise, (len(marks), 2)) for camera in cameras
             ]
             terms = [ms.ProjectionEvaluator(model, marks, *view, std) for view in zip(seen, cameras, strict=True)]
             posterior, cost = timed_fit(model, lambda: terms)  # noqa: B023
@@ -170,7 +170,7 @@ def projections(options):
             rows.append([*map(np.mean, covered), *stds, cost, posterior.trusted])
         mean, error = np.mean(rows, axis=0), np.std(rows, axis=0) / math.sqrt(len(rows))
         print(
-            f"{f'{views} views, std {std}':26}{mean[0]:7.1%} ±{error[0]:5.1%}{mean[1]:7.1%} ±{error[1]:5.1%}"
+            f"{f'{views} views, {noise} px, std {std}':26}{mean[0]:7.1%} ±{error[0]:5.1%}{mean[1]:7.1%} ±{error[1]:5.1%}"
             f"{mean[2]:7.1f}{mean[3]:6.1f}{mean[4]:6.1f}{mean[5]:7.2f}  {mean[6]:.0%}",
             flush=True,
         )

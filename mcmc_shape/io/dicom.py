@@ -60,8 +60,9 @@ def _stacks(folder: Path) -> list[list[Any]]:
         if not path.is_file() or not (path.suffix.lower() == ".dcm" or first_bytes(path, 132)[128:] == b"DICM"):
             continue
         try:
+            itk.check_dicom_lengths(path)
             reader = itk.open_header(path, "GDCMImageIO")
-        except RuntimeError:  # An index or a report. If it was a slice, the gap shows.
+        except (RuntimeError, ValueError):  # An index or a report. If it was a slice, the gap shows.
             continue
         grid = np.round([*reader.GetDirection(), *reader.GetSpacing()[:2]], 3) + 0.0
         stacks[_tag(reader, _UID), reader.GetSize(), grid.tobytes()].append(reader)

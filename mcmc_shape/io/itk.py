@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import struct
 import tempfile
 import threading
 import zlib
@@ -32,16 +33,22 @@ _NRRD_UNITS = re.compile(rb'^(?:space )?units\s*:\s*"(\w+)"', re.IGNORECASE | re
 _COMPRESSED = re.compile(rb"^(?:encoding\s*:\s*gz|CompressedData\s*=\s*[T1])", re.IGNORECASE | re.MULTILINE)
 # MetaImage's reader aborts the process on other values.
 _DIMENSIONS = re.compile(rb"(?:.*\n){0,50}?[ \t]*NDims\s*=\s*[2-4]\s*\n")
-_HEADER_BYTES = 2**20
+_HEADER_BYTES, _SPARE_BYTES = 2**20, 2**26
 _DAMAGE = re.compile(rb"premature end|corrupt|uncompress failed|not read completely", re.IGNORECASE)
+# DICOM's types with a length of four bytes, and its syntaxes that are big-endian or deflated.
+_LONG_TYPES = re.compile(rb"O[BDFLVW]|S[QV]|U[CNRTV]")
+_OTHER_SYNTAX = re.compile(rb"1\.2\.840\.10008\.1\.2\.(2|1\.99)\b")
 _ONE_AT_A_TIME = threading.Lock()
 
 
 def read(file: Path) -> Image:
     sitk = import_extra("SimpleITK", "images")
     name = ""
+    check_dicom_lengths(file)
     with suppress(RuntimeError), _overheard():
         name = sitk.ImageFileReader.GetImageIOFromFileName(str(file))
+    if not name and first_bytes(file, 132)[128:] == b"DICM":
+        raise ValueError("this DICOM file is damaged or cut short, or holds no pixels.")
     if name not in FORMATS:
         raise wrong_format(first_bytes(file), f"an image in one of the formats VTK, {', '.join(FORMATS.values())}")
     kind, start = FORMATS[name], first_bytes(file, _HEADER_BYTES)
@@ -143,6 +150,28 @@ def _check_header(reader: Any, kind: str, stored: int) -> None:
         needed = declared / MAX_COMPRESSION if kind in (*_FOR_VOLUMES, "DICOM") else 0
     if stored < needed:
         raise ValueError(f"it is cut short: it declares {' x '.join(map(str, size))} pixels, but has {stored:,} bytes.")
+
+
+def check_dicom_lengths(file: Path) -> None:
+    """Walk a DICOM file's elements up to the pixels. SimpleITK would fill as much memory as a damaged one claims."""
+    start, at, size = first_bytes(file, _HEADER_BYTES), 132, file.stat().st_size
+    if start[128:132] != b"DICM" or _OTHER_SYNTAX.search(start, 0, 1024):
+        return
+    while at + 12 <= len(start):
+        group, kind, short, long = struct.unpack_from("<H2x2sHI", start, at)
+        if group != 0xFFFE and _LONG_TYPES.fullmatch(kind):
+            at, length = at + 12, long
+        elif group != 0xFFFE and kind.isalpha() and kind.isupper():
+            at, length = at + 8, short
+        else:
+            at, length = at + 8, int.from_bytes(start[at + 4 : at + 8], "little")
+        if size + _SPARE_BYTES < length < 0xFFFFFFFF:
+            raise ValueError(f"this DICOM file is damaged or cut short: it declares a part of {length:,} bytes.")
+        if group == 0x7FE0:
+            return
+        # Sequences and their items are entered.
+        if not (group == 0xFFFE or length == 0xFFFFFFFF or start.startswith(b"\xfe\xff\x00\xe0", at)):
+            at += length
 
 
 def _text_header(start: bytes, kind: str) -> bytes:

@@ -151,6 +151,20 @@ def test_each_dicom_slice_has_its_own_rescaling(tmp_path):
     assert_array_equal(ms.read_image(tmp_path).array, expected)
 
 
+def test_a_damaged_dicom_file_is_refused_before_it_takes_the_memory_that_it_claims(tmp_path):
+    path = write_series(ramp(), tmp_path)[2]
+    content = path.read_bytes()
+    at = content.index(b"series 1")
+    path.write_bytes(content[: at - 1] + b"\x70" + content[at:])
+    with pytest.raises(ValueError, match="declares a part of 1,879,048,200 bytes"):
+        ms.read_image(path)
+    with pytest.raises(ValueError, match="missing or damaged"):
+        ms.read_image(tmp_path)
+    path.write_bytes(content[:at])
+    with pytest.raises(ValueError, match="DICOM file is damaged or cut short"):
+        ms.read_image(path)
+
+
 def test_a_multi_frame_dicom_file_is_a_volume(tmp_path):
     volume = sitk.GetImageFromArray(ramp(dtype=np.uint16).array)
     volume.SetSpacing(ramp().spacing)
