@@ -2,25 +2,25 @@
 
 import copy
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array, as_ids, as_positive
-from mcmc_shape.evaluators.distances import Distances, Matches, ModelToScan, ScanToModel
+from mcmc_shape.evaluators.distances import Distances, ModelToScan, ScanToModel
 from mcmc_shape.evaluators.likelihood import Misfit, PointLikelihood, Sensitivity
 from mcmc_shape.evaluators.overlap import belongs_to_surface, covered_points
 from mcmc_shape.evaluators.robust import DistanceMixture
 from mcmc_shape.evaluators.scan_points import representative_points
+from mcmc_shape.evaluators.side import Side
 from mcmc_shape.evaluators.units import check_scan_size
 from mcmc_shape.evaluators.unknown_noise import PRIOR_SHARE
 from mcmc_shape.geometry.closest import FixedSurface, MovingSurface
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import Mesh
-from mcmc_shape.geometry.scan import Correlation, points_on
+from mcmc_shape.geometry.scan import points_on
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.quadrature import spread_points
 
@@ -29,22 +29,6 @@ DIRECTIONS = ("target_to_model", "model_to_target", "both")
 # the model's points must lie to count as seen.
 _LEAST_NOISE, _MARGIN = 0.002, 0.04
 _POINTS_PER_MODE, _FEWEST_POINTS, _MOST_POINTS = 6, 1000, 3000
-# Errors shared by more points than this reach beyond the usual number of neighbours.
-_WIDELY_SHARED = 8
-
-
-@dataclass(frozen=True, eq=False)
-class _Side:
-    """The distances in one direction, their distribution, and the power to which that is raised."""
-
-    distances: Distances
-    mixture: DistanceMixture
-    correlation: Correlation = Correlation()  # noqa: RUF009
-    share: float = 1.0
-
-    @property
-    def weight(self) -> float:
-        return self.share / self.correlation.redundancy
 
 
 class SurfaceEvaluator(PointLikelihood):
@@ -106,35 +90,21 @@ class SurfaceEvaluator(PointLikelihood):
         self._measure(None if self.direction == "model_to_target" else places, self._vertices)
 
     def score(self, points: Array) -> Any:
-        return sum(side.weight * side.mixture.score(side.distances.match(points).squares)[0] for side in self._sides)
+        return sum(side.score(points) for side in self._sides)
 
     def score_and_gradient(self, points: Array) -> tuple[Array, Array]:
-        total: Any = None
-        for side in self._sides:
-            matches = side.distances.match(points)
-            values, weights = side.mixture.score(matches.squares)
-            gradient = side.distances.on_points(matches, matches.gaps * (side.weight * weights)[..., None])
-            own = side.weight * values, gradient
-            total = own if total is None else (total[0] + own[0], total[1] + own[1])
-        return total
+        values, gradients = zip(*(side.score_and_gradient(points) for side in self._sides), strict=True)
+        return reduce(np.add, values), reduce(np.add, gradients)
 
     def sensitivities(self, points: Array) -> list[Sensitivity]:
-        found = []
-        for side in self._sides:
-            matches = side.distances.match(points)
-            ids, shares = side.distances.ends(matches)
-            stiffness = np.sqrt(side.weight * side.mixture.score(matches.squares)[1])
-            directions = [side.distances.directions(points, matches) * stiffness[:, None]]
-            if self._tangent_std < math.inf:
-                directions += list(np.eye(self.model.dim)[:, None] / self._tangent_std)
-            found += [Sensitivity(ids, shares[:, :, None] * direction[:, None]) for direction in directions]
-        return found
+        return [found for side in self._sides for found in side.sensitivities(points, self._tangent_std)]
 
     def with_noise_for(self, points: Array, spent: float) -> "SurfaceEvaluator":
         if self.is_plain:
             return self
-        fitted, count = copy.copy(self), sum(len(side.distances.places) for side in self._sides)
-        fitted._sides = [self._refitted(side, side.distances.match(points), spent / count) for side in self._sides]
+        fitted, count = copy.copy(self), sum(side.count for side in self._sides)
+        guess = self.std or PRIOR_SHARE * self.model.radius
+        fitted._sides = [side.refitted(points, spent / count, self._least_std, guess) for side in self._sides]
         fitted._estimated = True
         return fitted
 
@@ -161,7 +131,7 @@ class SurfaceEvaluator(PointLikelihood):
     def independent_misfits(self) -> float:
         """How many independent errors there are that come from the model's limits, and not from noise."""
         side = self._sides[0]
-        return side.correlation.share * len(side.distances.places) / side.correlation.redundancy
+        return side.correlation.share * side.count / side.correlation.redundancy
 
     @property
     def inlier_std(self) -> float:
@@ -176,10 +146,9 @@ class SurfaceEvaluator(PointLikelihood):
         if not self._estimated:
             return []
         side = self._sides[0]
-        count = len(side.distances.places)
-        shared = f" Neighbours share their errors, so they count as {count / side.correlation.redundancy:.0f}."
+        shared = f" Neighbours share their errors, so they count as {side.count / side.correlation.redundancy:.0f}."
         return [
-            f"The scan was compared at {count} points, with an inferred noise of {self.inlier_std:.3g} and "
+            f"The scan was compared at {side.count} points, with an inferred noise of {self.inlier_std:.3g} and "
             f"{self.stray_share:.0%} strays.{shared if side.correlation.share else ''}"
         ]
 
@@ -265,26 +234,12 @@ class SurfaceEvaluator(PointLikelihood):
         else:
             mixture = DistanceMixture(self._least_std * 1.3 ** np.arange(18), self.model.radius)
         # Two directions look at the same errors, so each counts half.
-        self._sides = [_Side(side, mixture, share=1.0 if self.is_plain else 1 / len(sides)) for side in sides]
+        self._sides = [Side(side, mixture, share=1.0 if self.is_plain else 1 / len(sides)) for side in sides]
         self._estimated = False
 
     @property
     def _least_std(self) -> float:
         return math.sqrt((self.std or _LEAST_NOISE * self.model.radius) ** 2 + self.model.noise_variance)
-
-    def _refitted(self, side: _Side, matches: Matches, spent_share: float) -> _Side:
-        guess = self.std or PRIOR_SHARE * self.model.radius
-        mixture = side.mixture.refitted(matches.squares, spent_share * len(matches.squares), self._least_std, guess)
-        limit = 2 * math.sqrt(mixture.inlier_variance)
-        shrink = mixture.inlier_chances(matches.squares) * limit / np.maximum(np.sqrt(matches.squares), limit)
-        errors = matches.gaps * shrink[:, None]
-        found = Correlation.of(errors, side.distances.neighbours)
-        if found.redundancy > _WIDELY_SHARED:
-            found = Correlation.of(errors, side.distances.wide_neighbours)
-        # Errors well below the least noise that we believe are not what the likelihood is made of.
-        present = min(1.0, 1.5 * float(np.vdot(errors, errors)) / (len(errors) * mixture.stds[0] ** 2))
-        found = Correlation(1 + (found.redundancy - 1) * present, found.share * present, found.length)
-        return replace(side, mixture=mixture, correlation=found)
 
 
 def _as_scan(target: Mesh | Landmarks | ArrayLike, dim: int) -> Mesh:

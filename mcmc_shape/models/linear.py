@@ -67,7 +67,8 @@ class ShapeModel(Model):
         if alpha.ndim == 1:
             return self.mean + self._columns.dot(alpha).reshape(self.mean.shape)
         flat = alpha.reshape(-1, self.rank) @ self._rows
-        return self.mean + flat.reshape(*alpha.shape[:-1], *self.mean.shape)
+        flat += self.mean.ravel()
+        return flat.reshape(*alpha.shape[:-1], *self.mean.shape)
 
     def jacobian(self, coefficients: Array) -> Array:
         """Derivative of `instance`, (n, d, rank)."""

@@ -9,7 +9,8 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.geometry.outlines import paths
 from mcmc_shape.models.base import Model
-from mcmc_shape.posterior.measurements import Place, PointMeasure
+from mcmc_shape.posterior.measurements import PointMeasure
+from mcmc_shape.posterior.places import Place
 
 _STATISTICS: dict[str, Any] = {"mean": np.mean, "min": np.min}
 _PAIRS_AT_ONCE = 2**20

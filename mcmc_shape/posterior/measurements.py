@@ -6,15 +6,12 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.mesh import Mesh, boundary_facets, enclosed_volume
 from mcmc_shape.posterior.diagnostics import monte_carlo_error
+from mcmc_shape.posterior.places import Place
 
-Place: TypeAlias = int | str | ArrayLike | Anchors
-"""A vertex id, the name of one of the model's landmarks, or a position on the model's mean."""
 Measures: TypeAlias = Mapping[str, Callable[[Mesh], float]] | Iterable[Callable[[Mesh], float]]
 """Things to measure, such as a Distance or any function of a Mesh: by name, or under their own names."""
 
@@ -28,6 +25,8 @@ class Measurement:
     converged: bool
     name: str = "Measurement"
     unit: str = ""
+    contradicted: bool = False
+    """Whether the data contradict the model, so that the number is not to be trusted."""
 
     @property
     def mean(self) -> float:
@@ -48,7 +47,8 @@ class Measurement:
         return monte_carlo_error(self.values)
 
     def to_dict(self) -> dict[str, Any]:
-        found = {name: getattr(self, name) for name in ("mean", "std", "interval", "level", "converged", "unit")}
+        names = "mean", "std", "interval", "level", "converged", "contradicted", "unit"
+        found = {name: getattr(self, name) for name in names}
         return {**found, "mcse": error if math.isfinite(error := self.mcse) else None}
 
     def __repr__(self) -> str:
@@ -67,6 +67,7 @@ def describe_measurement(found: Mapping[str, Any]) -> str:
     return (
         f"{mean} {found['unit']}".rstrip() + f" ({100 * found['level']:g}% interval {low} to {high}; "
         f"Monte Carlo error {error}){'' if found['converged'] else ', NOT CONVERGED'}"
+        + (", DATA CONTRADICT THE MODEL" if found.get("contradicted") else "")
     )
 
 

@@ -15,7 +15,8 @@ from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.models.quadrature import point_weights, spread_points
-from mcmc_shape.posterior.posterior import DRAWS_FOR_SHAPES, Posterior, Where
+from mcmc_shape.posterior.places import Where
+from mcmc_shape.posterior.posterior import DRAWS_FOR_SHAPES, Posterior
 
 _DEFAULT_CANDIDATES, _MOST_CANDIDATES = 500, 5000
 _NODES = 150

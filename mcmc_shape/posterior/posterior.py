@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from mcmc_shape.arrays import Array, as_points
 from mcmc_shape.evaluators.correspondence import CorrespondenceEvaluator
 from mcmc_shape.geometry.anchors import Anchors
-from mcmc_shape.geometry.landmarks import Landmarks, list_names
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.geometry.rotations import angles_from_matrix, nearest_rotation
@@ -21,7 +20,9 @@ from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample, Samples
 from mcmc_shape.posterior.diagnostics import Diagnostics
 from mcmc_shape.posterior.layout import arviz_groups
-from mcmc_shape.posterior.measurements import Measurement, Measures, Place, PointMeasure, SurfaceMeasure
+from mcmc_shape.posterior.measurements import Measurement, Measures
+from mcmc_shape.posterior.measuring import measure
+from mcmc_shape.posterior.places import Where, locate
 from mcmc_shape.posterior.record import Record
 from mcmc_shape.posterior.subjects import Subjects
 from mcmc_shape.posterior.summary import Summary, summarise, verdict
@@ -29,9 +30,6 @@ from mcmc_shape.sampling.chains import Chains
 from mcmc_shape.sampling.evaluators import terms_of
 from mcmc_shape.sampling.loggers import AcceptRejectLogger
 from mcmc_shape.sampling.protocols import EvaluatorLike, as_evaluator, log_densities
-
-Where: TypeAlias = ArrayLike | Landmarks | Anchors | Sequence[Place]
-"""Vertex ids, names of the model's landmarks, or landmarks on the model."""
 
 # Summaries of whole shapes use this many evenly spaced draws, which gives a std to about 1%.
 DRAWS_FOR_SHAPES = 4000
@@ -264,41 +262,16 @@ class Posterior:
 
         Distances and angles use every draw; functions of the whole shape use at most `max_draws`.
         """
-        if not 0 < level < 1:
-            raise ValueError(f"level is a probability such as 0.9, but it is {level}.")
-        if isinstance(function, PointMeasure):
-            values = function.of_points(self.points(function.places))
-        else:
-            rows = self.spaced_rows(max_draws)
-            shapes = (points for part in self._subjects.in_parts(None, rows.ravel()) for points in part)
-            template = self.model.mean_shape()
-            if isinstance(function, SurfaceMeasure):
-                cells = function.cells(template)
-                numbers = [function.of_surface(points, cells) for points in shapes]
-            else:
-                numbers = [function(template.with_points(points)) for points in shapes]
-            if np.ndim(numbers[0]) != 0:
-                raise ValueError(f"A measurement must be one number, but it has shape {np.shape(numbers[0])}.")
-            values = np.array(numbers, dtype=np.float64).reshape(rows.shape)
-        if not np.isfinite(values).all():
-            raise ValueError(
-                f"The measurement is NaN or infinite for {np.mean(~np.isfinite(values)):.1%} of the draws."
-            )
-        name = getattr(function, "name", None) or getattr(function, "__name__", "<lambda>")
-        unit = getattr(function, "unit", None)
-        return Measurement(
-            values,
-            level,
-            self.converged,
-            "Measurement" if name == "<lambda>" else name,
-            unit(self.model.unit) if callable(unit) else unit or "",
-        )
+        return measure(self, self._subjects, [function], level, max_draws)[0]
 
     def measure_all(self, measures: Measures, level: float = 0.9) -> list[Measurement]:
         """`measure` for each of several. Those that share a name are numbered."""
+        functions = (
+            measures.values() if isinstance(measures, Mapping) else [measures] if callable(measures) else measures
+        )
+        found = measure(self, self._subjects, list(functions), level, DRAWS_FOR_SHAPES)
         if isinstance(measures, Mapping):
-            return [replace(self.measure(function, level), name=str(name)) for name, function in measures.items()]
-        found = [self.measure(function, level) for function in ([measures] if callable(measures) else measures)]
+            return [replace(entry, name=str(name)) for entry, name in zip(found, measures, strict=True)]
         names = [entry.name for entry in found]
         return [
             replace(entry, name=f"{entry.name} {number}") if names.count(entry.name) > 1 else entry
@@ -307,12 +280,7 @@ class Posterior:
 
     def locate(self, where: Where) -> Anchors:
         """Tie vertex ids, names of the model's landmarks, or positions on the model to its vertices."""
-        places: Any = [where] if isinstance(where, str) else where
-        if isinstance(places, Anchors) or not isinstance(places, list | tuple):
-            return self.model.locate(places)
-        if all(isinstance(place, int | np.integer) for place in places):
-            return self.model.locate(np.array(places, dtype=np.intp))
-        return Anchors.joined([self._locate_one(place) for place in places])
+        return locate(self.model, [term.pairs for term in self.landmarks], where)
 
     def to_arviz(self) -> Any:
         """An xarray DataTree in ArviZ's layout."""
@@ -348,17 +316,6 @@ class Posterior:
         if np.isnan(self.log_density).any():
             raise ValueError("The samples' densities are unknown. Give from_samples the target that was sampled.")
         return int(self.log_density.argmax())
-
-    def _locate_one(self, place: Any) -> Anchors:
-        if not isinstance(place, str):
-            return self.model.locate(place if isinstance(place, Landmarks | Anchors) else [place])
-        for pairs in (term.pairs for term in self.landmarks):
-            if pairs.on_model is not None and place in (pairs.on_model.names or []):
-                return self.model.locate_among(pairs.on_model, pairs.on_model.index(place))
-            if place in pairs.names:
-                return pairs.anchors.select(np.array([pairs.names.index(place)]))
-        known = [name for term in self.landmarks for name in term.pairs.names]
-        raise ValueError(f"No landmark of this fit is named {place!r}. The names are {list_names(known)}.")
 
 
 def _as_chains(samples: Iterable[Any], target: EvaluatorLike | None) -> Chains:

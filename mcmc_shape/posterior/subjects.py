@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.noise_field import wave_basis
 from mcmc_shape.models.sample import Samples
 
-COORDINATES_AT_ONCE = 2**21
+COORDINATES_AT_ONCE, _PLACES_AT_ONCE = 2**18, 256
+# Each part reads the whole basis, which a few subjects would not repay.
+_FEWEST_AT_ONCE = 32
 # Beyond the random numbers of any field.
 _OFFSET_COUNTER = 2**27
 
@@ -73,7 +76,7 @@ class Subjects:
             points += self._fields(self._misfits, part.mean, rows, stream=1)
         if scatter and (offsets := self._offsets) is not None:
             own = offsets if anchors is None else anchors.interpolate(offsets)
-            points += self._normals(rows, np.array([_OFFSET_COUNTER]), stream=1)[..., :1] * (own @ samples.matrix.mT)
+            points += self._normals(rows, np.array([_OFFSET_COUNTER]), stream=1)[..., :1] * (samples.matrix @ own.T).mT
         if not self.model.noise_variance:
             return points
         places = self.model.locate(np.arange(self.model.n_points)) if anchors is None else anchors
@@ -99,7 +102,8 @@ class Subjects:
 
     def in_parts(self, anchors: Anchors | None, rows: Array, *, scatter: bool = True) -> Iterator[Array]:
         """`points`, a few subjects at a time."""
-        size = max(1, COORDINATES_AT_ONCE // (self.model.dim * (len(anchors.ids) if anchors else self.model.n_points)))
+        count = len(anchors.ids) if anchors else self.model.n_points
+        size = max(_FEWEST_AT_ONCE, COORDINATES_AT_ONCE // (self.model.dim * count))
         for start in range(0, len(rows), size):
             yield self.points(anchors, rows[start : start + size], scatter=scatter)
 
@@ -132,14 +136,19 @@ class Subjects:
 
     def covariances(self, anchors: Anchors, rows: Array) -> Array:
         """The covariance of each place over the subjects `rows`, (k, d, d), a few places at a time."""
-        dim = self.model.dim
-        size = max(1, COORDINATES_AT_ONCE // (dim * len(rows)))
-        result = np.empty((len(anchors.ids), dim, dim))
-        for start in range(0, len(result), size):
-            points = self.points(anchors.select(slice(start, start + size)), rows)
-            points -= points.mean(axis=0)
-            result[start : start + size] = np.einsum("bki,bkj->kij", points, points, optimize=True)
-        return result / max(len(rows) - 1, 1)
+        starts = range(0, len(anchors.ids), _PLACES_AT_ONCE)
+        return np.concatenate([self._covariances(anchors.select(slice(i, i + _PLACES_AT_ONCE)), rows) for i in starts])
+
+    def _covariances(self, anchors: Anchors, rows: Array) -> Array:
+        near = self.points(anchors, rows[:1])[0]  # Sums about a point close by lose no digits.
+        sums, products = np.zeros(near.shape), np.zeros((*near.shape, self.model.dim))
+        for points in self.in_parts(anchors, rows):
+            points -= near
+            sums += points.sum(axis=0)
+            for i, j in combinations_with_replacement(range(self.model.dim), 2):
+                products[:, i, j] += np.einsum("bk,bk->k", points[..., i], points[..., j])
+                products[:, j, i] = products[:, i, j]
+        return (products - sums[:, :, None] * sums[:, None] / len(rows)) / max(len(rows) - 1, 1)
 
     def fixed_pose_covariances(self, anchors: Anchors, pose: Pose) -> Array:
         """Covariances (k, d, d) under the exact posterior of the landmarks with this pose, at the mean noise."""
@@ -181,7 +190,8 @@ class Subjects:
         """The sum of smooth random fields, each a std and a length, at `places` on the mean: (rows, k, d)."""
         rng = np.random.default_rng([self._seed, 3 - stream])
         basis = np.hstack([std * wave_basis(places, length, rng) for std, length in fields])
-        return basis @ self._normals(rows, np.arange(basis.shape[1]), stream)
+        weights = self._normals(rows, np.arange(basis.shape[1]), stream).mT
+        return (weights.reshape(-1, basis.shape[1]) @ basis.T).reshape(len(rows), -1, len(places)).mT
 
     def _linear(self, anchors: Anchors) -> ShapeModel:
         """The marginal there, linearised at the mean coefficients if it is not linear already."""

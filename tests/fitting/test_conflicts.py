@@ -99,6 +99,7 @@ def test_other_contradictions_never_give_a_trusted_fit(case, std, mistake):
     with pytest.warns(ms.DataConflictWarning):
         posterior = fit(model, marks, wrong, std, strict=False)
     assert posterior.verdict.startswith("Do not trust")
+    assert "CONTRADICT" in repr(posterior.measure(ms.Distance(0, 1)))
 
 
 @noises

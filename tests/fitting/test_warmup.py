@@ -1,0 +1,30 @@
+import numpy as np
+
+import mcmc_shape as ms
+from mcmc_shape.fitting.modes import survey
+from mcmc_shape.fitting.problem import Problem
+from mcmc_shape.fitting.warmup import Warmup
+from mcmc_shape.proposals.laplace import Laplace
+from tests.support.problems import FIXED
+
+
+def followed(rng, offset):
+    """Moves around a point `offset` standard deviations from the mode on every axis, before and after warm-up."""
+    found = survey(Problem.of(FIXED.model, [FIXED.clicks], None, "fixed", False), None, True)
+    (peak,), warmup = found.peaks, Warmup(found, 4, rng, [])
+    chart, whitened = peak.laplace.chart, np.full((1, FIXED.model.rank), offset)
+    aside = Laplace(chart.about(chart.samples(peak.laplace.colour(whitened))[0]), peak.laplace.precision)
+    warmup.start_around(peak.laplace)
+    before = ms.HamiltonianProposal(aside, found.problem.target, 0.2)
+    return peak.laplace, before, warmup._following_drift(before, peak.density)
+
+
+def test_moves_are_fitted_anew_around_chains_that_live_far_from_the_start(rng):
+    exact, _, after = followed(rng, 3.0)
+    middle = after.laplace.colour(np.zeros((1, len(exact.mean))))
+    assert np.abs(exact.whiten(middle)).max() < 0.5
+
+
+def test_moves_that_fit_are_kept(rng):
+    _, before, after = followed(rng, 0.0)
+    assert after is before
