@@ -113,7 +113,8 @@ def _half_height(windows: Array, bottoms: Array, side: int | None = None) -> Arr
     rows = np.arange(len(windows))
     heights = windows - ((windows[rows, peaks] + bottoms) / 2)[:, None]
     below = ((heights <= 0) & (np.arange(windows.shape[1]) > peaks[:, None])).argmax(axis=1)
-    return np.nan_to_num(below - heights[rows, below] / (heights[rows, below] - heights[rows, below - 1]), nan=0.0)
+    drops = heights[rows, below - 1] - heights[rows, below]
+    return np.nan_to_num(below + heights[rows, below] / np.where(drops > 0, drops, np.nan), nan=0.0)
 
 
 def reach_for(std: float, pixel: float) -> float:
