@@ -32,16 +32,18 @@ def drape(mesh: Mesh, scan: Mesh, reach: float) -> Mesh:
     for stiffness in _STIFFNESS:
         back = surface.closest(points, places)
         weights = _trust(back.squared_distances, reach) * _inside(own_rim[surface.cells[back.cells]], back.weights)
-        pulls = np.column_stack([places - back.points, np.ones(len(places))])
-        totals = surface.scatter(back, pulls * weights[:, None] * len(outer) / len(places))
+        weights *= len(outer) / len(places)
+        pulls = surface.scatter(back, (places - back.points) * weights[:, None])
+        holds = np.bincount(surface.cells[back.cells].ravel(), (back.weights * weights[:, None]).ravel(), len(points))
         if scan.cells is not None:  # The closest point of a cloud lies to the side, and would drag the vertex along.
             forth = target.closest(points[outer])
             weights = _trust(forth.squared_distances, reach)
             weights *= _inside(scan_rim[target.cells[forth.cells]], forth.weights)
             weights *= _facing_alike(mesh.with_points(points), outer, scan.points, target.cells[forth.cells])
-            totals[outer] += np.column_stack([forth.points - points[outer], np.ones(len(outer))]) * weights[:, None]
-        system = stiffness * laplacian + diags_array(totals[:, -1] + 1e-3)
-        points = points + splu(system.tocsc(), "MMD_AT_PLUS_A", options={"SymmetricMode": True}).solve(totals[:, :-1])
+            pulls[outer] += (forth.points - points[outer]) * weights[:, None]
+            holds[outer] += weights
+        system = stiffness * laplacian + diags_array(holds + 1e-3)
+        points = points + splu(system.tocsc(), "MMD_AT_PLUS_A", options={"SymmetricMode": True}).solve(pulls)
     return Mesh(points, mesh.cells)
 
 
