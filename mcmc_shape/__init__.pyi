@@ -14,11 +14,11 @@ from .evaluators.projection import ProjectionEvaluator as ProjectionEvaluator
 from .evaluators.surface import SurfaceEvaluator as SurfaceEvaluator
 from .fitting.adapt import Adaptation as Adaptation
 from .fitting.adapt import adapt as adapt
-from .fitting.calibration import Calibration as Calibration
 from .fitting.calibration import calibrate as calibrate
 from .fitting.checkpoint import CheckpointError as CheckpointError
 from .fitting.conflicts import DataConflictError as DataConflictError
 from .fitting.conflicts import DataConflictWarning as DataConflictWarning
+from .fitting.coverage import Calibration as Calibration
 from .fitting.fit import ConvergenceWarning as ConvergenceWarning
 from .fitting.fit import fit as fit
 from .fitting.modes import Mode as Mode

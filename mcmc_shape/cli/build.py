@@ -9,15 +9,15 @@ import numpy as np
 import typer
 
 import mcmc_shape as ms
-from mcmc_shape.cli import shape_sets
-from mcmc_shape.cli.inputs import OverwriteOption, SubjectsOption, claim_file, file_key, files_by_key, listed, owners_of
+from mcmc_shape.cli.inputs import OverwriteOption, claim_file, file_key, files_by_key, listed, owners_of
 from mcmc_shape.cli.output import UNTRUSTED, claim_path, say
-from mcmc_shape.cli.shape_sets import ShapeSet, in_command_terms, read_shapes, shape_files
+from mcmc_shape.cli.shape_sets import ShapeOptions, ShapeSet, in_command_terms, shape_files
 
 if TYPE_CHECKING:
     from mcmc_shape.fitting.registration import Registration
 
 
+@ShapeOptions.added_to
 def build(
     out: Annotated[Path, typer.Option(help="The model's file, ending in .h5.", show_default=False)],
     files: Annotated[
@@ -36,19 +36,11 @@ def build(
         typer.Option(metavar="STD/LENGTH", help="A Gaussian kernel of the template, as in 5/50. Repeat it for a sum."),
     ] = None,
     detail: Annotated[bool, typer.Option(help="Draw each fit onto its scan's fine detail.")] = True,
-    rank: shape_sets.RankOption = None,
-    variance: shape_sets.VarianceOption = None,
-    scale: shape_sets.ScaleOption = False,
-    align: shape_sets.AlignOption = True,
-    subjects: SubjectsOption = None,
-    dim: shape_sets.DimOption = None,
-    negative_missing: shape_sets.NegativeMissingOption = None,
-    curves: shape_sets.CurvesOption = False,
-    check: shape_sets.CheckOption = True,
     quality: Annotated[
         bool, typer.Option("--quality", help="Also show compactness, generalisation and specificity.")
     ] = False,
     overwrite: OverwriteOption = False,
+    **options: Any,
 ) -> None:
     """Build a shape model: from shapes in correspondence, from raw scans and a template, or from a template alone.
 
@@ -58,8 +50,9 @@ def build(
     from mcmc_shape.models.training import gather
     from mcmc_shape.models.truncation import check_size
 
+    how = ShapeOptions(**options)
     for_scans = {"--landmarks": landmarks, "--std": std, "--no-detail": None if detail else True}
-    for_shapes = {"--subjects": subjects, "--scale": scale or None, "--no-align": None if align else True}
+    for_shapes = {"--subjects": how.subjects, "--scale": how.scale or None, "--no-align": None if how.align else True}
     for_shapes["--quality"] = quality or None
     if template is None:
         _refuse({"--template-landmarks": template_landmarks, "--kernel": kernel, **for_scans}, "--template")
@@ -70,7 +63,7 @@ def build(
     if template_landmarks is None:
         _refuse({"--landmarks": landmarks, "--std": std}, "--template-landmarks")
     with in_command_terms([]):
-        check_size(rank, variance)
+        check_size(how.rank, how.variance)
     deformations = _kernel(kernel) if kernel else None
     marks_file, folder = out.with_suffix(".landmarks.json"), out.with_suffix(".registered")
     claim_file(out, overwrite)
@@ -79,32 +72,34 @@ def build(
 
     failed, marks = False, None
     if template is None:
-        found = read_shapes(files or [], subjects, dim, negative_missing=negative_missing, curves=curves)
+        found = how.read(files or [])
     else:
-        mesh = ms.read_mesh(template, dim=dim)
+        mesh = ms.read_mesh(template, dim=how.dim)
         if template_landmarks is not None:
             marks = ms.read_landmarks(template_landmarks, dim=mesh.dim)
         if files:
             scans = shape_files(files)
             if any(scan.resolve().parent == folder.resolve() for scan in scans):
                 raise ValueError(f"The scans in {folder} would be replaced. Choose another name for the model.")
-            owners = dict(zip(map(str, files_by_key(scans).values()), owners_of(scans, subjects), strict=True))
+            owners = dict(zip(map(str, files_by_key(scans).values()), owners_of(scans, how.subjects), strict=True))
             clicks = None if marks is None else _landmark_files(scans, landmarks)
             with warnings.catch_warnings():  # The table says the same.
                 warnings.simplefilter("ignore", ms.RegistrationWarning)
                 done = ms.register(mesh, scans, marks, clicks, std=std, kernel=deformations, detail=detail)
             _write_registered(done, folder)
             failed = bool(done.failures)
-            found = ShapeSet(done.shapes, done.labels, [owners[label] for label in done.labels] if subjects else None)
+            people = [owners[label] for label in done.labels] if how.subjects else None
+            found = ShapeSet(done.shapes, done.labels, people)
 
     with in_command_terms(found.labels if files else []):
         if files:
-            options: dict[str, Any] = {"scale": scale, "align": align, "subjects": found.subjects, "check": check}
-            model = ms.build_model(found.shapes, rank=rank, variance=variance, **options)
+            model = ms.build_model(found.shapes, rank=how.rank, variance=how.variance, **how.for_analysis(found))
         else:
-            model = ms.build_gp_model(mesh, deformations, rank, variance=variance)
+            model = ms.build_gp_model(mesh, deformations, how.rank, variance=how.variance)
     ms.write_model(model, out)
     say(f"Wrote {model!r}, from {f'{len(found.shapes)} shapes' if files else 'a kernel'}, to {out}")
+    if how.scale:
+        say("It does not vary in size, so fit it with --scale too.")
     if marks is not None:
         marks = _carried(marks, mesh, model.mean)
     elif template is None and isinstance(found.shapes[0], ms.Landmarks):
@@ -115,7 +110,7 @@ def build(
     elif marks_file.exists():
         say(f"{marks_file} is from an earlier model, and may not lie on this one.")
     if quality:
-        say(f"\n{ms.model_quality(found.shapes, **options)}")
+        say(f"\n{ms.model_quality(found.shapes, **how.for_analysis(found))}")
     if failed:
         raise typer.Exit(UNTRUSTED)
 

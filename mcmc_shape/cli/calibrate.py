@@ -1,18 +1,19 @@
 """`mcmc-shape calibrate`: whether a model's intervals hold."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import mcmc_shape as ms
-from mcmc_shape.cli import shape_sets
-from mcmc_shape.cli.inputs import OverwriteOption, SubjectsOption
+from mcmc_shape.cli.inputs import OverwriteOption
 from mcmc_shape.cli.output import UNTRUSTED, claim_path, say
-from mcmc_shape.cli.shape_sets import ShapeSet, in_command_terms, read_shapes
+from mcmc_shape.cli.shape_sets import ShapeOptions, ShapeSet, in_command_terms
 
 
+@ShapeOptions.added_to
 def calibrate(
     files: Annotated[
         list[Path],
@@ -35,17 +36,10 @@ def calibrate(
     level: Annotated[list[float] | None, typer.Option(help="A credible level, such as 0.9. May be repeated.")] = None,
     trials: Annotated[int, typer.Option(help="About how many fits to make for each way of hiding.")] = 30,
     folds: Annotated[int, typer.Option(help="How many models to rebuild, each without some subjects.")] = 10,
-    rank: shape_sets.RankOption = None,
-    variance: shape_sets.VarianceOption = None,
-    scale: shape_sets.ScaleOption = False,
-    align: shape_sets.AlignOption = True,
-    subjects: SubjectsOption = None,
-    dim: shape_sets.DimOption = None,
-    negative_missing: shape_sets.NegativeMissingOption = None,
-    curves: shape_sets.CurvesOption = False,
-    check: shape_sets.CheckOption = True,
+    draws: Annotated[int, typer.Option(help="Draws per chain in each fit.")] = 250,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same figures.")] = 0,
     overwrite: OverwriteOption = False,
+    **options: Any,
 ) -> None:
     """Hide parts of known shapes, fit the rest, and report the error and how often the intervals hold.
 
@@ -58,25 +52,25 @@ def calibrate(
         raise ValueError(f"--out must be a file whose name ends in .json, in a folder that exists, not {out}.")
     if out is not None:
         claim_path(out, overwrite)
-    sources: list[Any] = []
+    how, sources = ShapeOptions(**options), list[Any]()
     if files[0].name.lower().endswith((".h5", ".hdf5", ".h5.json")):
         sources, files = [ms.read_model(files[0])], files[1:]
-        dim = sources[0].dim
+        how = replace(how, dim=sources[0].dim)
     places: Any = seen and [int(key[7:]) if key.startswith("vertex:") and key[7:].isdecimal() else key for key in seen]
     if model_landmarks is not None:
         if not sources:
             raise ValueError("--model-landmarks needs a model. For shapes alone, use --seen.")
-        marks = ms.read_landmarks(model_landmarks, dim=dim)
+        marks = ms.read_landmarks(model_landmarks, dim=how.dim)
         places = marks.select(places) if places else marks
     found = ShapeSet([], [], None)
     if files:
-        found = read_shapes(files, subjects, dim, negative_missing=negative_missing, curves=curves)
+        found = how.read(files)
         sources.append(found.shapes)
-    given = {"rank": rank, "variance": variance, "levels": level or None, "seen": places or None, "hide": hide or None}
-    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    options |= {"share": share, "surface": surface, "std": std, "trials": trials, "folds": folds, "seed": seed}
+    given = {"rank": how.rank, "variance": how.variance, "levels": level or None, "seen": places or None}
+    options = {name: value for name, value in given.items() if value is not None} | how.for_analysis(found)
+    options |= {"hide": hide or None, "share": share, "surface": surface, "std": std}
     with in_command_terms(found.labels):
-        result = ms.calibrate(*sources, scale=scale, align=align, subjects=found.subjects, check=check, **options)
+        result = ms.calibrate(*sources, trials=trials, folds=folds, draws=draws, seed=seed, **options)
     say(result)
     if not files:
         say("The subjects were simulated from the model. Only real shapes can show whether it suits them.")

@@ -1,28 +1,17 @@
 """Reading shapes in correspondence for a command, and speaking of them by their files."""
 
+import inspect
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 import mcmc_shape as ms
-from mcmc_shape.cli.inputs import listed, owners_of
-
-DimOption: TypeAlias = Annotated[
-    int | None, typer.Option(min=2, max=3, help="2 reads points that are stored with z = 0 as 2D.")
-]
-NegativeMissingOption: TypeAlias = Annotated[
-    bool | None, typer.Option(help="Whether negative coordinates in a .tps file mark missing points.")
-]
-CurvesOption: TypeAlias = Annotated[bool, typer.Option("--curves", help="Add the points of a .tps file's curves.")]
-CheckOption: TypeAlias = Annotated[bool, typer.Option(help="Refuse shapes that look shuffled, mirrored or rescaled.")]
-RankOption: TypeAlias = Annotated[int | None, typer.Option(help="The number of principal modes to keep.")]
-VarianceOption: TypeAlias = Annotated[float | None, typer.Option(help="Or the share of variance, such as 0.95.")]
-ScaleOption: TypeAlias = Annotated[bool, typer.Option("--scale", help="Model shape without size.")]
-AlignOption: TypeAlias = Annotated[bool, typer.Option(help="Align the shapes, or take them as they lie.")]
+from mcmc_shape.cli.inputs import SubjectsOption, listed, owners_of
 
 _IN_COMMAND_TERMS = {
     " (counting from 0)": "",
@@ -48,6 +37,52 @@ class ShapeSet(NamedTuple):
     subjects: list[str] | None
 
 
+@dataclass(frozen=True)
+class ShapeOptions:
+    """What `build` and `calibrate` share: how to read shapes, and how to make a model of them."""
+
+    rank: Annotated[int | None, typer.Option(help="The number of principal modes to keep.")] = None
+    variance: Annotated[float | None, typer.Option(help="Or the share of variance, such as 0.95.")] = None
+    scale: Annotated[bool, typer.Option("--scale", help="Model shape without size.")] = False
+    align: Annotated[bool, typer.Option(help="Align the shapes, or take them as they lie.")] = True
+    subjects: SubjectsOption = None
+    dim: Annotated[int | None, typer.Option(min=2, max=3, help="2 reads points stored with z = 0 as 2D.")] = None
+    negative_missing: Annotated[
+        bool | None, typer.Option(help="Whether negative coordinates in a .tps file mark missing points.")
+    ] = None
+    curves: Annotated[bool, typer.Option("--curves", help="Add the points of a .tps file's curves.")] = False
+    check: Annotated[bool, typer.Option(help="Refuse shapes that look shuffled, mirrored or rescaled.")] = True
+
+    @classmethod
+    def added_to(cls, command: Any) -> Any:
+        """Put these options in the place of the command's `**options`."""
+        *own, _ = inspect.signature(command).parameters.values()
+        command.__signature__ = inspect.Signature([*own, *inspect.signature(cls).parameters.values()])
+        return command
+
+    def read(self, paths: list[Path]) -> ShapeSet:
+        from mcmc_shape.io.meshes import FORMATS
+
+        files, shapes, labels, people = shape_files(paths), list[Any](), [], []
+        for file, owner in zip(files, owners_of(files, self.subjects), strict=True):
+            with in_command_terms([]):
+                own: Any = (
+                    [ms.read_mesh(file, dim=self.dim)]
+                    if file.suffix.lower() in FORMATS
+                    else ms.read_specimens(
+                        file, dim=self.dim, negative_missing=self.negative_missing, curves=self.curves
+                    )
+                )
+            shapes += own
+            labels += [str(file)] if len(own) == 1 else [f"{file}: {s.id or row}" for row, s in enumerate(own, 1)]
+            people += [owner] * len(own)
+        return ShapeSet(shapes, labels, people if self.subjects else None)
+
+    def for_analysis(self, found: ShapeSet) -> dict[str, Any]:
+        """The arguments that `build_model`, `model_quality` and `calibrate` have in common."""
+        return {"scale": self.scale, "align": self.align, "subjects": found.subjects, "check": self.check}
+
+
 def shape_files(paths: list[Path]) -> list[Path]:
     """The files, with each folder replaced by its meshes or, if it has none, its landmark files."""
     from mcmc_shape.io import landmarks, meshes
@@ -62,20 +97,6 @@ def shape_files(paths: list[Path]) -> list[Path]:
             raise ValueError(f"{file} is given twice.")
         seen[file.resolve()] = file
     return found
-
-
-def read_shapes(paths: list[Path], subjects: Path | None, dim: int | None, **tps_options: Any) -> ShapeSet:
-    from mcmc_shape.io.meshes import FORMATS
-
-    files, shapes, labels, people = shape_files(paths), list[Any](), [], []
-    for file, owner in zip(files, owners_of(files, subjects), strict=True):
-        with in_command_terms([]):
-            is_mesh = file.suffix.lower() in FORMATS
-            own: Any = [ms.read_mesh(file, dim=dim)] if is_mesh else ms.read_specimens(file, dim=dim, **tps_options)
-        shapes += own
-        labels += [str(file)] if len(own) == 1 else [f"{file}: {s.id or number}" for number, s in enumerate(own, 1)]
-        people += [owner] * len(own)
-    return ShapeSet(shapes, labels, people if subjects else None)
 
 
 @contextmanager

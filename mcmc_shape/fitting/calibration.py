@@ -1,25 +1,19 @@
 """Whether a model's intervals hold: hide parts of known shapes, fit the rest, and look."""
 
-import math
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from mcmc_shape.arrays import Array, as_ids, as_positive
-from mcmc_shape.evaluators.correspondence import CorrespondenceEvaluator
-from mcmc_shape.evaluators.surface import SurfaceEvaluator
-from mcmc_shape.fitting.conflicts import DataConflictWarning
-from mcmc_shape.fitting.fit import fit
-from mcmc_shape.fitting.hiding import PATTERNS, Pattern, fixed_pattern, named_pattern
+from mcmc_shape.fitting.coverage import Calibration, Trial, pool
+from mcmc_shape.fitting.hiding import choose_patterns
+from mcmc_shape.fitting.trials import Tester
 from mcmc_shape.geometry.landmarks import Landmarks
-from mcmc_shape.geometry.mesh import Mesh, describe_domain
-from mcmc_shape.geometry.pose import align
+from mcmc_shape.geometry.mesh import describe_domain
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.building import analyse, build_model
 from mcmc_shape.models.correspondence import check_correspondence
@@ -28,82 +22,7 @@ from mcmc_shape.models.pca import number_subjects
 from mcmc_shape.models.training import NEEDS_REGISTRATION, Shapes, gather
 
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
-FORMAT_VERSION = 1
-# Of a dense shape, a random choice of this many points is given as landmarks, and of this many scored.
-_MOST_SEEN, _MOST_SCORED = 500, 200
-_DEFAULT_NOISE = 0.01
 _MOST_TRIALS = 100_000
-# Coverage is called wrong if it misses the level by this much, and by two standard errors.
-_TOLERANCE = 0.05
-
-
-@dataclass(frozen=True, eq=False)
-class Calibration:
-    """`coverage[i]` is the share of hidden points that lay within their credible region at `levels[i]`.
-
-    `coverage_error` is its standard error, from how the subjects differ; NaN with one subject. `error` is the mean
-    distance from a hidden point to its prediction, and `subject_errors` that for each subject, NaN if not tested.
-    `conflicts` of the `fits` found that the data contradict the model. `patterns` has each way of hiding by itself.
-    """
-
-    levels: Array
-    coverage: Array
-    coverage_error: Array
-    error: float
-    subject_errors: Array
-    fits: int
-    conflicts: int
-    patterns: dict[str, "Calibration"] = field(default_factory=dict)
-
-    @property
-    def honest(self) -> bool:
-        """False if, for any way of hiding, the regions nearest to 90% clearly cover too little."""
-        return all(part._judgement() != "too narrow" for part in self.patterns.values() or [self])
-
-    def to_dict(self) -> dict[str, Any]:
-        def plain(values: Array) -> list[float | None]:
-            return [value if math.isfinite(value) else None for value in values.tolist()]
-
-        found = {
-            name: plain(getattr(self, name)) for name in ("levels", "coverage", "coverage_error", "subject_errors")
-        }
-        numbers = {"error": self.error, "fits": self.fits, "conflicts": self.conflicts, "honest": self.honest}
-        if not self.patterns:
-            return found | numbers
-        patterns = {name: part.to_dict() for name, part in self.patterns.items()}
-        return {"format_version": FORMAT_VERSION, **found, **numbers, "patterns": patterns}
-
-    def __str__(self) -> str:
-        lines = [
-            "Share of hidden points within their credible regions, ± its standard error",
-            "hidden     fits  mean error"
-            + "".join(f"{f'{100 * level:g}%':>10}" for level in self.levels)
-            + "  intervals",
-        ]
-        for name, part in (self.patterns or {"": self}).items():
-            pairs = zip(part.coverage, part.coverage_error, strict=True)
-            cells = [f"{100 * share:.0f}%" + (f" ±{100 * error:.0f}" if error >= 0 else "") for share, error in pairs]
-            shares = "".join(f"{cell:>10}" for cell in cells)
-            lines.append(f"{name:<9}{part.fits:6}{part.error:12.3g}{shares}  {part._judgement()}")
-        if self.conflicts:
-            lines.append(f"In {self.conflicts} of the {self.fits} fits, the data contradicted the model.")
-        return "\n".join(lines)
-
-    def _judgement(self) -> str:
-        row = np.abs(self.levels - 0.9).argmin()
-        gap = self.coverage[row] - self.levels[row]
-        if abs(gap) <= _TOLERANCE:
-            return "hold"
-        if not abs(gap) > 2 * self.coverage_error[row]:
-            return "unclear"
-        return "too narrow" if gap < 0 else "cautious"
-
-
-class _Trial(NamedTuple):
-    subject: int
-    coverage: Array
-    error: float
-    conflict: bool
 
 
 def calibrate(
@@ -141,6 +60,7 @@ def calibrate(
         surface: Fit what is left as a surface, without its correspondence, and not as landmarks.
         std: The noise that is added to the landmarks, and stated to the fit. By default 1% of the model's radius.
         trials: About how many fits to make for each way of hiding.
+        draws: Draws per chain in each fit.
         options: For `build`. `scale=True` also fits a size, and `align=False` holds the pose.
     """
     shares = np.atleast_1d(np.asarray(levels, dtype=np.float64))
@@ -175,68 +95,16 @@ def calibrate(
         (count, n_points), tested = points.shape[:2], rng.permutation(len(points))[:trials]
         cases = _cross_validated(points, cells, groups, folds, tested, build, options)
 
-    patterns = _patterns(hide, share, surface, None if seen is None else _as_seen(seen, source, names, n_points))
-    test = _Test(shares, None if std is None else as_positive(std, "std"), surface, scale, aligned, draws, rng)
-    repeats, found = max(round(trials / count), 1), defaultdict[str, list[_Trial]](list)
+    patterns = choose_patterns(hide, share, surface, None if seen is None else _as_seen(seen, source, names, n_points))
+    test = Tester(shares, None if std is None else as_positive(std, "std"), surface, scale, aligned, draws, rng)
+    repeats, found = max(round(trials / count), 1), defaultdict[str, list[Trial]](list)
     for index, truth, model in tqdm(cases, "Calibrating", len(tested), False, delay=2, disable=not progress):
         # Chosen on the subject, a region would favour the points that happen to stick out.
         layout = np.where(np.isnan(truth), np.nan, model.mean)
         for name, pattern in patterns.items():
             found[name] += [test.run(index, truth, model, pattern(layout, rng)) for _ in range(repeats)]
-    parts = {name: _summary(own, shares, count, {}) for name, own in found.items()}
-    return _summary([trial for own in found.values() for trial in own], shares, count, parts)
-
-
-@dataclass(frozen=True, eq=False)
-class _Test:
-    levels: Array
-    std: float | None
-    surface: bool
-    scale: bool
-    free_pose: bool
-    draws: int
-    rng: np.random.Generator
-
-    def run(self, subject: int, truth: Array, model: Model, seen: Array) -> _Trial:
-        hidden = self.rng.permutation(np.setdiff1d(np.flatnonzero(~np.isnan(truth[:, 0])), seen))[:_MOST_SCORED]
-        if len(seen) < model.dim or not len(hidden):
-            raise ValueError(
-                f"Shape {subject} would have {len(seen)} points seen and {len(hidden)} hidden, but a test needs at "
-                f"least {model.dim} and 1."
-            )
-        evaluator, start = self._scan(truth, model, seen) if self.surface else (self._clicks(truth, model, seen), None)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DataConflictWarning)
-            posterior = fit(
-                model,
-                evaluator,
-                start=start,
-                pose="free" if self.free_pose else "fixed",
-                scale=self.scale,
-                draws=self.draws,
-                strict=False,
-                progress=False,
-                seed=self.rng,
-            )
-        if posterior.record.interrupted:
-            raise KeyboardInterrupt
-        levels: Any = self.levels[:, None]
-        coverage = posterior.covers(truth[hidden], hidden, levels).mean(axis=1)
-        error = np.linalg.norm(truth[hidden] - posterior.point_mean(hidden), axis=1).mean()
-        return _Trial(subject, coverage, float(error), bool(posterior.record.conflicts))
-
-    def _clicks(self, truth: Array, model: Model, seen: Array) -> Any:
-        ids, std = self.rng.permutation(seen)[:_MOST_SEEN], self.std or _DEFAULT_NOISE * model.radius
-        return CorrespondenceEvaluator(model, ids, self.rng.normal(truth[ids], std), std)
-
-    def _scan(self, truth: Array, model: Model, seen: Array) -> tuple[Any, Any]:
-        """What is left of the surface, and the rough pose that a few landmarks would give."""
-        cells, numbers = model.mean_shape().surface_cells(), np.full(len(truth), -1)
-        if cells is None:
-            raise ValueError("A surface fit needs shapes with cells, but these are bare points.")
-        numbers[seen] = np.arange(len(seen))
-        scan = Mesh(truth[seen], numbers[cells][(numbers[cells] >= 0).all(axis=1)])
-        return SurfaceEvaluator(model, scan, self.std), align(model.mean[seen], scan.points, scale=self.scale)
+    parts = {name: pool(own, shares, count, {}) for name, own in found.items()}
+    return pool([trial for own in found.values() for trial in own], shares, count, parts)
 
 
 def _cross_validated(
@@ -274,33 +142,3 @@ def _as_seen(seen: Any, source: Any, names: list[str] | None, n_points: int) -> 
         return np.unique(source.locate(seen.points[seen.placed]).nearest)
     named = Landmarks(np.zeros((n_points, 2)), names)
     return np.unique(as_ids([named.index(key) if isinstance(key, str) else key for key in seen], n_points, "seen"))
-
-
-def _patterns(hide: str | Sequence[str] | None, share: float | None, surface: bool, seen: Any) -> dict[str, Pattern]:
-    if seen is not None:
-        if hide is not None or share is not None:
-            raise ValueError("Give either the points that are seen, or what to hide.")
-        return {"the rest": fixed_pattern(seen)}
-    chosen = [hide] if isinstance(hide, str) else list(hide or (["region"] if surface else PATTERNS))
-    if surface and chosen != ["region"]:
-        raise ValueError("For a surface fit, only a region can be hidden.")
-    return {name: named_pattern(name, share) for name in chosen}
-
-
-def _summary(trials: list[_Trial], levels: Array, count: int, patterns: dict[str, Calibration]) -> Calibration:
-    owners, coverages, errors, conflicts = map(np.array, zip(*trials, strict=True))
-    tested, subject_errors = np.unique(owners), np.full(count, np.nan)
-    subject_errors[tested] = [errors[owners == index].mean() for index in tested]
-    # A subject's points and trials are not independent, so the subjects are the sample.
-    each = np.array([coverages[owners == index].mean(axis=0) for index in tested])
-    spread = each.std(axis=0, ddof=1) / math.sqrt(len(each)) if len(each) > 1 else np.full(len(levels), np.nan)
-    return Calibration(
-        levels,
-        each.mean(axis=0),
-        spread,
-        float(errors.mean()),
-        subject_errors,
-        len(trials),
-        int(conflicts.sum()),
-        patterns,
-    )

@@ -1,6 +1,6 @@
 """Ways to hide part of a shape, to test a model on what was hidden."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -37,6 +37,15 @@ def named_pattern(name: str, share: float | None) -> Pattern:
     return seen
 
 
-def fixed_pattern(ids: Array) -> Pattern:
-    """These points are seen, on the subjects that have them."""
-    return lambda points, _: ids[~np.isnan(points[ids, 0])]
+def choose_patterns(
+    hide: str | Sequence[str] | None, share: float | None, surface: bool, seen: Array | None
+) -> dict[str, Pattern]:
+    """The patterns that `calibrate`'s arguments ask for. The ids `seen` are seen on the subjects that have them."""
+    if seen is not None:
+        if hide is not None or share is not None:
+            raise ValueError("Give either the points that are seen, or what to hide.")
+        return {"the rest": lambda points, _: seen[~np.isnan(points[seen, 0])]}
+    chosen = [hide] if isinstance(hide, str) else list(hide or (["region"] if surface else PATTERNS))
+    if surface and chosen != ["region"]:
+        raise ValueError("For a surface fit, only a region can be hidden.")
+    return {name: named_pattern(name, share) for name in chosen}

@@ -1,5 +1,7 @@
 """New models from old ones. Each function leaves its argument alone."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -63,14 +65,9 @@ def decimate_model(model: ShapeModel, n_points: int) -> ShapeModel:
     """The model on a coarser mesh of about `n_points` points. Coefficients keep their meaning."""
     coarse = coarsen(model.mean_shape(), n_points)
     anchors = anchor(coarse.points, model.mean, model.cells)
-    return ShapeModel(
-        coarse.points,
-        anchors.interpolate(model.basis),
-        coarse.cells,
-        reference=anchors.interpolate(model.reference) + anchors.offsets,
-        noise_variance=model.noise_variance,
-        noise_length=model.noise_length,
-        guessed=model.guessed,
+    reference = anchors.interpolate(model.reference) + anchors.offsets
+    return _changed(
+        model, mean=coarse.points, basis=anchors.interpolate(model.basis), cells=coarse.cells, reference=reference
     )
 
 
@@ -111,25 +108,27 @@ def _with_basis(model: ShapeModel, basis: Array, variance: float = 0.0, step: fl
     mesh, total, length = model.mean_shape(), model.noise_variance + variance, model.noise_length
     if variance:
         length = field_length(mesh, total, step + field_step_variance(mesh, model.noise_variance, length)) or length
-    return ShapeModel(
-        model.mean,
-        basis,
-        model.cells,
-        reference=model.reference,
-        noise_variance=total,
-        noise_length=length,
-        guessed=model.guessed,
-    )
+    return _changed(model, basis=basis, noise_variance=total, noise_length=length)
 
 
 def _transformed(model: ShapeModel, matrix: Array, shift: Array, cells: Array | None) -> ShapeModel:
     growth = np.vdot(matrix, matrix) / model.dim
-    return ShapeModel(
-        model.mean @ matrix.T + shift,
-        matrix @ model.basis,
-        cells,
+    moved = _changed(
+        model,
+        mean=model.mean @ matrix.T + shift,
+        basis=matrix @ model.basis,
+        cells=cells,
         reference=model.reference @ matrix.T + shift,
         noise_variance=model.noise_variance * growth,
         noise_length=model.noise_length * np.sqrt(growth),
-        guessed=model.guessed,
     )
+    if abs(growth - 1) > 0.01:  # Scaling is how a model gets another unit.
+        moved.unit = None
+    return moved
+
+
+def _changed(model: ShapeModel, **changes: Any) -> ShapeModel:
+    names = ("mean", "basis", "cells", "reference", "noise_variance", "noise_length", "guessed")
+    other = ShapeModel(**{name: getattr(model, name) for name in names} | changes)
+    other.unit = model.unit
+    return other

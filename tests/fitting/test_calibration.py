@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -83,7 +84,16 @@ def test_what_is_left_can_be_fitted_as_a_surface():
     found = ms.calibrate(model, surface=True, trials=6, **QUICK)
     assert list(found.patterns) == ["region"]
     assert found.coverage[2] > 0.9 - 3 * max(found.coverage_error[2], 0.03)
+    assert not found.unmixed
     assert found.error < 1.5  # Knowing only the pose, it would be 1.9.
+
+
+def test_surface_fits_whose_chains_have_not_mixed_are_counted(monkeypatch):
+    model = ms.build_gp_model(lumpy(2), ms.GaussianKernel(1.5, 30), rank=16, residual=False)
+    monkeypatch.setattr("mcmc_shape.fitting.trials.fit", partial(ms.fit, sampler=ms.ShapeUpdateProposal(1e-4)))
+    found = ms.calibrate(model, surface=True, trials=2, **QUICK)
+    assert found.unmixed == found.to_dict()["unmixed"] == 2
+    assert "had not mixed" in str(found)
 
 
 @given(st.sampled_from(PATTERNS), st.integers(0, 99), st.integers(5, 40), st.none() | st.floats(0.01, 0.99))

@@ -96,3 +96,10 @@ def test_a_moved_model_gives_moved_shapes(model, rng):
 def test_mistakes_are_named(mistake, message, rng):
     with pytest.raises(ValueError, match=message):
         mistake(landmark_population(rng))
+
+
+def test_an_edited_model_keeps_its_unit_unless_it_is_scaled(model):
+    model.unit, same = "mm", np.eye(model.dim + 1)
+    edited = [ms.truncate_model(model, 3), ms.augment_model(model, KERNEL, 3), ms.decimate_model(model, 50)]
+    assert {other.unit for other in [*edited, ms.mirror_model(model), ms.move_model(model, same)]} == {"mm"}
+    assert ms.move_model(model, same * [*[10] * model.dim, 1]).unit is None

@@ -90,6 +90,28 @@ def test_the_residual_does_not_count_the_variance_of_many_shapes_again(populatio
     assert 0 < whole - sample < 0.5 * (total() - sample)
 
 
+def test_very_smooth_shapes_do_not_blow_up_the_longest_scale(rng, monkeypatch):
+    template = ellipse(80)
+    # This length lies between two of the residual's.
+    sets = draw(ms.build_gp_model(template, ms.GaussianKernel(1, 9), rank=160), 32, rng).reshape(4, 8, 80, 2)
+
+    def total(**options):
+        return sum(ms.principal_variances(ms.build_model(shapes, template.cells, **options)).sum() for shapes in sets)
+
+    sample, bounded = total(residual=False), total()
+    monkeypatch.setattr(residual_kernel, "_ceilings", lambda *_: np.inf)
+    assert bounded < 3.2 * sample < total()
+
+
+def test_columns_that_no_fit_would_resolve_are_left_out(rng, monkeypatch):
+    template = ellipsoid(500)
+    shapes = draw(ms.build_gp_model(template, ms.GaussianKernel(2, 50) + ms.GaussianKernel(0.5, 20), 300), 8, rng)
+    lean = ms.build_model(shapes, template.cells)
+    monkeypatch.setattr(residual, "_SPARE_SHARE", 1e-9)
+    assert lean.rank < 0.7 * ms.build_model(shapes, template.cells).rank
+    assert lean.noise_variance**0.5 < 0.004 * lean.radius
+
+
 def test_particles_get_a_smooth_residual_only_if_theirs_is_correlated(population, rng):
     assert ms.build_model(draw(population, 8, rng)).rank > 50
     white = ms.build_model(population.mean + rng.normal(0, 0.5, (8, 200, 3)))
