@@ -1,4 +1,4 @@
-"""Compiled linear interpolation of images, with gradients."""
+"""Compiled linear interpolation of images: with gradients, or along bundles of lines."""
 
 from functools import partial
 from typing import Any
@@ -20,6 +20,50 @@ def interpolate(array: Array, origin: Array, inverse: Array, points: Array) -> t
     kernel = _bilinear if array.ndim == 2 else _trilinear
     run_in_parts(partial(kernel, array, origin, inverse, flat, values, gradients), len(flat), _LEAST_POINTS_PER_THREAD)
     return values.reshape(points.shape[:-1]), gradients.reshape(points.shape)
+
+
+def along_lines(array: Array, starts: Array, ways: Array, offsets: Array) -> Array:
+    """At the indices starts (q, lines, d) + offsets (m,)·ways (q, d), the means (q, m) over the lines.
+
+    Where the middle of the lines lies outside the image, the mean is NaN.
+    """
+    means = np.empty((len(starts), len(offsets)))
+    if array.ndim == 2:  # As a volume of one slice, which spares a second compiled loop.
+        array, starts, ways = array[None], np.pad(starts, [(0, 0), (0, 0), (0, 1)]), np.pad(ways, [(0, 0), (0, 1)])
+    work = partial(_along_lines, array, starts, starts.mean(axis=1), ways, offsets, means)
+    run_in_parts(work, len(starts), 1 + _LEAST_POINTS_PER_THREAD // (starts.shape[1] * len(offsets)))
+    return means
+
+
+@njit(inline="always")
+def _between(index: float, count: int) -> tuple[int, int, float]:
+    """The pixels on either side of an index, and how far it lies from the first."""
+    clamped = min(max(index, 0.0), count - 1.0)
+    return int(clamped), min(int(clamped) + 1, count - 1), clamped - int(clamped)
+
+
+@njit(inline="always")
+def _in_row(array: Any, k: int, j: int, across: tuple[int, int, float]) -> float:
+    return array[k, j, across[0]] * (1 - across[2]) + array[k, j, across[1]] * across[2]
+
+
+@compiled()
+def _along_lines(
+    array: Any, starts: Any, middles: Any, ways: Any, offsets: Any, means: Any, start: int, stop: int
+) -> None:
+    for ray in range(start, stop):
+        for step, offset in enumerate(offsets):
+            total = 0.0
+            for axis in range(3):
+                if not -0.5 <= middles[ray, axis] + offset * ways[ray, axis] <= array.shape[2 - axis] - 0.5:
+                    total = np.nan
+            for line in range(starts.shape[1] if total == 0 else 0):
+                across = _between(starts[ray, line, 0] + offset * ways[ray, 0], array.shape[2])
+                j, below, y = _between(starts[ray, line, 1] + offset * ways[ray, 1], array.shape[1])
+                k, behind, z = _between(starts[ray, line, 2] + offset * ways[ray, 2], array.shape[0])
+                total += (1 - z) * ((1 - y) * _in_row(array, k, j, across) + y * _in_row(array, k, below, across))
+                total += z * ((1 - y) * _in_row(array, behind, j, across) + y * _in_row(array, behind, below, across))
+            means[ray, step] = total / starts.shape[1]
 
 
 @njit(inline="always")

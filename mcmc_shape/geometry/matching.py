@@ -80,8 +80,10 @@ def _slide(ring: Array, knots: Array, first: int) -> Array:
         design = np.column_stack([ring, ring.conj(), np.ones(_PLACES)])
         moved = design @ np.linalg.lstsq(design[places % _PLACES], knots)[0]
         options = places[:, None] + np.arange(-_REACH, _REACH + 1)
-        costs = np.abs(moved[options % _PLACES] - knots[:, None]) ** 2 / knots.var()
-        costs += _DIRECTION * np.abs(_tangents(moved, _FINE)[options % _PLACES] - _tangents(knots, 1)[:, None]) ** 2
+        costs = np.abs(moved.take(options, mode="wrap") - knots[:, None]) ** 2 / knots.var()
+        costs += (
+            _DIRECTION * np.abs(_tangents(moved, _FINE).take(options, mode="wrap") - _tangents(knots, 1)[:, None]) ** 2
+        )
         places = options[np.arange(_KNOTS), _cheapest_way(costs, np.diff(places, append=places[0] + _PLACES))]
     return places
 
@@ -98,21 +100,28 @@ def _cheapest_way(costs: Any, gaps: Any) -> Any:
     The way runs twice round, and its middle is kept, so that its ends meet.
     """
     count, width = costs.shape
-    total, before = np.zeros(width), np.zeros((2 * count, width), np.int64)
+    lengths = np.arange(1, 3 * _FINE)
+    strains = _STRETCH * (lengths - _FINE) ** 2 / (lengths * _FINE)
+    totals = np.full((2 * count + 1, width), np.inf)
+    totals[0] = 0.0
     for step in range(2 * count):
-        row, best = (step + count // 2) % count, np.full(width, np.inf)
+        row = (step + count // 2) % count
+        for index, length in enumerate(lengths):
+            shift = gaps[row - 1] - length
+            # Over slices and with no branch, this loop is vectorised.
+            best, earlier = totals[step + 1, max(-shift, 0) :], totals[step, max(shift, 0) :]
+            for column in range(width - abs(shift)):
+                best[column] = min(best[column], earlier[column] + strains[index])
         for column in range(width):
-            for length in range(1, 3 * _FINE):
-                earlier = column + gaps[row - 1] - length
-                if 0 <= earlier < width:
-                    cost = total[earlier] + _STRETCH * (length - _FINE) ** 2 / (length * _FINE)
-                    if cost < best[column]:
-                        best[column], before[step, column] = cost, earlier
-        total = best + costs[row]
-    way = np.empty(2 * count, np.int64)
-    way[-1] = total.argmin()
+            totals[step + 1, column] += costs[row, column]
+    way = np.zeros(2 * count, np.int64)
+    way[-1] = totals[-1].argmin()
     for step in range(2 * count - 1, 0, -1):
-        way[step - 1] = before[step, way[step]]
+        least = np.inf
+        for index, length in enumerate(lengths):
+            column = way[step] + gaps[(step + count // 2) % count - 1] - length
+            if 0 <= column < width and totals[step, column] + strains[index] < least:
+                least, way[step - 1] = totals[step, column] + strains[index], column
     return way[count // 2 : count // 2 + count]
 
 

@@ -22,12 +22,27 @@ def is_closed(shape: Mesh) -> bool:
 
 def inside(shape: Mesh, image: Image) -> Array:
     """Whether each pixel's centre is enclosed an odd number of times, as booleans shaped like `image.array`."""
-    if not is_closed(shape):
-        raise ValueError(f"Only a closed outline or surface has an inside, and {shape!r} is not one.")
-    index = image.to_index(shape.points) + _NUDGE[: image.dim]
-    flips = np.zeros(image.array.shape, np.bool_)
-    (_cross_segments if image.dim == 2 else _cross_triangles)(index[shape.surface_cells()], flips)
-    return np.logical_xor.accumulate(flips, axis=-1, out=flips)
+    return count_inside([shape], image).view(np.bool_)
+
+
+def count_inside(shapes: list[Mesh], image: Image) -> Array:
+    """How many of the shapes, which have the same cells, hold each pixel's centre."""
+    if not is_closed(shapes[0]):
+        raise ValueError(f"Only a closed outline or surface has an inside, and {shapes[0]!r} is not one.")
+    cells, shape = shapes[0].surface_cells(), image.array.shape
+    changes, width = np.zeros(shape, np.min_scalar_type(len(shapes))), shape[-1]
+    for own in shapes:
+        corners = (image.to_index(own.points) + _NUDGE[: image.dim])[cells]
+        rows, columns = np.divmod(
+            np.sort((_cross_segments if image.dim == 2 else _cross_triangles)(corners, shape)), width + 1
+        )
+        # Along a row, crossings enter and leave by turns. Unsigned counts may wrap around on the way.
+        leaving = (np.arange(len(rows)) - np.searchsorted(rows, rows)) % 2
+        within = columns < width
+        np.add.at(
+            changes.reshape(-1), (rows * width + columns)[within], (1 - 2 * leaving[within]).astype(changes.dtype)
+        )
+    return np.cumsum(changes, axis=-1, out=changes, dtype=changes.dtype)
 
 
 @njit(inline="always")
@@ -38,28 +53,32 @@ def _centres(coordinates: Any, count: int) -> tuple[int, int]:
 
 
 @njit(inline="always")
-def _flip(row: Any, x: float) -> None:
-    if x <= len(row) - 1:
-        column = math.ceil(max(x, 0.0))
-        row[column] = not row[column]
+def _place(row: int, x: float, width: int) -> int:
+    """A number for the first pixel after a crossing at x, in rows that have room for one beyond the last."""
+    return row * (width + 1) + math.ceil(min(max(x, 0.0), width))
 
 
 @compiled()
-def _cross_segments(segments: Any, flips: Any) -> None:
+def _cross_segments(segments: Any, shape: Any) -> Any:
+    found = []
     for ends in segments:
-        for j in range(*_centres(ends[:, 1], flips.shape[0])):
-            _flip(flips[j], ends[0, 0] + (j - ends[0, 1]) / (ends[1, 1] - ends[0, 1]) * (ends[1, 0] - ends[0, 0]))
+        for j in range(*_centres(ends[:, 1], shape[0])):
+            x = ends[0, 0] + (j - ends[0, 1]) / (ends[1, 1] - ends[0, 1]) * (ends[1, 0] - ends[0, 0])
+            found.append(_place(j, x, shape[1]))
+    return np.array(found)
 
 
 @compiled()
-def _cross_triangles(triangles: Any, flips: Any) -> None:
+def _cross_triangles(triangles: Any, shape: Any) -> Any:
+    found = []
     for corners in triangles:
         x, y, z = corners[:, 0], corners[:, 1], corners[:, 2]
-        for k in range(*_centres(z, flips.shape[0])):
-            for j in range(*_centres(y, flips.shape[1])):
+        for k in range(*_centres(z, shape[0])):
+            for j in range(*_centres(y, shape[1])):
                 # Barycentric weights in the plane across the row, not yet divided by their sum.
                 a = (y[1] - j) * (z[2] - k) - (y[2] - j) * (z[1] - k)
                 b = (y[2] - j) * (z[0] - k) - (y[0] - j) * (z[2] - k)
                 c = (y[0] - j) * (z[1] - k) - (y[1] - j) * (z[0] - k)
                 if min(a, b, c) > 0 or max(a, b, c) < 0:
-                    _flip(flips[k, j], (a * x[0] + b * x[1] + c * x[2]) / (a + b + c))
+                    found.append(_place(k * shape[1] + j, (a * x[0] + b * x[1] + c * x[2]) / (a + b + c), shape[2]))
+    return np.array(found)

@@ -10,9 +10,8 @@ from scipy.sparse.csgraph import connected_components
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.image import Image
+from mcmc_shape.geometry.interpolation import along_lines
 from mcmc_shape.geometry.mesh import Mesh, area_vectors, enclosed_volume
-
-_POINTS_AT_ONCE = 200_000
 
 
 class Rays(NamedTuple):
@@ -28,14 +27,8 @@ class Rays(NamedTuple):
         Each value is the mean of a bundle of parallel lines, as far apart as a Gaussian of std `width`.
         That averages noise away with no pass over the whole image, and alike in any orientation of its grid.
         """
-        result = np.empty((len(self.origins), len(offsets)))
-        bundle = self._bundle(width)
-        size = max(1, _POINTS_AT_ONCE // (len(offsets) * bundle.shape[1]))
-        for rows in (slice(start, start + size) for start in range(0, len(result), size)):
-            line = self.origins[rows, None] + offsets[:, None] * self.normals[rows, None]
-            values = image.interpolate(line[:, None] + bundle[rows, :, None])[0].mean(axis=1)
-            result[rows] = np.where(image.contains(line), values, np.nan)
-        return result
+        starts = image.to_index(self.origins[:, None] + self._bundle(width))
+        return along_lines(image.array, starts, self.normals @ np.linalg.inv(image.matrix).T, offsets)
 
     def _bundle(self, width: float) -> Array:
         """Shifts (q, lines, d): the centre, and two lines beside it in 2D or a hexagon about it in 3D."""

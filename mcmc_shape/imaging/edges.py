@@ -9,7 +9,8 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.image import Image
 
 LINE_KINDS = ("dark", "bright", "step")
-_PIXELS_AT_ONCE = 2**20
+_PIXELS_AT_ONCE = 2**16
+_PAIRS = {2: [(1, 0)], 3: [(1, 0), (2, 0), (2, 1)]}
 # In standard deviations of what pixel noise alone would give: what some edge must reach, and what each must.
 _EVIDENT, _ABOVE_NOISE = 6.5, 3.0
 # An edge with this share of the strongest ones' strength is kept, however many such there are.
@@ -58,14 +59,17 @@ def hessian_edges(image: Image, sigma: float, keep: float, kind: str) -> Edges:
     """
     spacing, values = image.spacing[::-1], image.array.astype(np.float32)
     values -= values.mean()
-    strength, across = _response(-values if kind == "bright" else values, sigma / spacing, spacing, kind)
+    strength, derivatives = _response(-values if kind == "bright" else values, sigma / spacing, spacing, kind)
     # Smoothing invents a bend where a slope meets the border.
     margin = np.ceil(sigma / spacing).astype(int) + 1
     core = tuple(slice(width, -width) for width in margin)
     noise = _pixel_noise(values) * _noise_gain(sigma / spacing, spacing, kind)
     rounding = 1e-3 * float(np.ptp(values)) / sigma ** (1 if kind == "step" else 2)
-    pixels = np.argwhere(strength[core] > max(_ABOVE_NOISE * noise, rounding)) + margin
-    own, step = strength[tuple(pixels.T)], across[tuple(pixels.T)] / spacing
+    likely = strength > max(_ABOVE_NOISE * noise, rounding)
+    if kind != "step":  # The flank of a curved line bends the right way along it, but more so the wrong way across.
+        likely &= sum(derivatives[: image.dim]) > 0
+    pixels = np.argwhere(likely[core]) + margin
+    own, step = strength[tuple(pixels.T)], _across([part[tuple(pixels.T)] for part in derivatives], kind) / spacing
     step /= np.linalg.norm(step, axis=1, keepdims=True)
     before, after = (ndimage.map_coordinates(strength, (pixels + side * step).T, order=1) for side in (-1, 1))
     peak = (own > before) & (own >= after)
@@ -82,37 +86,52 @@ def distance_to(edges: Edges, image: Image) -> Array:
     shape, spacing = image.array.shape, image.spacing[::-1]
     keys = np.ravel_multi_index(tuple(edges.pixels.T), shape)
     order = np.lexsort((np.linalg.norm(edges.steps * spacing, axis=1), keys))
-    keys, feet = keys[order], (edges.pixels + edges.steps)[order]
-    empty = np.ones(shape, bool)
-    empty.flat[keys] = False
-    nearest = ndimage.distance_transform_edt(empty, spacing, return_distances=False, return_indices=True)
-    nearest, distances = nearest.reshape(len(shape), -1), np.empty(empty.size, np.float32)
-    for start in range(0, empty.size, _PIXELS_AT_ONCE):
-        rows = np.arange(start, min(start + _PIXELS_AT_ONCE, empty.size))
-        own = feet[np.searchsorted(keys, np.ravel_multi_index(tuple(nearest[:, rows]), shape))]
-        distances[rows] = np.linalg.norm((np.column_stack(np.unravel_index(rows, shape)) - own) * spacing, axis=1)
-    return distances.reshape(shape)
+    feet, rows = ((edges.pixels + edges.steps) * spacing).T, np.full(shape, -1, np.int32)
+    # Of several edges beside one pixel, the nearest is kept.
+    keys, first = np.unique(keys[order], return_index=True)
+    rows.flat[keys] = order[first]
+    nearest = ndimage.distance_transform_edt(rows < 0, spacing, return_distances=False, return_indices=True)
+    grid, distances = np.indices(shape, sparse=True), np.empty(shape, np.float32)
+    size = max(1, _PIXELS_AT_ONCE // distances[0].size)
+    for part in (slice(start, start + size) for start in range(0, len(rows), size)):
+        own, places = rows[tuple(nearest[:, part])], (grid[0][part], *grid[1:])
+        squares = [(foot[own] - place * step) ** 2 for foot, place, step in zip(feet, places, spacing, strict=True)]
+        distances[part] = np.sqrt(sum(squares))
+    return distances
 
 
-def _response(values: Array, widths: Array, spacing: Array, kind: str) -> tuple[Array, Array]:
-    """Each pixel's strength, and the direction (..., d) across the edge."""
+def _response(values: Array, widths: Array, spacing: Array, kind: str) -> tuple[Array, list[Array]]:
+    """Each pixel's strength, and its slopes or else its Hessian: the diagonal, and then the rest by `_PAIRS`."""
     smooth = ndimage.gaussian_filter(values, widths, mode="nearest")
-    slopes = np.gradient(smooth, *spacing.tolist())
+    steps = spacing.tolist()
+    slopes = list(np.gradient(smooth, *steps))
     if kind == "step":
-        across = np.stack(slopes, axis=-1)
-        return np.linalg.norm(across, axis=-1), across
-    hessian = np.zeros((*values.shape, values.ndim, values.ndim), np.float32)
-    for i, step in enumerate(spacing):
-        hessian[..., i, i] = ndimage.correlate1d(smooth, [1, -2, 1], axis=i, mode="nearest") / step**2
-        for j in range(i):
-            hessian[..., i, j] = np.gradient(slopes[j], step, axis=i)
-    if values.ndim == 2:  # The closed form is ten times as quick.
-        trace, gap = (hessian[..., 0, 0] + sign * hessian[..., 1, 1] for sign in (1, -1))
-        angles = 0.5 * np.arctan2(2 * hessian[..., 1, 0], gap)
-        strengths = 0.5 * (trace + np.hypot(gap, 2 * hessian[..., 1, 0]))
-        return strengths, np.stack([np.cos(angles), np.sin(angles)], axis=-1)
-    strengths, directions = np.linalg.eigh(hessian)
-    return strengths[..., -1], directions[..., -1]
+        return np.sqrt(sum(own**2 for own in slopes)), slopes
+    bends = [ndimage.correlate1d(smooth, [1, -2, 1], i, mode="nearest") / step**2 for i, step in enumerate(steps)]
+    twists = [np.gradient(slopes[j], steps[i], axis=i) for i, j in _PAIRS[values.ndim]]
+    return _largest_eigenvalue(bends + twists), bends + twists
+
+
+def _largest_eigenvalue(entries: list[Array]) -> Array:
+    """In closed form, which is ten times as quick as LAPACK."""
+    if len(entries) == 3:
+        return 0.5 * (entries[0] + entries[1] + np.hypot(entries[0] - entries[1], 2 * entries[2]))
+    mean = sum(entries[:3]) / 3
+    centred = [own - mean for own in entries[:3]] + entries[3:]
+    size = np.sqrt((sum(own**2 for own in centred[:3]) + 2 * sum(own**2 for own in centred[3:])) / 6)
+    a, b, c, ab, ac, bc = (own / np.maximum(size, 1e-30) for own in centred)
+    determinant = a * b * c + 2 * ab * ac * bc - a * bc**2 - b * ac**2 - c * ab**2
+    return mean + 2 * size * np.cos(np.arccos(np.clip(determinant / 2, -1, 1)) / 3)
+
+
+def _across(derivatives: list[Array], kind: str) -> Array:
+    """The direction (k, d) across the edge, from some pixels' parts of `_response`."""
+    if kind == "step":
+        return np.column_stack(derivatives)
+    if len(derivatives) == 3:
+        angles = 0.5 * np.arctan2(2 * derivatives[2], derivatives[0] - derivatives[1])
+        return np.column_stack([np.cos(angles), np.sin(angles)])
+    return np.linalg.eigh(np.column_stack(derivatives)[:, [[0, 3, 4], [3, 1, 5], [4, 5, 2]]])[1][..., -1]
 
 
 def _pixel_noise(values: Array) -> float:

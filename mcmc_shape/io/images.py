@@ -60,11 +60,13 @@ def write_image(image: Image, path: FilePath) -> None:
             raise ValueError(f"PNG cannot hold values of type {image.array.dtype}. Use .tif or .nrrd.")
         if ".nii" in suffix and not np.allclose(image.direction.T @ image.direction, np.eye(image.dim), atol=1e-4):
             raise ValueError("few programs open a NIfTI file whose slices lean, as this image's do. Use .nrrd.")
-        # SimpleITK goes by the name's ending, and may not notice a full disk, so what it wrote is read back.
+        # SimpleITK goes by the name's ending, and may not notice a full disk, so what it wrote is checked:
+        # a volume by its length or checksum, which takes no memory, and a picture by reading it.
         with tempfile.TemporaryDirectory(dir=temporary.parent, prefix=".") as folder:
             file = Path(folder, f"image{suffix}")
             itk.write(image, file)
-            read_image(file)
+            with reading(file), _unpacked(file) as plain:
+                (itk.read if image.dim == 2 else itk.checked)(plain)
             file.replace(temporary)
 
 

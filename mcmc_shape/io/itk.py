@@ -41,7 +41,8 @@ _OTHER_SYNTAX = re.compile(rb"1\.2\.840\.10008\.1\.2\.(2|1\.99)\b")
 _ONE_AT_A_TIME = threading.Lock()
 
 
-def read(file: Path) -> Image:
+def checked(file: Path) -> tuple[Any, str]:
+    """A reader for the file and the name of its format, after all the checks that need no pixels."""
     sitk = import_extra("SimpleITK", "images")
     name = ""
     check_dicom_lengths(file)
@@ -55,16 +56,18 @@ def read(file: Path) -> Image:
     data = data_file(file, start, kind)
     if kind == "MetaImage" and not _DIMENSIONS.match(start):
         raise ValueError("its header is damaged: it needs a line NDims, from 2 to 4.")
-    try:
+    with _explained(kind):
         reader = open_header(file, name)
         _check_header(reader, kind, data.stat().st_size)
         if kind in ("NRRD", "MetaImage") and _COMPRESSED.search(header := _text_header(start, kind)):
             _check_stream(data, len(header) if data == file else 0)
-        array = pixels(reader)
-    except RuntimeError as error:
-        leaning = " Its axes are not perpendicular; save it as NRRD." if "orthonormal" in str(error) else ""
-        raise ValueError(f"this {kind} file is damaged or cut short, or holds no pixels.{leaning}") from error
+    return reader, kind
 
+
+def read(file: Path) -> Image:
+    (reader, kind), start = checked(file), first_bytes(file, _HEADER_BYTES)
+    with _explained(kind):
+        array = pixels(reader)
     dim = min(reader.GetDimension(), 3)
     origin, spacing = np.array(reader.GetOrigin()[:dim]), np.abs(reader.GetSpacing()[:dim])
     axes = np.reshape(reader.GetDirection(), (reader.GetDimension(),) * 2)[:dim, :dim] * np.sign(
@@ -117,6 +120,15 @@ def declared_bytes(reader: Any) -> int:
     size = count * reader.GetNumberOfComponents() * sitk.Image(1, 1, reader.GetPixelID()).GetSizeOfPixelComponent()
     require_at_most(size, MAX_BYTES, "bytes of pixels")
     return size
+
+
+@contextmanager
+def _explained(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        leaning = " Its axes are not perpendicular; save it as NRRD." if "orthonormal" in str(error) else ""
+        raise ValueError(f"this {kind} file is damaged or cut short, or holds no pixels.{leaning}") from error
 
 
 @contextmanager

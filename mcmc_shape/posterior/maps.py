@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from mcmc_shape.geometry.image import Image, as_image
 from mcmc_shape.geometry.mesh import Mesh
-from mcmc_shape.geometry.raster import inside
+from mcmc_shape.geometry.raster import count_inside
 from mcmc_shape.posterior.posterior import Posterior
 
 
@@ -26,9 +26,6 @@ def _share_inside(shapes: list[Mesh], image: Image, dtype: type) -> Image:
     if shapes[0].dim != image.dim:
         raise ValueError(f"The shape has dimension {shapes[0].dim}, but the image {image.dim}.")
     block = image.around(np.concatenate([shape.points for shape in shapes]))
-    counts = np.zeros(block.array.shape, np.min_scalar_type(len(shapes)))
-    for shape in shapes:
-        counts += inside(shape, block)
     shares: np.ndarray = np.zeros(image.array.shape, dtype)
-    shares[image.pixels_of(block)] = counts / np.float32(len(shapes))
+    np.divide(count_inside(shapes, block), np.float32(len(shapes)), shares[image.pixels_of(block)], casting="unsafe")
     return image.with_array(shares)

@@ -99,3 +99,10 @@ def test_an_image_with_no_edges_is_refused(kind, noise, rng):
 def test_bad_input_is_refused(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_a_bright_shell_is_found_in_3d():
+    image = ms.Image(np.zeros((20, 30, 40)), spacing=[1, 1.2, 1.6])
+    radii = np.linalg.norm(centres(image) - [20, 17, 15], axis=-1)
+    potential = ms.EdgePotential.from_hessian(image.with_array(np.exp(-0.5 * ((radii - 10) / 1.2) ** 2)), kind="bright")
+    assert np.abs(potential.distances.array - np.abs(radii - 10)).mean() < 0.25

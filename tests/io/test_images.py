@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.transform import Rotation
 
 import mcmc_shape as ms
+from tests.support.disk import files_limited_to
 from tests.support.volumes import TURN, ramp, write_series
 
 VOLUMES = ["a.nii", "a.nii.gz", "a.nrrd", "a.mha"]
@@ -245,6 +246,13 @@ def test_scrambled_headers_are_read_or_refused_by_name(sound, saved, rng):
             messages.append((name, str(error)))
     assert len(messages) > 50
     assert all(f"{name}: " in message for name, message in messages)
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.nrrd", "a.mha"])
+def test_a_volume_that_does_not_fit_on_the_disk_leaves_no_file(tmp_path, name, rng):
+    with files_limited_to(20_000), pytest.raises((ValueError, OSError)):
+        ms.write_image(ms.Image(rng.random((14, 14, 14))), tmp_path / name)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_mesh_or_words_are_not_an_image(tmp_path, saved):
