@@ -2,13 +2,15 @@
 
 python -m benchmarks.outlines reference   # `adapt` on the lumbar set's fixed split
 python -m benchmarks.outlines intervals   # `fit` on the same split
+python -m benchmarks.outlines starts      # where `fit` ends from starts that lie towards the next joint
 python -m benchmarks.outlines lungs       # from masks to fitted lungs, in 4 folds by patient
-python -m benchmarks.outlines speed       # prediction beside GPy, and each step on small and large inputs
+python -m benchmarks.outlines speed       # prediction beside GPy
 
 All but the last need torch, and the third-party test data in MCMC_SHAPE_DATA. U-nets are kept in --out for later runs.
 """
 
 import argparse
+import itertools
 import time
 import timeit
 import warnings
@@ -96,6 +98,23 @@ def intervals(out):
     data.print_table([*header, "s: median, most"], rows)
 
 
+def starts(out):
+    rows = []
+    for kind, model, cases in reference_fits(out, 1):
+        rows.append([kind])
+        for share in (0.25, 0.5):
+            found = []
+            for (potential, start, truth), (same, _, below) in itertools.pairwise(cases):
+                if same is potential:
+                    moved = start + share * (below - truth).mean(axis=0)
+                    with warnings.catch_warnings(record=True, action="always") as doubts:
+                        mode = ms.find_mode(model, ms.EdgeEvaluator(model, potential), start=moved)
+                    found.append((data.outline_error(mode.points, truth) > 2.5, bool(doubts)))
+            wrong, doubted = np.array(found).T
+            rows[-1].append(f"{wrong.sum()}, {np.sum(wrong & ~doubted)}")
+    data.print_table([f"Of {len(found)}: wrong, and not doubted", "A quarter of the way", "Half way"], rows)
+
+
 def lungs(out):
     cases = data.chests()
     folds = np.unique([case.patient for case in cases], return_inverse=True)[1] % LUNG_FOLDS
@@ -140,12 +159,9 @@ def _filled(shape, image):
 
 
 def speed(out):
-    from scipy.ndimage import zoom
-
-    joints = ms.datasets.joints(1000)
-    shapes, joint = [own.outline for own in joints], joints[-1]
-    model = ms.build_latent_model(shapes[:100])
-    components = analyse(shapes[:100], None, scale=True, align=True, check=False)[0]
+    shapes = [joint.outline for joint in ms.datasets.joints(100)]
+    model = ms.build_latent_model(shapes)
+    components = analyse(shapes, None, scale=True, align=True, check=False)[0]
     trained, unit = train_gplvm(components, 100, 8, 30, 500)
     process = process_of(trained, components.mean, unit)
     at = model.position(np.random.default_rng(0).standard_normal((200, 8)))
@@ -158,34 +174,9 @@ def speed(out):
         best = min(timeit.repeat(lambda: call(next(rows)), timer=time.process_time, number=40, repeat=5))  # noqa: B023
         print(f"{name}: {best / 40 * 1e6:.0f} µs")
 
-    rows = []
-
-    def measure(name, function, *arguments, **options):
-        result, seconds = timed(function, *arguments, **options)
-        rows.append([name, f"{seconds:.3f}"])
-        return result
-
-    ms.adapt(model, ms.EdgePotential.from_mask(joint.mask))  # These load the compiled code.
-    ms.outlines_from_masks([joint.mask])
-    for count in (100, 1000):
-        measure(f"outlines_from_masks, {count} masks", ms.outlines_from_masks, [own.mask for own in joints[:count]])
-        measure(f"build_latent_model, {count} shapes", ms.build_latent_model, shapes[:count])
-    for factor in (2, 20):
-        spacing = joint.image.spacing / factor
-        image, mask = (
-            ms.Image(zoom(grid.array, factor, order=order), spacing=spacing)
-            for grid, order in [(joint.image, 1), (joint.mask, 0)]
-        )
-        size = " x ".join(map(str, image.size))
-        measure(f"from_hessian, {size}", ms.EdgePotential.from_hessian, image, sigma=0.25, kind="bright")
-        measure(f"from_outline, {size}", ms.EdgePotential.from_outline, joint.outline, image)
-        potential = measure(f"from_mask, {size}", ms.EdgePotential.from_mask, mask)
-        measure(f"adapt, {size}", ms.adapt, model, potential, joint.start)
-    data.print_table(["Step", "CPU seconds"], rows)
-
 
 def main():
-    parts = {part.__name__: part for part in (reference, intervals, lungs, speed)}
+    parts = {part.__name__: part for part in (reference, intervals, starts, lungs, speed)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--out", type=Path, default=Path("build/outlines"))

@@ -10,7 +10,7 @@ import typer
 import mcmc_shape as ms
 from mcmc_shape.cli import measures
 from mcmc_shape.cli.output import UNTRUSTED, claim_folder, command_line, say, show_results
-from mcmc_shape.cli.training import SpacingOption, parse_labels
+from mcmc_shape.cli.training import SpacingOption
 from mcmc_shape.report.folder import write_results
 
 if TYPE_CHECKING:
@@ -62,6 +62,7 @@ def outline(
     """
     from matplotlib.figure import Figure
 
+    from mcmc_shape.fitting.image_inputs import parse_labels
     from mcmc_shape.io.files import atomic_path
 
     if [unet, mask, lines].count(None) != 2:

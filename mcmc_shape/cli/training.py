@@ -1,6 +1,5 @@
 """`mcmc-shape train-latent` and `train-unet`: learning from outlines, masks and images."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
@@ -42,6 +41,7 @@ def train_latent(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Learn a latent shape model from masks or from shapes in correspondence."""
+    from mcmc_shape.fitting.image_inputs import parse_labels
     from mcmc_shape.io import images, landmarks, meshes
 
     claim_file(out, overwrite)
@@ -111,9 +111,3 @@ def train_unet(
     )
     unet.save(out)
     say(f"Wrote {unet!r} to {out}")
-
-
-def parse_labels(text: str) -> list[int]:
-    if not re.fullmatch(r"\s*\d{1,9}(\s*,\s*\d{1,9})*\s*", text):
-        raise ValueError(f"--labels takes whole numbers with commas between them, as in 1,2, not {text!r}.")
-    return [int(label) for label in text.split(",")]

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage, sparse
+from scipy import ndimage
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.surface import SurfaceEvaluator
 from mcmc_shape.geometry.image import Image, as_image
+from mcmc_shape.geometry.outlines import count_pieces
 from mcmc_shape.imaging.edges import level_edges
 from mcmc_shape.models.base import Model
 
@@ -33,7 +34,8 @@ class MaskEvaluator(SurfaceEvaluator):
         self.image = as_image(mask)
         if self.image.dim != model.dim:
             raise ValueError(f"The model has dimension {model.dim}, but the mask {self.image.dim}.")
-        super().__init__(model, border_points(self.image, labels, fill=_is_one_piece(model)), std)
+        cells = model.mean_shape().surface_cells()
+        super().__init__(model, border_points(self.image, labels, fill=cells is None or count_pieces(cells) == 1), std)
 
 
 def border_points(mask: Image, labels: int | Iterable[int] | None, fill: bool) -> Array:
@@ -73,12 +75,3 @@ def _foreground(values: Array, labels: int | Iterable[int] | None) -> Array:
     if not len(wanted) or not np.isin(wanted, found).all():
         raise ValueError(f"The mask does not have the labels {wanted.tolist()}. Its labels are {listed or 'all 0'}.")
     return np.logical_or.reduce([values == label for label in wanted])
-
-
-def _is_one_piece(model: Model) -> bool:
-    cells = model.mean_shape().surface_cells()
-    if cells is None:
-        return True
-    links = (np.ones(cells.size), (cells.ravel(), np.roll(cells, 1, axis=1).ravel()))
-    pieces = sparse.csgraph.connected_components(sparse.coo_array(links, (model.n_points,) * 2), directed=False)[1]
-    return len(np.unique(pieces[cells])) == 1

@@ -20,7 +20,8 @@ def image_evaluators(case: "Case", model: Model) -> list[PointLikelihood]:
     elif case.mask is None and (case.profiles is not None or case.threshold is not None):
         raise ValueError("--profiles and --threshold find the boundary in an image. Give --image.")
     if case.mask is not None:
-        found.append(ms.MaskEvaluator(model, ms.read_image(case.mask), _labels(case.mask_labels)))
+        labels = None if case.mask_labels is None else parse_labels(case.mask_labels, "--mask-labels")
+        found.append(ms.MaskEvaluator(model, ms.read_image(case.mask), labels))
     for name, marks, camera in [
         ("xray", case.xray_landmarks, case.xray_camera),
         ("xray2", case.xray2_landmarks, case.xray2_camera),
@@ -51,7 +52,7 @@ def _for_image(case: "Case", model: Model) -> PointLikelihood:
     )
 
 
-def _labels(text: str | None) -> list[int] | None:
-    if text is not None and not re.fullmatch(r"\s*\d+([\s,;]+\d+)*\s*", text):
-        raise ValueError(f"--mask-labels takes whole numbers, as in 1,2, but it is {text!r}.")
-    return None if text is None else list(map(int, re.findall(r"\d+", text)))
+def parse_labels(text: str, option: str = "--labels") -> list[int]:
+    if not re.fullmatch(r"\s*\d{1,9}([\s,;]+\d{1,9})*\s*", text):
+        raise ValueError(f"{option} takes whole numbers, as in 1,2, but it is {text!r}.")
+    return list(map(int, re.findall(r"\d+", text)))

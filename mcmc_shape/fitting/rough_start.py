@@ -2,11 +2,10 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from mcmc_shape.arrays import Array, as_points
 from mcmc_shape.geometry.mesh import rms_radius
+from mcmc_shape.geometry.outlines import count_pieces
 from mcmc_shape.imaging.edges import level_edges
 from mcmc_shape.imaging.potential import EdgePotential
 from mcmc_shape.imaging.regions import large_pieces
@@ -32,7 +31,7 @@ def start_in_region(model: Model, potential: EdgePotential) -> Array:
     pieces = large_pieces(grid.array < 0)
     if cells is None or not pieces.any():
         raise ValueError(f"These edges do not say where to look. {_GIVE_START}")
-    if (found := pieces.max()) > (own := _count_parts(cells)):
+    if (found := pieces.max()) > (own := count_pieces(cells)):
         raise ValueError(
             f"The image shows {found} regions, and the model has {own}, so its place is open. {_GIVE_START}"
         )
@@ -41,9 +40,3 @@ def start_in_region(model: Model, potential: EdgePotential) -> Array:
     weights = point_weights(model.mean, cells)
     centred = model.mean - weights @ model.mean
     return centred * rms_radius(border) / np.sqrt(weights @ np.vecdot(centred, centred)) + border.mean(axis=0)
-
-
-def _count_parts(cells: Array) -> int:
-    links = cells[:, :-1].ravel(), cells[:, 1:].ravel()
-    parts = connected_components(coo_array((np.ones(len(links[0])), links), shape=(cells.max() + 1,) * 2))[1]
-    return len(np.unique(parts[cells]))

@@ -34,6 +34,14 @@ def paths(segments: Array) -> list[Array]:
     return found
 
 
+def count_pieces(cells: Array) -> int:
+    """How many separate outlines, or surfaces, these cells make."""
+    from scipy.sparse import coo_array, csgraph
+
+    links = np.ones(cells.size), (cells.ravel(), np.roll(cells, 1, axis=1).ravel())
+    return len(np.unique(csgraph.connected_components(coo_array(links), directed=False)[1][cells]))
+
+
 def along(ring: Array, shares: Array) -> Array:
     """The points at these shares (...) of the way round a closed outline (n, d), from its first point."""
     closed = np.concatenate([ring, ring[:1]])

@@ -81,7 +81,7 @@ def plot_slices(
             )
         # As radiologists look: the front is up in an axial plane.
         ax.set(xlim=extent[:2], ylim=extent[:1:-1] if up == 1 else extent[2:])
-        tidy(ax, f"{name}, {_AXES[across]} = {centre[across]:.4g}", labels[right], labels[up])
+        tidy(ax, f"{name}\n{_AXES[across]} = {centre[across]:.4g}", labels[right], labels[up])
     if figure is not None:
         legend_below(figure, list({style["label"]: Line2D([], [], **style) for _, _, style in lines}.values()))
         warn(figure, "" if isinstance(fit, Mesh) else caution(fit))
