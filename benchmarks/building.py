@@ -1,52 +1,25 @@
-"""Time and memory of building large models, and coverage of their intervals on held-out subjects.
+"""How well built models do on real subjects. Every task needs the third-party test data in MCMC_SHAPE_DATA.
 
-python -m benchmarks.building kernel        # a rank-200 kernel model of 50,000 points
-python -m benchmarks.building pca           # 500 shapes of 50,000 points, with the default residual
-python -m benchmarks.building coverage      # this and the rest need the third-party test data in MCMC_SHAPE_DATA
+python -m benchmarks.building coverage      # models of example shapes, on held-out subjects
+python -m benchmarks.building guesses       # kernel models of one subject, on the others' landmarks
 python -m benchmarks.building registration  # six real vertebrae, with and without their landmarks
 python -m benchmarks.building choice        # suggested against random landmarks, on the femur
 """
 
 import argparse
+import csv
+import itertools
 import os
-import resource
-import time
+import warnings
 from pathlib import Path
 
 import numpy as np
 
 import mcmc_shape as ms
+from mcmc_shape.geometry.mesh import rms_radius
+from mcmc_shape.models.quadrature import spread_points
 from tests.models.held_out import cut_away, lumbar_outlines, prediction_scores
 from tests.support.landmark_choice import narrowing
-
-KERNEL = ms.GaussianKernel(5, 50) + ms.GaussianKernel(3, 20) + ms.GaussianKernel(1, 10)
-
-
-def ellipsoid():
-    import pyvista
-
-    sphere = pyvista.Sphere(radius=1, theta_resolution=250, phi_resolution=202)
-    return ms.Mesh(sphere.points * [30, 45, 80], sphere.regular_faces)
-
-
-def measure(build):
-    start = time.process_time()
-    model = build()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9  # Linux counts KiB.
-    print(f"{model}: {time.process_time() - start:.1f} s of processor time, peak {peak:.2f} GB with the input")
-
-
-def kernel():
-    template = ellipsoid()
-    measure(lambda: ms.build_gp_model(template, KERNEL, rank=200))
-    measure(lambda: ms.build_gp_model(template, KERNEL.symmetric("x", strength=0.8), rank=200))
-
-
-def pca():
-    template = ellipsoid()
-    # More modes than shapes, so that there is a residual to find.
-    shapes = ms.build_gp_model(template, KERNEL, rank=900).instance(np.random.default_rng(0).normal(size=(500, 900)))
-    measure(lambda: ms.build_model(shapes, template.cells))
 
 
 def data_folder():
@@ -64,13 +37,11 @@ def registered_vertebrae(with_landmarks=True):
 
 def registration():
     for with_landmarks in (True, False):
-        start = time.process_time()
         template, found, (marks, files) = registered_vertebrae(with_landmarks)
-        seconds = (time.process_time() - start) / len(files)
         ids = [np.linalg.norm(template.points - point, axis=1).argmin() for point in marks.points]
         misses = [shape[ids] - ms.read_landmarks(file).points for shape, file in zip(found, files, strict=True)]
         print(
-            f"landmarks {with_landmarks}: {seconds:.1f} s a scan, distance {found.distances.mean():.3f} (at most "
+            f"landmarks {with_landmarks}: distance {found.distances.mean():.3f} (at most "
             f"{found.distances.max():.3f}), landmarks {np.linalg.norm(misses, axis=2).mean():.2f} off"
         )
 
@@ -84,22 +55,58 @@ def choice():
             print(f"suggested {suggested}, {name} after so many more landmarks: {' | '.join(cells)}")
 
 
-def coverage():
-    data, rng = data_folder(), np.random.default_rng(0)
+def real_sets():
+    """The shapes and cells of each set."""
+    data = data_folder()
     brains = np.array([ms.read_landmarks(path).points for path in sorted(data.glob("brain_landmarks/*.fcsv"))])
-    spines, outlines = lumbar_outlines(data)
+    with open(data / "outlines/chest-xray/cases.csv", encoding="utf-8") as table:
+        cases = {row["patient"]: row["case"] for row in csv.DictReader(table)}.values()
+    lungs = ms.outlines_from_masks([ms.read_image(data / f"outlines/chest-xray/labels/{case}.png") for case in cases])
     template, found, _ = registered_vertebrae()
-    vertebrae = np.array([template, *found])
+    return {
+        "brains": (brains, None),
+        "spines": lumbar_outlines(data),
+        "lungs": (np.array(lungs), lungs[0].cells),
+        "vertebrae": (np.array([template, *found]), template.cells),
+    }
+
+
+def guesses():
+    print("share of hidden points in the 90% regions, as fitted (and not widened): 5 or 12 seen, std given or inferred")
+    for name, (shapes, cells) in real_sets().items():
+        template, rng = ms.Mesh(shapes[0], cells), np.random.default_rng(0)
+        radius = rms_radius(shapes[0])
+        smooth = ms.GaussianKernel(0.1 * radius, 2 * radius) + ms.GaussianKernel(0.02 * radius, 0.4 * radius)
+        for label, kernel in (("default", None), ("narrow", smooth)):
+            model, columns = ms.build_gp_model(template, kernel, rank=200), []
+            spread = spread_points(model.mean, 100)[0]
+            for count, std in itertools.product((5, 12), (0.01 * radius, None)):
+                seen, hidden, shares = spread[:count], spread[count:], []
+                for truth in shapes[1:]:
+                    clicks = ms.CorrespondenceEvaluator(model, seen, rng.normal(truth[seen], 0.01 * radius), std)
+                    fits = [
+                        ms.fit(model, clicks, prior=prior, draws=150, strict=False, seed=0)
+                        for prior in (None, ms.PriorEvaluator(model))
+                    ]
+                    shares.append([posterior.covers(truth[hidden], hidden).mean() for posterior in fits])
+                columns.append("{:.0%} ({:.0%})".format(*np.mean(shares, axis=0)))
+            print(f"{name}, {label} kernel: {' | '.join(columns)}", flush=True)
+
+
+def coverage():
+    data, sets, rng = data_folder(), real_sets(), np.random.default_rng(0)
     femur = ms.read_model(data / "femur/femur_gp_model_200-components.h5")
-    femurs = femur.instance(rng.standard_normal((120, femur.rank)))
+    sets["femurs"] = femur.instance(rng.standard_normal((120, femur.rank))), femur.cells
     textbook = {"residual": False}
     print("share of hidden points in the 90% regions, and mean error: few seen | some | half | a third cut | worst cut")
-    for name, shapes, cells, steps, settings in [
-        ("brains", brains, None, (9, 4, 2), [(29, textbook), (29, {}), (29, {"rank": 5}), (5, {})]),
-        ("spines", spines, outlines, (27, 4, 2), [(36, textbook), (36, {}), (36, {"truncate": 20}), (6, {})]),
-        ("vertebrae", vertebrae, template.cells, (834, 40, 2), [(6, textbook), (6, {})]),
-        ("femurs", femurs, femur.cells, (271, 40, 2), [(20, textbook), (80, {}), (20, {}), (5, {})]),
+    for name, steps, settings in [
+        ("brains", (9, 4, 2), [(29, textbook), (29, {}), (29, {"rank": 5}), (5, {})]),
+        ("spines", (27, 4, 2), [(36, textbook), (36, {}), (36, {"truncate": 20}), (6, {})]),
+        ("lungs", (27, 4, 2), [(25, {}), (6, {})]),
+        ("vertebrae", (834, 40, 2), [(6, textbook), (6, {})]),
+        ("femurs", (271, 40, 2), [(20, textbook), (80, {}), (20, {}), (5, {})]),
     ]:
+        shapes, cells = sets[name]
         patterns = [*(np.arange(shapes.shape[1])[::step] for step in steps), *cut_away(shapes[0])]
         for count, options in settings:
             scores = []
@@ -114,7 +121,8 @@ def coverage():
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (kernel, pca, coverage, registration, choice)}
+    tasks = {task.__name__: task for task in (coverage, guesses, registration, choice)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("task", choices=tasks)
+    warnings.simplefilter("ignore", ms.DataConflictWarning)
     tasks[parser.parse_args().task]()

@@ -13,7 +13,9 @@ from mcmc_shape.cli.output import claim_path, say
 def mirror(
     model: Annotated[Path, typer.Argument(help="A statismo model.", show_default=False)],
     out: Annotated[Path, typer.Option(help="The mirrored model, NAME.h5.", show_default=False)],
-    model_landmarks: Annotated[Path | None, typer.Option(help="Landmarks on the model, to mirror with it.")] = None,
+    model_landmarks: Annotated[
+        Path | None, typer.Option(help="Landmarks to mirror with it. By default those that `build` wrote beside it.")
+    ] = None,
     axis: Annotated[str, typer.Option(help="The axis to reverse: x is left and right in LPS.")] = "x",
     overwrite: OverwriteOption = False,
 ) -> None:
@@ -28,6 +30,8 @@ def mirror(
     if not isinstance(loaded, ms.ShapeModel):
         raise ValueError(f"{model} is a latent model, which cannot be mirrored. Train it on mirrored shapes.")
     mirrored = ms.mirror_model(loaded, axis)
+    if model_landmarks is None and (beside := model.with_suffix(".landmarks.json")).is_file():
+        model_landmarks = beside
     if model_landmarks is not None:
         claim_path(marks_file, overwrite, "name for the model")
         marks = ms.read_landmarks(model_landmarks, dim=loaded.dim)

@@ -1,5 +1,6 @@
 """Whether a model's intervals hold: hide parts of known shapes, fit the rest, and look."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -14,11 +15,13 @@ from mcmc_shape.fitting.hiding import choose_patterns
 from mcmc_shape.fitting.trials import Tester
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import describe_domain
+from mcmc_shape.geometry.pose import align
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.building import analyse, build_model
 from mcmc_shape.models.correspondence import check_correspondence
 from mcmc_shape.models.missing import fill_roughly
 from mcmc_shape.models.pca import number_subjects
+from mcmc_shape.models.procrustes import pose_directions
 from mcmc_shape.models.training import NEEDS_REGISTRATION, Shapes, gather
 
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
@@ -79,6 +82,12 @@ def calibrate(
         if shapes is not None:
             points, _, names = gather(shapes, fewest=1)
             _check_against(source, points, names, scale, check)
+            if _lie_in_modes(source, points[:trials]):
+                warnings.warn(
+                    "The model seems to have been built from these shapes, so the figures flatter it. "
+                    "Give the shapes alone, to test each on a model built without it.",
+                    stacklevel=2,
+                )
         count = trials if shapes is None else len(points)
         tested = rng.permutation(count)[:trials]
         cases: Iterator[tuple[int, Array, Model]] = (
@@ -133,6 +142,19 @@ def _check_against(model: Model, points: Array, names: list[str] | None, scale: 
             check_correspondence(together, names, scale=scale)
         except ValueError as error:
             raise ValueError(f"{error} Shape {len(points)} is the model's mean.") from None
+
+
+def _lie_in_modes(model: Model, shapes: Array) -> bool:
+    """Whether the modes reach some of the shapes far more closely than they would a new subject."""
+    rows = np.arange(model.n_points)[:: max(model.n_points // model.rank // 2, 1)]
+    if model.guessed or model.rank + 10 > len(rows) * model.dim:
+        return False
+    mean, modes = model.mean[rows], model.jacobian(np.zeros(model.rank))[rows].reshape(-1, model.rank)
+    whole = shapes[~np.isnan(shapes).any(axis=(1, 2))]
+    gaps = np.reshape([align(shape, model.mean).apply(shape[rows]) - mean for shape in whole], (-1, mean.size)).T
+    span = np.linalg.qr(np.hstack([modes, pose_directions(mean, scale=True)]))[0]
+    squares = ((gaps - span @ (span.T @ gaps)) ** 2).sum(axis=0)
+    return bool((squares < 1e-3 * model.noise_variance * (mean.size - span.shape[1])).any())
 
 
 def _as_seen(seen: Any, source: Any, names: list[str] | None, n_points: int) -> Array:

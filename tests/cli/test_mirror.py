@@ -18,3 +18,10 @@ def test_the_model_and_its_landmarks_are_mirrored_together_and_replace_nothing(c
     np.testing.assert_allclose(marks.select(list("abcde")).points, right.mean[:5], atol=1e-4)
     status, printed = command(*arguments)
     assert (status, "--overwrite" in printed) == (1, True)
+
+
+def test_the_landmarks_beside_a_built_model_go_with_it(command):
+    ms.write_model(PLAIN.model, "left.h5")
+    ms.write_landmarks(ms.Landmarks(PLAIN.model.mean[:5], "abcde"), "left.landmarks.json")
+    assert command("mirror", "left.h5", "--out", "right.h5", "--axis", "y")[0] == 0
+    np.testing.assert_allclose(ms.read_landmarks("right.landmarks.json").points, PLAIN.model.mean[:5] * [1, -1, 1])

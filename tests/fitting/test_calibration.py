@@ -54,6 +54,15 @@ def test_no_model_has_seen_its_subject_or_their_repeated_scan(shapes, rng):
     assert found.subject_errors.min() > 0.5
 
 
+@pytest.mark.parametrize("scale", [False, True])
+def test_testing_a_model_on_its_own_shapes_is_noticed(scale, shapes, recwarn):
+    built, options = ms.build_model(shapes[:12], scale=scale), {"hide": "most", "trials": 4, "scale": scale, **QUICK}
+    ms.calibrate(built, shapes[12:], **options)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="built from these shapes"):
+        ms.calibrate(built, shapes[10:14], **options)
+
+
 def test_a_model_that_is_too_sure_fails_on_other_shapes(model, shapes):
     narrow = ms.ShapeModel(model.mean, model.basis / 2, noise_variance=0.05)
     assert ms.calibrate(model, shapes, hide="region", trials=16, **QUICK).honest
