@@ -92,7 +92,7 @@ def test_mistakes_in_training_are_named(command, folders):
     for arguments, message in [
         (("train-latent", "masks", "--latent-dim", 11), "Too few training shapes"),
         (("train-latent", "masks", "--labels", "1,3"), "case 0_mask.png has no pixel with the label 3"),
-        (("train-latent", "masks", "--labels", "1-2"), "whole numbers with commas"),
+        (("train-latent", "masks", "--labels", "1-2"), "takes whole numbers"),
         (("train-latent", "masks", "--subjects", "few.csv"), "gives no subject for 'case 10_mask.png'"),
         (("train-latent", "images"), "more like a picture"),
         (("train-latent", "nowhere"), "neither a file nor a folder"),

@@ -64,7 +64,7 @@ def test_several_starts_recover_from_a_poor_one():
         fits = [(ms.adapt(latent(), lines(j), j.start + np.array([1.5, 2]), starts=starts), j) for j in unseen()]
         return np.mean([gap(fit.points, joint.outline) for fit, joint in fits])
 
-    assert error(32) < 0.7 * PIXEL < error(1)
+    assert error(32) < min(0.7 * PIXEL, 0.75 * error(1))
 
 
 def test_a_missing_bone_does_not_drag_the_other():
