@@ -170,7 +170,7 @@ def projections(options):
             rows.append([*map(np.mean, covered), *stds, cost, posterior.trusted])
         mean, error = np.mean(rows, axis=0), np.std(rows, axis=0) / math.sqrt(len(rows))
         print(
-            f"{f'{views} views, {noise} px, std {std}':26}{mean[0]:7.1%} ±{error[0]:5.1%}{mean[1]:7.1%} ±{error[1]:5.1%}"
+            f"{f'{views} views, {noise} px, {std}':26}{mean[0]:7.1%} ±{error[0]:5.1%}{mean[1]:7.1%} ±{error[1]:5.1%}"
             f"{mean[2]:7.1f}{mean[3]:6.1f}{mean[4]:6.1f}{mean[5]:7.2f}  {mean[6]:.0%}",
             flush=True,
         )

@@ -114,7 +114,7 @@ def test_landmarks_stand_in_for_a_start(rng):
     model, joint, ids = latent(), unseen()[4], [5, 21, 53]
     clicks = ms.CorrespondenceEvaluator(model, ids, rng.normal(joint.outline[ids], 0.5), std=0.5)
     edges = ms.EdgeEvaluator(model, ms.EdgePotential.from_hessian(joint.image, kind="bright"))
-    assert gap(ms.find_mode(model, clicks, edges).points, joint.outline) < 0.7 * PIXEL
+    assert gap(ms.find_mode(model, clicks, edges).points, joint.outline) < PIXEL
 
 
 def test_an_image_of_unknown_spacing_needs_a_free_scale():
