@@ -91,7 +91,7 @@ def distance_to(edges: Edges, image: Image) -> Array:
     keys, first = np.unique(keys[order], return_index=True)
     rows.flat[keys] = order[first]
     nearest = ndimage.distance_transform_edt(rows < 0, spacing, return_distances=False, return_indices=True)
-    grid, distances = list(np.indices(shape, sparse=True)), np.empty(shape, np.float32)
+    grid, distances = np.ix_(*map(np.arange, shape)), np.empty(shape, np.float32)
     size = max(1, _PIXELS_AT_ONCE // distances[0].size)
     for part in (slice(start, start + size) for start in range(0, len(rows), size)):
         own, places = rows[tuple(nearest[:, part])], (grid[0][part], *grid[1:])
