@@ -1,6 +1,6 @@
 """Accuracy, coverage and time of default fits to scans: half femurs, dense scans, a real femur and real vertebrae.
 
-MCMC_SHAPE_DATA=... python -m benchmarks.scans {halves,strays,density,real-femur,vertebrae,cut-vertebrae} [--count N]
+MCMC_SHAPE_DATA=... python -m benchmarks.scans STUDY [--count N]
 """
 
 import argparse
@@ -38,10 +38,12 @@ def two_way(first, second):
     return (distances(first.points, second).mean() + distances(second.points, first).mean()) / 2
 
 
-def half_femur(model, seed, strays):
+def half_femur(model, seed, strays, size):
     """Even seeds keep the upper half and odd ones the lower. Strays fill the cloud's box, grown by 20 mm."""
     rng = np.random.default_rng(seed)
-    truth = Rotation.random(rng=rng).apply(model.instance(rng.standard_normal(model.rank))) + rng.normal(0, 100, 3)
+    truth = size * Rotation.random(rng=rng).apply(model.instance(rng.standard_normal(model.rank))) + rng.normal(
+        0, 100, 3
+    )
     height = (model.mean - model.center) @ np.linalg.svd(model.mean - model.center, full_matrices=False)[2][0]
     kept = (height > 0) == bool(seed % 2)
     cloud = cloud_on(truth, model.cells[kept[model.cells].all(axis=1)], CLOUD_POINTS, rng)
@@ -61,9 +63,10 @@ def half_femur(model, seed, strays):
     return posterior.trusted, seconds, posterior.covers(truth[missing], missing).mean(), error, inside, high - low
 
 
-def halves(count, strays=0.0):
+def halves(count, strays=0.0, sizes=(1.0,)):
     model = femur_model(51)
-    trusted, seconds, covered, error, inside, width = np.array([half_femur(model, s, strays) for s in range(count)]).T
+    rows = [half_femur(model, seed, strays, sizes[seed // 2 % len(sizes)]) for seed in range(count)]
+    trusted, seconds, covered, error, inside, width = np.array(rows).T
     print(f"{trusted.sum():.0f} of {count} converged, in {np.median(seconds):.1f} CPU s (at most {seconds.max():.1f})")
     print(f"Missing half: {covered.mean():.1%} ± {covered.std() / count**0.5:.1%} covered, {error.mean():.1f} mm off")
     print(f"Length: {inside.mean():.0%} covered by intervals {width.mean():.1f} mm wide")
@@ -157,6 +160,7 @@ def main():
     studies = {
         "halves": halves,
         "strays": lambda count: halves(count, 0.1),
+        "sizes": lambda count: halves(count, sizes=(0.8, 0.9, 0.95, 1.05, 1.1, 1.2)),
         "density": density,
         "real-femur": real_femur,
         "vertebrae": vertebrae,

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.compression import CompressedErrors
-from mcmc_shape.evaluators.likelihood import PointLikelihood, Sensitivity
+from mcmc_shape.evaluators.likelihood import Misfit, PointLikelihood, Sensitivity
 from mcmc_shape.evaluators.unknown_noise import PRIOR_SHARE, UnknownNoise
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.noise import PointNoise
@@ -57,6 +57,7 @@ class CorrespondenceEvaluator(PointLikelihood):
         self.part = model.marginal(pairs.anchors)
         self.unknown_noise: UnknownNoise | None = None
         self._noise_std: float | None = None
+        self._misfit: Misfit | None = None
         self.residual = residual = model.shared_noise_variance(self.part.mean)
         if pairs.inferred:
             self.unknown_noise = UnknownNoise(pairs.noise.n_observed, PRIOR_SHARE * model.radius, residual)
@@ -122,7 +123,27 @@ class CorrespondenceEvaluator(PointLikelihood):
         return [Sensitivity(ids, math.sqrt(weight) * self.noise.whitener.reshape(len(ids), 1, -1))]
 
     def describe(self) -> list[str]:
-        return list(self.pairs.notes)
+        if self._misfit is None:
+            return list(self.pairs.notes)
+        shared = (
+            f"Neighbouring landmarks share their errors, so the subject departs from the model, by about "
+            f"{self._misfit.std:.3g} on each axis. The intervals allow for that."
+        )
+        return [*self.pairs.notes, shared]
+
+    def with_misfit(self, misfit: Misfit, shared: float, noise_std: float) -> "CorrespondenceEvaluator":
+        """For a subject with this `misfit`: the variance `shared` is added to the noise, `noise_std` if unknown."""
+        noise = self.noise
+        if self.unknown_noise:
+            noise = PointNoise(noise.axes, noise.variances * (noise_std**2 + self.residual))
+        other = copy.copy(self)
+        other.unknown_noise, other._misfit = None, misfit
+        other._set_noise(noise.widened(shared))
+        return other
+
+    @property
+    def misfit(self) -> Misfit | None:
+        return self._misfit
 
     def with_noise_for(self, points: Array, spent: float) -> "CorrespondenceEvaluator":
         if not self.unknown_noise:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.pose import transform
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample, Samples
 
@@ -96,6 +97,9 @@ class PointLikelihood:
     def over_batch(self, function: Any, samples: Samples) -> Array:
         """`function` of each sample's posed points, in bounded memory."""
         size = max(16, _COORDINATES_AT_ONCE // self.part.mean.size)
-        if len(samples) <= size:
-            return function(samples.points(self.part._compiled if self.is_scan else self.part))
-        return np.concatenate([function(samples[i : i + size].points(self.part)) for i in range(0, len(samples), size)])
+        if len(samples) > size:
+            return np.concatenate(
+                [self.over_batch(function, samples[i : i + size]) for i in range(0, len(samples), size)]
+            )
+        instances = (self.part._few_instances if self.is_scan else self.part.instance)(samples.coefficients)
+        return function(transform(instances, samples.matrix, samples.center, samples.translation))

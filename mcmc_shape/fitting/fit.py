@@ -112,14 +112,14 @@ def fit(
                 warmup_acceptance=warmup_acceptance,
                 interrupted=run.interrupted,
                 fixed_pose=problem.fixed is not None,
-                free_scale=problem.free_scale,
+                free_scale=found.problem.free_scale,
                 conflicts=list(found.conflicts),
                 notes=found.problem.describe(),
                 misfits=[list(misfit) for term in found.problem.likelihoods if (misfit := term.misfit)],
                 widening=found.problem.widening,
                 alternatives=_alternatives(places),
             )
-            posterior = Posterior(model, run.chains, record, found.problem.landmarks)
+            posterior = Posterior(model, run.chains, record, found.landmarks)
             posterior.likelihoods = found.problem.likelihoods
             return posterior
 

@@ -9,9 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array, as_points
+from mcmc_shape.evaluators.correspondence import CorrespondenceEvaluator
 from mcmc_shape.fitting.climbing import Peak, separate, settle
-from mcmc_shape.fitting.conflicts import Conflicts, DataConflictError, DataConflictWarning, landmark_conflicts
+from mcmc_shape.fitting.conflicts import Conflicts, DataConflictWarning
 from mcmc_shape.fitting.kernel_size import landmark_widening
+from mcmc_shape.fitting.landmark_conflicts import landmark_conflicts
+from mcmc_shape.fitting.landmark_misfit import with_misfits
 from mcmc_shape.fitting.landmark_start import check_pose_is_determined, landmark_peaks
 from mcmc_shape.fitting.opaque import refine
 from mcmc_shape.fitting.problem import Problem
@@ -39,6 +42,8 @@ class Survey:
     problem: Problem
     peaks: list[Peak]
     conflicts: Conflicts
+    landmarks: list[CorrespondenceEvaluator]
+    """With their noise as it was given."""
 
     @property
     def places(self) -> list[Peak]:
@@ -91,59 +96,76 @@ def find_mode(
 
 def survey(problem: Problem, start: Start | None, strict: bool) -> Survey:
     """Find the modes, and raise or warn if the data contradict the model."""
-    problem = with_sight_lines(problem)
+    problem, doubts = with_sight_lines(problem), list[str]()
     if not problem.only_landmarks:
-        from mcmc_shape.fitting.edge_start import edge_conflicts, start_on_edges
+        from mcmc_shape.fitting.edge_start import start_on_edges
 
         start, doubts = start_on_edges(problem, start)
-    given = None if start is None else _as_sample(problem, start)
-    peaks, conflicts, pinned = _landmark_survey(problem, given)
+    given, landmarks = None if start is None else _as_sample(problem, start), problem.landmarks
+    problem, peaks, conflicts, pinned = _landmark_survey(problem, given)
     if not conflicts.fatal or not strict:
         problem, given = _image_survey(problem, given, peaks, conflicts)
-    if conflicts.fatal and strict:
-        raise _refusal(conflicts)
-    if not problem.only_landmarks:
+    conflicts.refuse_if_fatal(strict)
+    if problem.only_landmarks:
+        problem = replace(problem, widening=landmark_widening(problem, peaks[0]))
+    else:
         starts = [given] if given else [peak.sample for peak in peaks[:3]]
         search = given is None and problem.fixed is None and not pinned
-        if problem.scans:
-            from mcmc_shape.fitting.scan_conflicts import scan_conflicts
-            from mcmc_shape.fitting.scan_start import scan_modes
-
-            found = scan_modes(problem, starts if starts or search else [_initial(problem)], search)
-            problem, peaks, more = found.problem, found.peaks, scan_conflicts(problem, found)
-            conflicts.extend(finding for finding in more if finding not in conflicts)
-            if more.fatal and strict:
-                raise _refusal(more)
-        else:
-            peaks = _distinct(
-                [settle(problem.smooth, problem.chart(origin)) for origin in starts or [_initial(problem)]]
-            )
-        conflicts.extend([*doubts, *edge_conflicts(peaks[0])])
-        pairs = zip(problem.likelihoods, peaks[0].density.likelihoods, strict=True)
-        problem = problem.swapping(problem.likelihoods, [term.for_sampling(fixed) for term, fixed in pairs])
-    else:
-        problem = replace(problem, widening=landmark_widening(problem, peaks[0]))
+        problem, peaks, more = _dense_survey(problem, starts, search)
+        more.refuse_if_fatal(strict)
+        conflicts.extend(finding for finding in [*more, *doubts] if finding not in conflicts)
     for finding in conflicts:
         warnings.warn(finding, DataConflictWarning, stacklevel=3)
-    return Survey(problem, peaks, conflicts)
+    return Survey(problem, peaks, conflicts, landmarks)
 
 
-def _landmark_survey(problem: Problem, start: Sample | None) -> tuple[list[Peak], Conflicts, bool]:
-    """The modes of the landmarks alone, what is amiss with them, and whether they pin the pose."""
+def _dense_survey(problem: Problem, starts: list[Sample], search: bool) -> tuple[Problem, list[Peak], Conflicts]:
+    """The problem to sample, its modes and what is amiss, where there are scans, edges or other terms."""
+    from mcmc_shape.fitting.edge_start import edge_conflicts
+
+    if problem.scans:
+        problem, peaks, conflicts = _scan_survey(problem, starts if starts or search else [_initial(problem)], search)
+    else:
+        origins, conflicts = starts or [_initial(problem)], Conflicts()
+        peaks = _distinct([settle(problem.smooth, problem.chart(origin)) for origin in origins])
+    conflicts.extend(edge_conflicts(peaks[0]))
+    pairs = zip(problem.likelihoods, peaks[0].density.likelihoods, strict=True)
+    return problem.swapping(problem.likelihoods, [term.for_sampling(fixed) for term, fixed in pairs]), peaks, conflicts
+
+
+def _scan_survey(problem: Problem, starts: list[Sample], search: bool) -> tuple[Problem, list[Peak], Conflicts]:
+    from mcmc_shape.fitting.scan_conflicts import scan_conflicts
+    from mcmc_shape.fitting.scan_start import resized, scan_modes
+
+    found = scan_modes(problem, starts, search)
+    conflicts = scan_conflicts(problem, found)
+    if not conflicts.fatal and (start := resized(found)):
+        problem = problem.with_free_scale()
+        found = scan_modes(problem, [start], search)
+        conflicts = scan_conflicts(problem, found)
+    return found.problem, found.peaks, conflicts
+
+
+def _landmark_survey(problem: Problem, start: Sample | None) -> tuple[Problem, list[Peak], Conflicts, bool]:
+    """The problem with any misfit, the modes of its landmarks alone, what is amiss, and whether they pin the pose."""
     if not problem.landmarks:
-        return [], Conflicts(), False
+        return problem, [], Conflicts(), False
     alone = replace(problem, terms=[problem.prior, *problem.landmarks])
     try:
         check_pose_is_determined(alone)
     except ValueError:
         if not problem.only_landmarks:
-            return [], Conflicts(), False
+            return problem, [], Conflicts(), False
         if not problem.opaque:
             raise
     peaks = _distinct(landmark_peaks(alone, start))
+    conflicts = landmark_conflicts(alone, peaks[0])
+    if not conflicts.fatal and (allowing := with_misfits(alone, peaks[0])).landmarks != alone.landmarks:
+        problem = problem.swapping(alone.landmarks, allowing.landmarks)
+        peaks = _distinct(landmark_peaks(allowing, peaks[0].sample))
     laplace = peaks[0].laplace
     pinned = len(peaks) == 1 and np.diag(laplace.covariance)[laplace.chart.turn].max(initial=0.0) < _PINNED_TURN**2
-    return peaks, landmark_conflicts(alone, peaks[0]), pinned
+    return problem, peaks, conflicts, pinned
 
 
 def _image_survey(
@@ -155,10 +177,6 @@ def _image_survey(
     from mcmc_shape.fitting.image_start import find_in_images
 
     return find_in_images(problem, start, peaks[0].sample if peaks else None, _initial(problem), conflicts)
-
-
-def _refusal(conflicts: Conflicts) -> DataConflictError:
-    return DataConflictError(f"The data contradict the model. {' '.join(conflicts)}")
 
 
 def _initial(problem: Problem) -> Sample:

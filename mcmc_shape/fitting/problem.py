@@ -36,6 +36,7 @@ class Problem:
     default_prior: bool = False
     widening: float = 1.0
     """How much further from their mean than the draws the subject's points are taken to lie."""
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -113,7 +114,14 @@ class Problem:
         widened = (
             f"{doubt}, so intervals of points and measurements are {self.widening:g} times as wide as the model says."
         )
-        return [note for term in self.likelihoods for note in term.describe()] + [widened] * (self.widening != 1)
+        notes = [note for term in self.likelihoods for note in term.describe()]
+        return [*notes, *self.notes] + [widened] * (self.widening != 1)
+
+    def with_free_scale(self) -> "Problem":
+        """What `scale=True` would have given under the default prior."""
+        prior = PriorEvaluator(self.model, scale_std=DEFAULT_SCALE_STD)
+        note = "The scan shows a subject of another size than the model allows, so a size factor is fitted too."
+        return replace(self.swapping([self.prior], [prior]), free_scale=True, notes=(*self.notes, note))
 
     def swapping(self, old: Sequence[Any], new: Sequence[Any]) -> "Problem":
         """The same problem with each of the terms `old` replaced by the one in `new`."""

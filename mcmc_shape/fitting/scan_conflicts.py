@@ -45,6 +45,8 @@ def scan_conflicts(problem: Problem, found: ScanModes) -> Conflicts:
         if poor and max(scan.inlier_std for scan in _inferred(alone.peaks[0])) < FAR_CLOSER * noise:
             held = "fixed pose" if problem.fixed else "landmarks" if problem.landmarks else "start"
             conflicts.add(f"The scan fits the model far more closely in another pose. Check the {held}.")
+            if held == "landmarks" and any(scan.stray_share > _MANY_STRAYS for scan in scans):
+                conflicts.add("They may have been saved in RAS and the scan in LPS, or the reverse.", fatal=True)
     return conflicts
 
 

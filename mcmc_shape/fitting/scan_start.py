@@ -27,6 +27,8 @@ _MAYBE_MIRRORED, _CLEAR_WIN = 8.0, 25.0
 # What a scan misses rests on the prior alone. Real vertebrae vary this much more there than their usual kernel says.
 # A wider prior would not do: it chases fine detail with wild deformations, and the chains hardly converge.
 _WIDER, _UNSEEN_REACH, _UNSEEN_SHARE = 1.5, 0.15, 0.05
+# A scale is freed if it differs from 1 by this many standard deviations. Beyond the factor, something else is amiss.
+_OTHER_SIZE, _MOST_RESIZING = 3.0, 1.5
 FAR_CLOSER = 0.6
 """The ratio of misfits at which another reading of a scan is taken to be the right one."""
 
@@ -80,6 +82,23 @@ def scan_modes(problem: Problem, starts: list[Sample], search: bool) -> ScanMode
     others = [climb(first.density, problem.chart(peak.sample), tolerance=0.1, most_steps=15) for peak in rivals]
     peaks = sorted([first, *others], key=lambda peak: -peak.log_mass)
     return ScanModes(problem, separate(peaks, _margin(first.density.likelihoods)), search, is_mirrored)
+
+
+def resized(found: ScanModes) -> Sample | None:
+    """The mode with a free scale, if a partial scan clearly asks for one.
+
+    The unseen part would otherwise be completed at the model's size, and with confidence.
+    """
+    problem, best = found.problem, found.peaks[0].sample
+    if not problem.default_prior or problem.free_scale or problem.fixed or any(own.is_plain for own in problem.scans):
+        return None
+    if not _is_partial(np.concatenate([own.scan_points for own in problem.scans]), best.points(problem.model)):
+        return None
+    free = problem.with_free_scale()
+    peak = settle(free.smooth, free.chart(best), tolerance=0.1, most_steps=15)
+    laplace, size = peak.laplace, abs(math.log(peak.sample.scale))
+    std = math.sqrt(laplace.covariance.diagonal()[laplace.chart.turn.stop])
+    return peak.sample if _OTHER_SIZE * std < size < math.log(_MOST_RESIZING) else None
 
 
 def _is_partial(scan: Array, points: Array) -> bool:

@@ -38,6 +38,8 @@ START_SPREAD = 1.25
 _INDEPENDENT_IS_ENOUGH = 0.1
 # Hamiltonian trajectories: their angle, longest step and most steps, and a chain's budget of gradients.
 _TURN, _LONGEST_STEP, _MOST_STEPS, _MOST_GRADIENTS = 1.75, 0.9, 40, 60_000
+# Steps for a fit that is not to be trusted, however long it runs.
+_MOST_IN_VAIN = 2000
 # Mean squared whitened coordinates, 1 in a perfect fit, at which chains are watched and at which they are followed.
 _RESTLESS, _ADRIFT = 1.1, 1.6
 _DRIFT_STEPS, _MOST_DRIFTS = 30, 2
@@ -143,6 +145,7 @@ class Warmup:
             self.run(proposal, 40)
         # More draws cannot weigh places between which no chain passes.
         most = 200 if len(self.survey.places) > 1 else min(_MOST_GRADIENTS // tuned.n_steps, 16_000)
+        most = min(most, _MOST_IN_VAIN) if self.survey.conflicts else most
         return Plan(proposal, self.samples, 400, most, self.survey.places)
 
     def given(self, proposal: Proposal, draws: int | None) -> Plan:

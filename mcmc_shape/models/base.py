@@ -64,10 +64,9 @@ class Model(ABC):
         """Something whose `instance` and `pull_back` for batches are quicker, and right to five digits."""
         return self
 
-    @property
-    def _compiled(self) -> "Model":
-        """The same model, with an `instance` that is quicker for a few chains at the cost of loading numba."""
-        return self
+    def _few_instances(self, coefficients: Array) -> Array:
+        """`instance`, but quicker for a few chains at the cost of loading numba."""
+        return self.instance(coefficients)
 
     @property
     def n_points(self) -> int:

@@ -1,6 +1,5 @@
 """The linear, Gaussian shape model."""
 
-import copy
 import math
 from functools import cached_property
 from typing import Any, final
@@ -52,8 +51,6 @@ class ShapeModel(Model):
         for name, value in (("noise_variance", self.noise_variance), ("noise_length", self.noise_length)):
             if not 0 <= value < math.inf:
                 raise ValueError(f"{name} must be zero or positive, but it is {value}.")
-        self._columns = self.basis.reshape(-1, self.rank)
-        self._rows: Any = self._columns.T
 
     @property
     def rank(self) -> int:
@@ -66,9 +63,7 @@ class ShapeModel(Model):
             raise ValueError(f"The model has rank {self.rank}, but the coefficients have shape {alpha.shape}.")
         if alpha.ndim == 1:
             return self.mean + self._columns.dot(alpha).reshape(self.mean.shape)
-        flat = alpha.reshape(-1, self.rank) @ self._rows
-        flat += self.mean.ravel()
-        return flat.reshape(*alpha.shape[:-1], *self.mean.shape)
+        return self._instances(alpha, self._columns.T)
 
     def jacobian(self, coefficients: Array) -> Array:
         """Derivative of `instance`, (n, d, rank)."""
@@ -140,13 +135,23 @@ class ShapeModel(Model):
             guessed=self.guessed,
         )
 
+    def _few_instances(self, coefficients: Array) -> Array:
+        return self._instances(coefficients, self._factor)
+
+    def _instances(self, coefficients: Array, rows: Any) -> Array:
+        flat = coefficients.reshape(-1, self.rank) @ rows
+        flat += self.mean.ravel()
+        return flat.reshape(*coefficients.shape[:-1], *self.mean.shape)
+
     @cached_property
-    def _compiled(self) -> "ShapeModel":
+    def _columns(self) -> Array:
+        return self.basis.reshape(-1, self.rank)
+
+    @cached_property
+    def _factor(self) -> Any:
         from mcmc_shape.geometry.products import Factor
 
-        other = copy.copy(self)
-        other._rows = Factor(self._rows)
-        return other
+        return Factor(self._columns.T)
 
     @cached_property
     def rough(self) -> Any:
@@ -159,6 +164,10 @@ class ShapeModel(Model):
     @cached_property
     def _gram(self) -> Array:
         return self._columns.T @ self._columns
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is derived from the basis, which would be stored as several more copies of it."""
+        return {name: own for name, own in vars(self).items() if name not in ("_columns", "_factor", "_gram", "rough")}
 
     def __repr__(self) -> str:
         return f"ShapeModel(rank {self.rank}, {describe_domain(self.mean, self.cells)})"

@@ -9,6 +9,8 @@ from mcmc_shape.arrays import Array
 if TYPE_CHECKING:
     from mcmc_shape.posterior.posterior import Posterior
 
+AXES, ANGLES = ("x", "y", "z"), ("phi", "theta", "psi")
+
 Group: TypeAlias = dict[str, tuple[tuple[str, ...], Array]]
 """The dimensions and values of each variable. One that is named after its dimension labels it."""
 
@@ -21,8 +23,8 @@ def arviz_groups(posterior: "Posterior") -> dict[str, Group]:
     if not posterior.record.fixed_pose:
         variables["translation"] = (*each, "axis"), posterior.translation
         variables["rotation"] = (*each, "angle"), posterior.rotation
-        labels["axis"] = np.array([*"xyz"[: posterior.model.dim]])
-        labels["angle"] = np.array(["phi", "theta", "psi"][: posterior.rotation.shape[2]])
+        labels["axis"] = np.array(AXES[: posterior.model.dim])
+        labels["angle"] = np.array(ANGLES[: posterior.rotation.shape[2]])
     variables["coefficients"] = (*each, "component"), posterior.coefficients
     labels["component"] = np.arange(posterior.model.rank)
     if posterior.record.free_scale:

@@ -19,7 +19,7 @@ from mcmc_shape.geometry.rotations import angles_from_matrix, nearest_rotation
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample, Samples
 from mcmc_shape.posterior.diagnostics import Diagnostics
-from mcmc_shape.posterior.layout import arviz_groups
+from mcmc_shape.posterior.layout import ANGLES, AXES, arviz_groups
 from mcmc_shape.posterior.measurements import Measurement, Measures
 from mcmc_shape.posterior.measuring import measure
 from mcmc_shape.posterior.places import Where, locate
@@ -129,12 +129,10 @@ class Posterior:
 
     def parameters(self) -> tuple[list[str], list[Array]]:
         """The name and the draws (chain, draw) of each number that was sampled."""
-        dim = self.model.dim
         named: dict[str, Array] = {}
         if not self.record.fixed_pose:
-            named |= {f"translation[{axis}]": self.translation[..., i] for i, axis in enumerate("xyz"[:dim])}
-            angles = ["phi", "theta", "psi"][: self.rotation.shape[2]]
-            named |= {f"rotation[{angle}]": self.rotation[..., i] for i, angle in enumerate(angles)}
+            named |= {f"translation[{AXES[i]}]": own for i, own in enumerate(np.moveaxis(self.translation, 2, 0))}
+            named |= {f"rotation[{ANGLES[i]}]": own for i, own in enumerate(np.moveaxis(self.rotation, 2, 0))}
         if self.record.free_scale:
             named["scale"] = self.scale
         named |= {f"coefficients[{i}]": self.coefficients[..., i] for i in range(self.model.rank)}
@@ -194,7 +192,9 @@ class Posterior:
         from scipy.special import chdtri
 
         errors = as_points(truth, "The truth") - self.point_mean(where)
-        scaled = np.linalg.solve(self.point_covariance(where), errors[..., None])[..., 0]
+        # A model of very low rank lets a point move along a line only.
+        covariances = self.point_covariance(where) + (1e-7 * self.model.radius) ** 2 * np.eye(self.model.dim)
+        scaled = np.linalg.solve(covariances, errors[..., None])[..., 0]
         return np.vecdot(errors, scaled) <= chdtri(self.model.dim, 1 - level)
 
     def compare_fixed_pose(self, where: Where | None = None) -> PoseComparison:

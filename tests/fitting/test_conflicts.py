@@ -108,3 +108,16 @@ def test_a_prior_or_fixed_pose_that_contradicts_the_landmarks_is_reported(std):
     for options in {"prior": ms.PriorEvaluator(model, 5.0, 0.1)}, {"pose": "fixed"}:
         with pytest.warns(ms.DataConflictWarning, match="pose contradicts the landmarks"):
             assert not fit(model, marks, marks.points + np.array([60, 0, 0]), std, **options).trusted
+
+
+@noises
+@pytest.mark.parametrize("count", [12, 30])
+def test_one_misplaced_landmark_is_named_and_not_taken_for_a_swap(count, std, rng):
+    model = bone()[0]
+    for _ in range(4):
+        ids = rng.choice(model.n_points, count, replace=False)
+        points = rng.normal(model.sample(rng).points[ids], 2.0)
+        points[3] += [0, 70, 70]
+        with pytest.warns(ms.DataConflictWarning, match="'3'") as caught:
+            ms.find_mode(model, ms.CorrespondenceEvaluator(model, ids, points, std), strict=False)
+        assert "swapped" not in str(caught[0].message)

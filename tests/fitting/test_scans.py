@@ -1,3 +1,5 @@
+import pickle
+
 import igl
 import numpy as np
 import pytest
@@ -210,3 +212,29 @@ def test_a_free_scale_does_not_grow_to_make_deformations_cheap(rng):
     truth = ms.Mesh(model.instance(rng.standard_normal(model.rank)), model.cells)
     mode = ms.find_mode(model, ms.SurfaceEvaluator(model, truth, max_points=300), start=truth, scale=True)
     assert abs(np.log(mode.sample.scale)) < 0.4
+
+
+@pytest.mark.parametrize("size", [0.85, 1.0, 1.15])
+def test_half_a_bone_of_another_size_is_completed_at_that_size(size, rng):
+    model, truth = small_bone()[0], subject(4)
+    scan = size * cloud(upper_half(truth), 2000, 0.3, rng)
+    posterior = ms.fit(model, ms.SurfaceEvaluator(model, scan, max_points=400), draws=60, seed=0)
+    length = ms.Distance(int(model.mean[:, 2].argmin()), int(model.mean[:, 2].argmax()))
+    found = posterior.measure(length)
+    assert posterior.record.free_scale == (size != 1) == any("size factor" in note for note in posterior.record.notes)
+    assert abs(found.mean - size * length(truth.shape)) < 4 * found.std < 60
+
+
+def test_landmarks_in_another_frame_than_the_scan_are_refused(rng):
+    (model, marks), truth = small_bone(), subject(4)
+    clicks = ms.CorrespondenceEvaluator(model, marks, truth.landmarks.points * [-1, -1, 1] + [0, 400, 0], 1.0)
+    with pytest.raises(ms.DataConflictError, match="RAS"):
+        ms.find_mode(model, clicks, ms.SurfaceEvaluator(model, cloud(upper_half(truth), 2000, 0.3, rng)))
+
+
+def test_a_model_that_was_fitted_to_a_scan_pickles_to_one_basis(rng):
+    model = ms.datasets.bone(rank=15)[0]
+    ms.fit(model, ms.SurfaceEvaluator(model, model.sample(rng), max_points=200), start=model.mean, draws=1, seed=0)
+    stored = pickle.dumps(model)
+    assert len(stored) < 1.5 * model.basis.nbytes
+    np.testing.assert_array_equal(pickle.loads(stored).instance(np.ones(15)), model.instance(np.ones(15)))

@@ -10,7 +10,7 @@ from tests.support.problems import FIXED
 
 def followed(rng, offset):
     """Moves around a point `offset` standard deviations from the mode on every axis, before and after warm-up."""
-    found = survey(Problem.of(FIXED.model, [FIXED.clicks], None, "fixed", False), None, True)
+    found = survey(Problem.of(FIXED.model, [FIXED.clicks], None, FIXED.laplace.chart.origin.pose, False), None, True)
     (peak,), warmup = found.peaks, Warmup(found, 4, rng, [])
     chart, whitened = peak.laplace.chart, np.full((1, FIXED.model.rank), offset)
     aside = Laplace(chart.about(chart.samples(peak.laplace.colour(whitened))[0]), peak.laplace.precision)
