@@ -12,6 +12,7 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.density import SmoothDensity
 from mcmc_shape.geometry.rotations import GENERATORS
 from mcmc_shape.models.latent import LatentModel
+from mcmc_shape.models.sample import Samples
 from mcmc_shape.proposals.guide import Guide
 from mcmc_shape.proposals.laplace import Laplace
 from mcmc_shape.proposals.ridge import Bend, Layer, Ridge, Stretch, Twist
@@ -27,6 +28,7 @@ _STEP_SHARES = (1.0, 0.4)
 _PROBES_PER_TERM, _PROBES_PER_DIMENSION, _PROBES_AT_ONCE = 2, 3, 16
 # A map that moves typical points by less than this many standard deviations is not worth its cost.
 _SLIGHT, _SLIGHT_TWIST = 0.5, 1.5
+_EAGERNESS, _WIDENING_POWER = 1.3, 0.4
 
 Map = TypeVar("Map", Bend, Stretch)
 
@@ -52,6 +54,22 @@ def straighten(laplace: Laplace, guide: Guide, rng: np.random.Generator) -> Ridg
         bend = _least_strained([bend, *tries], ridge.with_layers(*layers), guide, rng)
     ridge = ridge.with_layers(bend, *layers)
     return ridge.with_layers(_stretch(ridge, guide, rng), *ridge.layers)
+
+
+def widened(ridge: Ridge, draws: Samples) -> Ridge:
+    """A result of `straighten`, with more room in the directions in which the `draws` reach further than it does.
+
+    Those are tails on one side, as where a thin tip overshoots a scan. The other side stays steep, so a little less
+    than their full width serves best.
+    """
+    whitened, stretch = ridge.whiten(ridge.chart.vectors(draws)), ridge.layers[0]
+    assert isinstance(stretch, Stretch)
+    values, vectors = np.linalg.eigh(np.atleast_2d(np.cov(whitened.T)))
+    # The largest variance that chance would give (Marchenko and Pastur), for draws worth two thirds of their number.
+    chance = (1 + np.sqrt(1.5 * whitened.shape[1] / len(whitened))) ** 2
+    factors = np.maximum(_EAGERNESS * values / chance, 1.0) ** _WIDENING_POWER
+    shift = (whitened.mean(axis=0) @ vectors * (factors > 1)) @ vectors.T
+    return ridge.with_layers(stretch.after(shift, (vectors * factors) @ vectors.T), *ridge.layers[1:])
 
 
 def _sorted_axes(laplace: Laplace) -> Ridge:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from mcmc_shape.evaluators.density import SmoothDensity
 from mcmc_shape.fitting.climbing import Peak, peak_at, shares
 from mcmc_shape.fitting.modes import Survey
 from mcmc_shape.fitting.opaque import possible_draws
-from mcmc_shape.fitting.straightening import straighten
+from mcmc_shape.fitting.straightening import straighten, widened
 from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.sample import Sample, Samples
 from mcmc_shape.proposals.guide import CompletedGuide, Guide
@@ -40,9 +40,9 @@ _INDEPENDENT_IS_ENOUGH = 0.1
 _TURN, _LONGEST_STEP, _MOST_STEPS, _MOST_GRADIENTS = 1.75, 0.9, 40, 60_000
 # Steps for a fit that is not to be trusted, however long it runs.
 _MOST_IN_VAIN = 2000
-# Mean squared whitened coordinates, 1 in a perfect fit, at which chains are watched and at which they are followed.
-_RESTLESS, _ADRIFT = 1.1, 1.6
-_DRIFT_STEPS, _MOST_DRIFTS = 30, 2
+# Mean squared whitened coordinates, 1 in a perfect fit, at which chains are watched, given room, and followed.
+_RESTLESS, _CRAMPED, _ADRIFT = 1.1, 1.25, 1.6
+_WATCHED_STEPS, _WIDENING_STEPS, _MOST_DRIFTS = 30, 200, 2
 
 Move = TypeVar("Move", bound=Proposal)
 
@@ -128,7 +128,7 @@ class Warmup:
         self.start_around(ridges[0][0])
         tuned = self._tuned_turn(*ridges[0])
         if len(places) == 1:
-            tuned = self._following_drift(tuned, places[0].density)
+            tuned = self._following_chains(tuned, places[0].density)
         self.target, step = self.problem.target, tuned.step
         proposal: Proposal = tuned
         if len(places) > 1:
@@ -161,26 +161,31 @@ class Warmup:
     def _tuned_turn(self, ridge: Laplace, guide: Guide) -> HamiltonianProposal:
         return self.tune(partial(_quarter_turn, ridge, guide), 0.4, _LONGEST_STEP, 0.78, 36)
 
-    def _following_drift(self, proposal: HamiltonianProposal, density: SmoothDensity) -> HamiltonianProposal:
-        """Moves fitted anew around the chains, if those leave the mode for good.
-
-        A supple model slides along a scan to where the scan holds fewer of its modes, since there is more room there.
-        """
-        for _ in range(_MOST_DRIFTS):
-            ridge, chart = proposal.laplace, proposal.laplace.chart
+    def _following_chains(self, proposal: HamiltonianProposal, density: SmoothDensity) -> HamiltonianProposal:
+        """Moves that suit the chains, if those go where the probes about the mode did not."""
+        for drifts in range(_MOST_DRIFTS + 1):
+            ridge: Any = proposal.laplace
             chance = 3 * math.sqrt(2 / len(ridge.mean))
             if _mean_squares(ridge, self.samples).max() < _RESTLESS + chance:
                 break
-            chains = self.run(proposal, 2 * _DRIFT_STEPS).keep(slice(_DRIFT_STEPS, None))
-            before = _farthest(ridge, chains)
-            if before < _ADRIFT + chance:
+            chains = self.run(proposal, 2 * _WATCHED_STEPS).keep(slice(_WATCHED_STEPS, None))
+            adrift = drifts < _MOST_DRIFTS and _farthest(ridge, chains) > _ADRIFT + chance
+            if adrift and (moved := self._around(chains, ridge, density)):
+                proposal = moved
+            elif _mean_squares(ridge, chains.samples).mean() > _CRAMPED:
+                return self._tuned_turn(widened(ridge, self.run(proposal, _WIDENING_STEPS).samples), proposal.guide)
+            else:
                 break
-            middle = chart.samples(chart.vectors(chains.samples).mean(axis=0, keepdims=True))[0]
-            ridge, guide = self._straightened(peak_at(density, chart.about(middle)).laplace)
-            if not _farthest(ridge, chains) < before:
-                break
-            proposal = self._tuned_turn(ridge, guide)
         return proposal
+
+    def _around(self, chains: Chains, old: Laplace, density: SmoothDensity) -> HamiltonianProposal | None:
+        """Moves fitted anew in the middle of the chains, unless these lie no nearer to that.
+
+        A supple model slides along a scan to where the scan holds fewer of its modes, since there is more room there.
+        """
+        middle = old.chart.samples(old.chart.vectors(chains.samples).mean(axis=0, keepdims=True))[0]
+        ridge, guide = self._straightened(peak_at(density, old.chart.about(middle)).laplace)
+        return self._tuned_turn(ridge, guide) if _farthest(ridge, chains) < _farthest(old, chains) else None
 
     def _landmark_proposal(self) -> LandmarkProposal:
         # Laplace's masses are rough, so every mode gets enough draws for the pilot to weigh it.

@@ -15,7 +15,7 @@ from mcmc_shape.io.files import FilePath, by_suffix, reading, require_at_most
 from mcmc_shape.io.models import open_tree
 from mcmc_shape.io.versioned import read_header, write_versioned
 
-FORMAT, FORMAT_VERSION = "set of profiles", 1
+FORMAT, FORMAT_VERSION = "set of profiles", 2
 SCALISMO_GROUP = "/activeShapeModel"
 _MOST_NUMBERS = 100_000_000
 # In spacings. Scalismo's file does not say how well its profiles do, so this is that of middling ones.
@@ -37,7 +37,7 @@ def read_profiles(path: FilePath) -> Profiles:
                 _load(tree, f"/{name}") for name in (*Anchors._fields, "means", "covariances")
             )
             settings = (header["spacing"], header["feature"], header["width"], tuple(header["error"]))
-            # Files from 0.1.0 have only the overall error.
+            # Version 1 has only the overall error.
             local = (_load(tree, "/misses"), header["bias"]) if "bias" in header else ()
             return Profiles(Anchors(ids, weights, offsets), header["n_points"], means, covariances, *settings, *local)
         if SCALISMO_GROUP not in tree:

@@ -1,9 +1,12 @@
 import numpy as np
 
 import mcmc_shape as ms
+from mcmc_shape.evaluators.density import SmoothDensity
 from mcmc_shape.fitting.modes import survey
 from mcmc_shape.fitting.problem import Problem
+from mcmc_shape.fitting.straightening import straighten, widened
 from mcmc_shape.fitting.warmup import Warmup
+from mcmc_shape.proposals.guide import Guide
 from mcmc_shape.proposals.laplace import Laplace
 from tests.support.problems import FIXED
 
@@ -16,7 +19,7 @@ def followed(rng, offset):
     aside = Laplace(chart.about(chart.samples(peak.laplace.colour(whitened))[0]), peak.laplace.precision)
     warmup.start_around(peak.laplace)
     before = ms.HamiltonianProposal(aside, found.problem.target, 0.2)
-    return peak.laplace, before, warmup._following_drift(before, peak.density)
+    return peak.laplace, before, warmup._following_chains(before, peak.density)
 
 
 def test_moves_are_fitted_anew_around_chains_that_live_far_from_the_start(rng):
@@ -28,3 +31,14 @@ def test_moves_are_fitted_anew_around_chains_that_live_far_from_the_start(rng):
 def test_moves_that_fit_are_kept(rng):
     _, before, after = followed(rng, 0.0)
     assert after is before
+
+
+def test_only_the_direction_in_which_draws_reach_further_is_widened(rng):
+    ridge = straighten(FIXED.laplace, Guide(SmoothDensity([FIXED.prior, FIXED.clicks]), FIXED.laplace.chart), rng)
+    whitened = rng.standard_normal((4000, FIXED.model.rank))
+    whitened[:, 2] = 5 * np.abs(whitened[:, 2])
+    vectors = ridge.colour(whitened)
+    after = widened(ridge, ridge.chart.samples(vectors)).whiten(vectors)
+    assert 1 < after[:, 2].std() < 1.4
+    assert abs(after[:, 2].mean()) < 0.1
+    np.testing.assert_allclose(np.delete(after.std(axis=0), 2), 1, atol=0.12)

@@ -70,7 +70,7 @@ def of_posterior(posterior):
 
 
 def of_profiles(profiles):
-    found = attributes(profiles, "means covariances spacing feature width error n_points")
+    found = attributes(profiles, "means covariances spacing feature width error misses bias n_points")
     return found | profiles.anchors._asdict()
 
 
