@@ -37,7 +37,7 @@ from mcmc_shape.sampling.protocols import Logger, Proposal, ProposalLike
 START_SPREAD = 1.25
 _INDEPENDENT_IS_ENOUGH = 0.1
 # Hamiltonian trajectories: their angle, longest step and most steps, and a chain's budget of gradients.
-_TURN, _LONGEST_STEP, _MOST_STEPS, _MOST_GRADIENTS = 1.75, 0.9, 40, 80_000
+_TURN, _LONGEST_STEP, _MOST_STEPS, _MOST_GRADIENTS = 1.75, 0.9, 40, 60_000
 # Steps for a fit that is not to be trusted, however long it runs.
 _MOST_IN_VAIN = 2000
 # Mean squared whitened coordinates, 1 in a perfect fit, at which chains are watched, given room, and followed.
