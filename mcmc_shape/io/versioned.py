@@ -43,7 +43,7 @@ def read_header(tree: Any, kind: str, version: int) -> dict[str, Any] | None:
     header = json.loads(text)
     if (found := header.get("format", "posterior")) != kind:
         raise ValueError(f"it holds a {found}, not a {kind}.")
-    if header["format_version"] != version:
+    if header["format_version"] not in range(1, version + 1):
         raise ValueError(
             f"it has format version {header['format_version']}, and this release reads up to {version}. "
             "Upgrade mcmc_shape."

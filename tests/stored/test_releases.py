@@ -19,7 +19,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::mcmc_shape.cohort.batch.CohortW
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
 def known(request, tmp_path, monkeypatch):
-    """Unpacks a release's files in the working folder."""
+    """Unpacks a release's files in the working folder, for a later release to open."""
+    monkeypatch.setattr("mcmc_shape.fitting.checkpoint.__version__", "later")
     with tarfile.open(request.param) as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
