@@ -46,12 +46,11 @@ def landmark_conflicts(problem: Problem, peak: Peak) -> Conflicts:
         (_log_evidence(other, _best_peak(other)) - baseline - cost, why) for other, cost, why in _mistakes(free, best)
     ]
     gain, why = max(mistakes, default=(0.0, ""))
-    lone_gain = _without_worst(free, best) - baseline
+    term, row = _worst(free, best)
+    worst, lone_gain = term.pairs.names[row], _evidence_without(free, best, term, row) - baseline
     if gain > max(_LIKELY, lone_gain):
         return conflicts.add(why if gain > _CERTAIN else f"Probably: {why}", fatal=gain > _CERTAIN)
     squares, dof = _misfit(free, best)
-    term, row = _worst(free, best)
-    worst = term.pairs.names[row]
     if _chance(free, best) < _UNLIKELY:
         excess = math.sqrt(squares / max(dof, 1))
         return conflicts.add(
@@ -102,9 +101,8 @@ def _mistakes(problem: Problem, peak: Peak) -> Iterator[tuple[Problem, float, st
             yield problem.swapping([term], [swapped]), math.log(count * (count - 1) / 2), why
 
 
-def _without_worst(problem: Problem, peak: Peak) -> float:
-    """The log evidence if the landmark that fits worst could lie anywhere about the subject."""
-    term, row = _worst(problem, peak)
+def _evidence_without(problem: Problem, peak: Peak, term: CorrespondenceEvaluator, row: int) -> float:
+    """The log evidence if that one landmark could lie anywhere about the subject."""
     noise, dim = term.pairs.noise, problem.model.dim
     if noise.n_observed < (dim + 2) * dim:
         return -math.inf

@@ -14,6 +14,7 @@ from mcmc_shape.fitting.climbing import Peak, peak_at, shares
 from mcmc_shape.fitting.modes import Survey
 from mcmc_shape.fitting.opaque import possible_draws
 from mcmc_shape.fitting.straightening import straighten, widened
+from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.sample import Sample, Samples
 from mcmc_shape.proposals.guide import CompletedGuide, Guide
@@ -169,23 +170,26 @@ class Warmup:
             if _mean_squares(ridge, self.samples).max() < _RESTLESS + chance:
                 break
             chains = self.run(proposal, 2 * _WATCHED_STEPS).keep(slice(_WATCHED_STEPS, None))
-            adrift = drifts < _MOST_DRIFTS and _farthest(ridge, chains) > _ADRIFT + chance
-            if adrift and (moved := self._around(chains, ridge, density)):
+            spreads = _by_chain(ridge, chains)
+            adrift = drifts < _MOST_DRIFTS and spreads.max() > _ADRIFT + chance
+            if adrift and (moved := self._around(chains, ridge.chart, density, spreads.max())):
                 proposal = moved
-            elif _mean_squares(ridge, chains.samples).mean() > _CRAMPED:
+            elif spreads.mean() > _CRAMPED:
                 return self._tuned_turn(widened(ridge, self.run(proposal, _WIDENING_STEPS).samples), proposal.guide)
             else:
                 break
         return proposal
 
-    def _around(self, chains: Chains, old: Laplace, density: SmoothDensity) -> HamiltonianProposal | None:
-        """Moves fitted anew in the middle of the chains, unless these lie no nearer to that.
+    def _around(
+        self, chains: Chains, chart: Chart, density: SmoothDensity, before: float
+    ) -> HamiltonianProposal | None:
+        """Moves fitted anew in the middle of the chains, if the farthest is then nearer than `before`.
 
         A supple model slides along a scan to where the scan holds fewer of its modes, since there is more room there.
         """
-        middle = old.chart.samples(old.chart.vectors(chains.samples).mean(axis=0, keepdims=True))[0]
-        ridge, guide = self._straightened(peak_at(density, old.chart.about(middle)).laplace)
-        return self._tuned_turn(ridge, guide) if _farthest(ridge, chains) < _farthest(old, chains) else None
+        middle = chart.samples(chart.vectors(chains.samples).mean(axis=0, keepdims=True))[0]
+        ridge, guide = self._straightened(peak_at(density, chart.about(middle)).laplace)
+        return self._tuned_turn(ridge, guide) if _by_chain(ridge, chains).max() < before else None
 
     def _landmark_proposal(self) -> LandmarkProposal:
         # Laplace's masses are rough, so every mode gets enough draws for the pilot to weigh it.
@@ -200,8 +204,8 @@ def _mean_squares(laplace: Laplace, samples: Samples) -> Array:
     return np.mean(laplace.whiten(laplace.chart.vectors(samples)) ** 2, axis=1)
 
 
-def _farthest(laplace: Laplace, chains: Chains) -> float:
-    return float(_mean_squares(laplace, chains.samples).reshape(len(chains), -1).mean(axis=1).max())
+def _by_chain(laplace: Laplace, chains: Chains) -> Array:
+    return _mean_squares(laplace, chains.samples).reshape(len(chains), -1).mean(axis=1)
 
 
 def _quarter_turn(laplace: Laplace, guide: Guide, step: float) -> HamiltonianProposal:
