@@ -22,8 +22,8 @@ import mcmc_shape as ms
 from benchmarks import outline_data as data
 from mcmc_shape.geometry.raster import inside
 from mcmc_shape.imaging.unet_training import dice
-from mcmc_shape.models.building import analyse
-from mcmc_shape.models.latent_training import process_of, train_gplvm
+from mcmc_shape.models.building.from_shapes import analyse
+from mcmc_shape.models.building.latent_training import process_of, train_gplvm
 
 LUNG_FOLDS = 4
 

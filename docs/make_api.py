@@ -14,9 +14,11 @@ PACKAGE = PAGE.parent.parent / "mcmc_shape"
 NAMESPACES = {"ms": "__init__.pyi", "ms.plots": "plots/__init__.pyi", "ms.datasets": "datasets/__init__.py"}
 TITLES = {
     "fitting": "Fitting",
+    "workflows": "Workflows",
     "posterior": "Results",
     "cohort": "Cohorts",
     "evaluators": "Priors and likelihoods",
+    "inference": "Priors and likelihoods",
     "models": "Models",
     "imaging": "Images",
     "io": "Files",
@@ -105,13 +107,13 @@ def page():
     for namespace, listing in NAMESPACES.items():
         for name, source in imports(PACKAGE / listing).items():
             path, node = define(name, source)
-            sections[path.relative_to(PACKAGE).parts[0]][name] = f"{namespace}.{name}", path, node
+            sections[TITLES[path.relative_to(PACKAGE).parts[0]]][name] = f"{namespace}.{name}", path, node
     index, parts = ["| Topic | Names |", "|---|---|"], []
-    for room in sorted(sections, key=list(TITLES).index):
-        entries = [sections[room][name] for name in sorted(sections[room], key=str.casefold)]
+    for title in sorted(sections, key=list(TITLES.values()).index):
+        entries = [sections[title][name] for name in sorted(sections[title], key=str.casefold)]
         links = [f"[{name.split('.')[-1]}](#{name.replace('.', '').lower()})" for name, _, _ in entries]
-        index.append(f"| {TITLES[room]} | {', '.join(links)} |")
-        parts += [f"## {TITLES[room]}", *(entry(*found).rstrip() for found in entries)]
+        index.append(f"| {title} | {', '.join(links)} |")
+        parts += [f"## {title}", *(entry(*found).rstrip() for found in entries)]
     opening = "# API reference\n\n`make api` writes this page from the docstrings. `ms` is `import mcmc_shape as ms`."
     return "\n\n".join([opening, "\n".join(index), *parts]) + "\n"
 

@@ -14,7 +14,7 @@ from mcmc_shape.cli.output import UNTRUSTED, claim_path, say
 from mcmc_shape.cli.shape_sets import ShapeOptions, ShapeSet, in_command_terms, shape_files
 
 if TYPE_CHECKING:
-    from mcmc_shape.fitting.registration import Registration
+    from mcmc_shape.workflows.registration import Registration
 
 
 @ShapeOptions.added_to
@@ -47,8 +47,8 @@ def build(
     Beside NAME.h5 go NAME.landmarks.json, the landmarks on the model, and NAME.registered, the template as laid on
     each scan. The exit status is 3 if a scan had to be left out.
     """
-    from mcmc_shape.models.training import gather
-    from mcmc_shape.models.truncation import check_size
+    from mcmc_shape.models.building.training import gather
+    from mcmc_shape.models.building.truncation import check_size
 
     how = ShapeOptions(**options)
     for_scans = {"--landmarks": landmarks, "--std": std, "--no-detail": None if detail else True}

@@ -67,9 +67,9 @@ def fit(
     Writes report.html, summary.json, posterior.nc and mean.vtp. The exit status is 3 if they were written but
     should not be relied on. If the fit is killed, the same command goes on from checkpoint.h5.
     """
-    from mcmc_shape.fitting.case import Case
     from mcmc_shape.fitting.checkpoint import Checkpoint
     from mcmc_shape.io.files import remove_leftovers
+    from mcmc_shape.workflows.case import Case
 
     goes_on = (out / CHECKPOINT_FILE).exists() and (resume or not (out / "summary.json").exists())
     claim_folder(out, overwrite or goes_on)

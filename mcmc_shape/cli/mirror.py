@@ -23,7 +23,7 @@ def mirror(
 
     The landmarks go to NAME.landmarks.json, and keep their names.
     """
-    from mcmc_shape.models.reflection import reflection
+    from mcmc_shape.models.building.reflection import reflection
 
     claim_file(out, overwrite)
     loaded, marks_file = ms.read_model(model), out.with_suffix(".landmarks.json")

@@ -62,8 +62,8 @@ def outline(
     """
     from matplotlib.figure import Figure
 
-    from mcmc_shape.fitting.image_inputs import parse_labels
     from mcmc_shape.io.files import atomic_path
+    from mcmc_shape.workflows.image_inputs import parse_labels
 
     if [unet, mask, lines].count(None) != 2:
         raise ValueError("Give exactly one source of edges: --unet, --mask, or --lines with dark, bright or step.")

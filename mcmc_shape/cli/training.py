@@ -41,8 +41,8 @@ def train_latent(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Learn a latent shape model from masks or from shapes in correspondence."""
-    from mcmc_shape.fitting.image_inputs import parse_labels
     from mcmc_shape.io import images, landmarks, meshes
+    from mcmc_shape.workflows.image_inputs import parse_labels
 
     claim_file(out, overwrite)
     paths = listed(files, (*images.SUFFIXES, *meshes.FORMATS, *landmarks.FORMATS))

@@ -18,7 +18,6 @@ from mcmc_shape.cohort.digests import digest, file_digest, function_digest, mode
 from mcmc_shape.cohort.job import LOCK_FILE, Job
 from mcmc_shape.cohort.study import FAILED, Outcome, Study
 from mcmc_shape.cohort.workers import Parcel, Processes, ThisProcess, Workers, spread
-from mcmc_shape.fitting.case import Case
 from mcmc_shape.fitting.fit import check_options, fit
 from mcmc_shape.geometry.landmarks import list_names
 from mcmc_shape.io.files import FileError, FilePath, reading, remove_leftovers
@@ -28,6 +27,7 @@ from mcmc_shape.io.posterior import model_parts, write_shared_model
 from mcmc_shape.models.base import Model
 from mcmc_shape.posterior.measurements import Measures, PointMeasure, SurfaceMeasure
 from mcmc_shape.report.page import viewer, write_shared_viewer
+from mcmc_shape.workflows.case import Case
 
 _FIT_OPTIONS = ("pose", "scale", "chains", "draws", "max_steps", "sampler", "strict")
 # Beyond this many bytes of copies in all, a study stores the model and the reports' viewer once.

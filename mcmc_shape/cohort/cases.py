@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, get_args, get_type_hints
 from urllib.parse import quote
 
-from mcmc_shape.fitting.case import Case
 from mcmc_shape.geometry.landmarks import list_names
 from mcmc_shape.io.files import FilePath, read_text, reading
 from mcmc_shape.io.tables import (
@@ -25,6 +24,7 @@ from mcmc_shape.io.tables import (
     parse_table,
     unguarded,
 )
+from mcmc_shape.workflows.case import Case
 
 Cases: TypeAlias = FilePath | Iterable[Mapping[str, Any]]
 

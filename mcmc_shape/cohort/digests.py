@@ -14,12 +14,12 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from mcmc_shape.fitting.case import Case
 from mcmc_shape.io.dicom import MAX_FILES
 from mcmc_shape.io.files import first_bytes
 from mcmc_shape.io.itk import data_file
 from mcmc_shape.io.posterior import model_parts
 from mcmc_shape.models.base import Model
+from mcmc_shape.workflows.case import Case
 
 _PAIRED = re.compile(r"\.(?:hdr|img)(?:\.gz)?$", re.IGNORECASE)
 _POINTING = {".mhd": "MetaImage", ".nhdr": "NRRD"}

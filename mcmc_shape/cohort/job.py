@@ -11,7 +11,7 @@ from mcmc_shape.cohort.cases import Entry
 from mcmc_shape.cohort.digests import case_digest, digest
 from mcmc_shape.cohort.study import FAILED, Outcome
 from mcmc_shape.fitting.checkpoint import Checkpoint
-from mcmc_shape.fitting.threads import one_blas_thread
+from mcmc_shape.inference.threads import one_blas_thread
 from mcmc_shape.io.files import FileError, remove_leftovers
 from mcmc_shape.io.posterior import read_posterior
 from mcmc_shape.models.base import Model

@@ -10,8 +10,8 @@ from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.geometry.rotations import angles_from_matrix, random_rotations
 from mcmc_shape.models.base import Model
-from mcmc_shape.models.gaussian_process import build_gp_model
-from mcmc_shape.models.kernels import GaussianKernel
+from mcmc_shape.models.building.gaussian_process import build_gp_model
+from mcmc_shape.models.building.kernels import GaussianKernel
 from mcmc_shape.models.linear import ShapeModel
 
 # The bone is a blend of tapered rods: (one end, its radius, the other end, its radius), in mm.

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array, as_points, as_positive
-from mcmc_shape.evaluators.edge import check_overlap, check_potential, edge_places, redundancy
-from mcmc_shape.fitting.rough_start import start_in_region
-from mcmc_shape.fitting.threads import one_blas_thread
+from mcmc_shape.evaluators.edges.likelihood import check_overlap, check_potential, edge_places, redundancy
+from mcmc_shape.evaluators.edges.rough_start import start_in_region
 from mcmc_shape.geometry.mesh import Mesh, rms_radius
 from mcmc_shape.geometry.pose import Pose, align
 from mcmc_shape.geometry.rotations import GENERATORS, angles_from_matrix, matrix_from_turn, n_angles, turn_jacobian
 from mcmc_shape.imaging.potential import EdgePotential
+from mcmc_shape.inference.threads import one_blas_thread
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.latent import LatentModel
 from mcmc_shape.models.linear import ShapeModel

@@ -20,8 +20,8 @@ import numpy as np
 
 from mcmc_shape import __version__
 from mcmc_shape.arrays import Array
-from mcmc_shape.fitting.problem import Problem
 from mcmc_shape.fitting.run import Position, Run
+from mcmc_shape.inference.problem import Problem
 from mcmc_shape.io.files import FileError, FilePath, reading
 from mcmc_shape.models.base import Model
 from mcmc_shape.sampling.chains import Chains

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.fitting.opaque import possible_draws
-from mcmc_shape.fitting.problem import Problem
 from mcmc_shape.fitting.progress import Progress
 from mcmc_shape.fitting.warmup import START_SPREAD
+from mcmc_shape.inference.black_box import possible_draws
+from mcmc_shape.inference.problem import Problem
 from mcmc_shape.proposals.laplace import Laplace
 from mcmc_shape.sampling.chains import Chains
 from mcmc_shape.sampling.evaluators import checked_log_densities

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from mcmc_shape.fitting.checkpoint import Checkpoint
-from mcmc_shape.fitting.climbing import Peak, shares
 from mcmc_shape.fitting.ensemble import Ensembles
-from mcmc_shape.fitting.modes import Start, survey
-from mcmc_shape.fitting.problem import Problem
+from mcmc_shape.fitting.initialisation import Start, survey
 from mcmc_shape.fitting.progress import Progress
 from mcmc_shape.fitting.run import EngineSampler, Run, Sampler
 from mcmc_shape.fitting.stopping import sample_until_converged
-from mcmc_shape.fitting.threads import one_blas_thread
 from mcmc_shape.fitting.warmup import Plan, Warmup, tutorial_mixture
 from mcmc_shape.geometry.pose import Pose
+from mcmc_shape.inference.modes import Peak, shares
+from mcmc_shape.inference.problem import Problem
+from mcmc_shape.inference.threads import one_blas_thread
 from mcmc_shape.io.files import FilePath
 from mcmc_shape.models.base import Model
 from mcmc_shape.posterior.posterior import Posterior

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.fitting.problem import Problem
 from mcmc_shape.fitting.warmup import Plan
+from mcmc_shape.inference.problem import Problem
 from mcmc_shape.sampling.chains import Chains
 from mcmc_shape.sampling.engine import MetropolisHastings, States
 from mcmc_shape.sampling.loggers import AcceptRejectLogger
@@ -60,7 +60,7 @@ class EngineSampler:
     def piece(self, thin: int) -> float:
         if not self._engine.works_in_blocks(thin):
             return math.ceil(_PIECE / thin)
-        return _PIECE_IN_SLOW_BLOCKS if self._problem.opaque else _PIECE_IN_BLOCKS
+        return _PIECE_IN_SLOW_BLOCKS if self._problem.black_box else _PIECE_IN_BLOCKS
 
     def acceptance_ratios(self) -> dict[str, float]:
         return self._counts.acceptance_ratios()

@@ -9,17 +9,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.evaluators.density import SmoothDensity
-from mcmc_shape.fitting.climbing import Peak, peak_at, shares
-from mcmc_shape.fitting.modes import Survey
-from mcmc_shape.fitting.opaque import possible_draws
-from mcmc_shape.fitting.straightening import straighten, widened
+from mcmc_shape.fitting.initialisation import Survey
+from mcmc_shape.inference.black_box import possible_draws
+from mcmc_shape.inference.density import SmoothDensity
+from mcmc_shape.inference.modes import Peak, peak_at, shares
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.sample import Sample, Samples
-from mcmc_shape.proposals.guide import CompletedGuide, Guide
+from mcmc_shape.proposals.collapsed import LandmarkProposal
 from mcmc_shape.proposals.hamiltonian import HamiltonianProposal
-from mcmc_shape.proposals.landmark import LandmarkProposal
 from mcmc_shape.proposals.laplace import CrankNicolsonProposal, Laplace, PoseWalkProposal
 from mcmc_shape.proposals.random_walk import (
     RotationUpdateProposal,
@@ -28,6 +26,8 @@ from mcmc_shape.proposals.random_walk import (
     TranslationUpdateProposal,
 )
 from mcmc_shape.proposals.regional import RegionalProposal
+from mcmc_shape.proposals.surrogate import CompletedSurrogate, SurrogateGradient
+from mcmc_shape.proposals.transport_training import fit_transport, widened
 from mcmc_shape.sampling.chains import Chains
 from mcmc_shape.sampling.engine import MetropolisHastings
 from mcmc_shape.sampling.evaluators import ProductEvaluator
@@ -136,11 +136,11 @@ class Warmup:
             proposal = RegionalProposal([(own, _quarter_turn(own, guide, step)) for own, guide in ridges])
             starts = [possible_draws(self.problem, own, self.chains, self.rng, 0.5) for own, _ in ridges]
             self.samples = Sample.stack([starts[chain % len(places)][chain] for chain in range(self.chains)])
-        elif self.problem.opaque:
+        elif self.problem.black_box:
             self.start_around(laplace)
             local = self.tune(partial(CrankNicolsonProposal, laplace), 0.3, 1.0, 0.3, 100)
             proposal = MixtureProposal(
-                [(0.5, _quarter_turn(laplace, CompletedGuide(density, laplace), step)), (0.5, local)]
+                [(0.5, _quarter_turn(laplace, CompletedSurrogate(density, laplace), step)), (0.5, local)]
             )
         if proposal is not tuned:
             self.run(proposal, 40)
@@ -155,11 +155,11 @@ class Warmup:
         self.run(proposal, min(max(1000, (draws or 0) // 10), 10_000))
         return Plan(proposal, self.samples, first_draws=2000, alternatives=self.survey.places)
 
-    def _straightened(self, laplace: Laplace) -> tuple[Laplace, Guide]:
-        guide = Guide(self.problem.smooth, laplace.chart)
-        return straighten(laplace, guide, self.rng), guide
+    def _straightened(self, laplace: Laplace) -> tuple[Laplace, SurrogateGradient]:
+        guide = SurrogateGradient(self.problem.smooth, laplace.chart)
+        return fit_transport(laplace, guide, self.rng), guide
 
-    def _tuned_turn(self, ridge: Laplace, guide: Guide) -> HamiltonianProposal:
+    def _tuned_turn(self, ridge: Laplace, guide: SurrogateGradient) -> HamiltonianProposal:
         return self.tune(partial(_quarter_turn, ridge, guide), 0.4, _LONGEST_STEP, 0.78, 36)
 
     def _following_chains(self, proposal: HamiltonianProposal, density: SmoothDensity) -> HamiltonianProposal:
@@ -208,7 +208,7 @@ def _by_chain(laplace: Laplace, chains: Chains) -> Array:
     return _mean_squares(laplace, chains.samples).reshape(len(chains), -1).mean(axis=1)
 
 
-def _quarter_turn(laplace: Laplace, guide: Guide, step: float) -> HamiltonianProposal:
+def _quarter_turn(laplace: Laplace, guide: SurrogateGradient, step: float) -> HamiltonianProposal:
     """Steps no longer than `step` that add up to just over a quarter turn, which offsets the rejections."""
     count = math.ceil(_TURN / step - 1e-9)
     return HamiltonianProposal(laplace, guide, _TURN / count, min(count, _MOST_STEPS))

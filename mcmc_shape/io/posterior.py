@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 
 from mcmc_shape.arrays import as_ids
-from mcmc_shape.evaluators.correspondence import CorrespondenceEvaluator
+from mcmc_shape.evaluators.landmarks.likelihood import CorrespondenceEvaluator
 from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.noise import PointNoise

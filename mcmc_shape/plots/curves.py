@@ -11,7 +11,7 @@ from mcmc_shape.posterior.measurements import Measurement, to_precision
 from mcmc_shape.sampling.history import AcceptanceHistory
 
 if TYPE_CHECKING:
-    from mcmc_shape.fitting.coverage import Calibration
+    from mcmc_shape.workflows.coverage import Calibration
 
 
 def plot_measurement(measurement: Measurement, *, truth: float | None = None, ax: Any = None) -> Any:

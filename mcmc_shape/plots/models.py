@@ -6,9 +6,9 @@ import numpy as np
 
 from mcmc_shape.arrays import Array, as_positive
 from mcmc_shape.models.base import Model
+from mcmc_shape.models.building.pca import falling_eigenpairs
+from mcmc_shape.models.building.quality import ModelQuality
 from mcmc_shape.models.latent import LatentModel
-from mcmc_shape.models.pca import falling_eigenpairs
-from mcmc_shape.models.quality import ModelQuality
 from mcmc_shape.plots import canvas, style
 from mcmc_shape.plots import interactive as screen
 from mcmc_shape.plots.painting import colour_bar, colour_map, paint_view, scale_bar

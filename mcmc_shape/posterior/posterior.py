@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array, as_points
-from mcmc_shape.evaluators.correspondence import CorrespondenceEvaluator
+from mcmc_shape.evaluators.landmarks.likelihood import CorrespondenceEvaluator
 from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.geometry.pose import Pose

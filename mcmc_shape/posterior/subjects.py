@@ -8,7 +8,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.evaluators.correspondence import CorrespondenceEvaluator
+from mcmc_shape.evaluators.landmarks.likelihood import CorrespondenceEvaluator
 from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.models.base import Model

@@ -3,8 +3,8 @@
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.evaluators.density import SmoothDensity
-from mcmc_shape.evaluators.surface import SurfaceEvaluator
+from mcmc_shape.evaluators.surface.likelihood import SurfaceEvaluator
+from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.proposals.laplace import Laplace, WhitenedProposal
 from mcmc_shape.sampling.evaluators import terms_of
 from mcmc_shape.sampling.protocols import EvaluatorLike

@@ -11,8 +11,8 @@ from typing import Protocol
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.evaluators.correspondence import CorrespondenceEvaluator
-from mcmc_shape.evaluators.prior import PriorEvaluator
+from mcmc_shape.evaluators.landmarks.likelihood import CorrespondenceEvaluator
+from mcmc_shape.inference.prior import PriorEvaluator
 from mcmc_shape.models.chart import Chart
 
 _MATRIX_ENTRIES_AT_ONCE = 250_000

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.evaluators.density import SmoothDensity
-from mcmc_shape.proposals.guide import Guide
+from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.proposals.laplace import Laplace, WhitenedProposal
+from mcmc_shape.proposals.surrogate import SurrogateGradient
 from mcmc_shape.sampling.evaluators import terms_of
 from mcmc_shape.sampling.protocols import EvaluatorLike
 
@@ -28,10 +28,14 @@ class HamiltonianProposal(WhitenedProposal):
     """
 
     def __init__(
-        self, laplace: Laplace, target: EvaluatorLike | Guide, step: float = 0.4, n_steps: int | None = None
+        self, laplace: Laplace, target: EvaluatorLike | SurrogateGradient, step: float = 0.4, n_steps: int | None = None
     ) -> None:
         super().__init__(laplace, step)
-        self.guide = target if isinstance(target, Guide) else Guide(SmoothDensity(terms_of(target)), laplace.chart)
+        self.guide = (
+            target
+            if isinstance(target, SurrogateGradient)
+            else SurrogateGradient(SmoothDensity(terms_of(target)), laplace.chart)
+        )
         self.n_steps = max(1, round(math.pi / 2 / step)) if n_steps is None else n_steps
         if self.n_steps < 1:
             raise ValueError(f"n_steps must be at least 1, but it is {n_steps}.")

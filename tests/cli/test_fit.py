@@ -88,6 +88,6 @@ def test_a_surface_alone_is_fitted_and_one_in_metres_is_refused(command):
 
 
 def test_a_folder_that_cannot_be_made_is_refused_before_the_fit(fit, monkeypatch):
-    monkeypatch.delattr("mcmc_shape.fitting.case.Case.fit")
+    monkeypatch.delattr("mcmc_shape.workflows.case.Case.fit")
     status, printed = fit("--out", "model.h5/out")
     assert (status, "model.h5 is a file" in printed) == (1, True)

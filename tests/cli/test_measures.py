@@ -30,7 +30,7 @@ def test_measurements_are_printed_and_saved_and_agree_with_the_draws(fit, tmp_pa
     ],
 )
 def test_a_measurement_that_cannot_be_made_is_refused_before_the_fit(fit, monkeypatch, options, message):
-    monkeypatch.setattr("mcmc_shape.fitting.case.fit", None)
+    monkeypatch.setattr("mcmc_shape.workflows.case.fit", None)
     status, printed = fit(*options)
     assert (status, message in printed) == (1, True)
 

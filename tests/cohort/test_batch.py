@@ -8,8 +8,8 @@ import pytest
 import mcmc_shape as ms
 from mcmc_shape.cohort import batch
 from mcmc_shape.cohort.digests import file_digest
-from mcmc_shape.fitting.case import Case
 from mcmc_shape.fitting.run import EngineSampler
+from mcmc_shape.workflows.case import Case
 from tests.support.cohort import LENGTH, Cohort, contents, write_subject
 from tests.support.disk import files_limited_to
 from tests.support.problems import PLAIN

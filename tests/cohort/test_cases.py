@@ -7,7 +7,7 @@ from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from mcmc_shape.cohort.cases import FIELDS, Entry, read_cases
-from mcmc_shape.fitting.case import Case
+from mcmc_shape.workflows.case import Case
 
 SHARED = Case(std=3.0)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mcmc_shape as ms
-from mcmc_shape.evaluators.density import SmoothDensity
+from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.models.chart import Chart
 from tests.support.checks import finite_differences
 from tests.support.problems import PLAIN, REGIMES

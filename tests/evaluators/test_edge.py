@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import mcmc_shape as ms
-from mcmc_shape.evaluators.density import SmoothDensity
-from mcmc_shape.fitting.edge_start import start_on_edges
-from mcmc_shape.fitting.problem import Problem
+from mcmc_shape.evaluators.edges.starts import start_on_edges
 from mcmc_shape.geometry.outlines import along, rings
+from mcmc_shape.inference.density import SmoothDensity
+from mcmc_shape.inference.problem import Problem
 from mcmc_shape.models.chart import Chart
 from tests.support.checks import finite_differences
 from tests.support.joints import PIXEL, circle, gap, latent, linear, true_edges, unseen

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import mcmc_shape as ms
-from mcmc_shape.evaluators.projection import Perspective
+from mcmc_shape.evaluators.xray.likelihood import Perspective
 from tests.support.invariance import BROKEN, SOUND, invariance_p_value
 from tests.support.problems import blob
 from tests.support.volumes import pebble

@@ -4,9 +4,9 @@ import pytest
 from scipy import stats
 
 import mcmc_shape as ms
-from mcmc_shape.evaluators.density import SmoothDensity
-from mcmc_shape.evaluators.mirrored import Mirrored
-from mcmc_shape.evaluators.surface import DIRECTIONS
+from mcmc_shape.evaluators.surface.likelihood import DIRECTIONS
+from mcmc_shape.inference.density import SmoothDensity
+from mcmc_shape.inference.mirrored import Mirrored
 from mcmc_shape.models.chart import Chart
 from tests.support.checks import finite_differences
 from tests.support.problems import blob

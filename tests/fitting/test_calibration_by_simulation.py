@@ -50,5 +50,5 @@ def test_the_truths_ranks_are_uniform(case, rng):
 
 @pytest.mark.filterwarnings("ignore::mcmc_shape.DataConflictWarning")
 def test_understated_noise_is_noticed(rng, monkeypatch):
-    monkeypatch.setattr("mcmc_shape.fitting.landmark_conflicts._SUSPICIOUS", -1.0)
+    monkeypatch.setattr("mcmc_shape.evaluators.landmarks.checks._SUSPICIOUS", -1.0)
     assert calibration_p_value(rng, 120, cov=np.eye(3), claimed=0.4) < BROKEN

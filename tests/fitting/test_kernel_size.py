@@ -3,9 +3,9 @@ import pytest
 from scipy.stats import multivariate_normal
 
 import mcmc_shape as ms
-from mcmc_shape.fitting import kernel_size
-from mcmc_shape.fitting.modes import survey
-from mcmc_shape.fitting.problem import Problem
+from mcmc_shape.evaluators.landmarks import kernel_size
+from mcmc_shape.fitting.initialisation import survey
+from mcmc_shape.inference.problem import Problem
 from mcmc_shape.models.quadrature import spread_points
 from tests.models.examples import covariance, draw, ellipsoid, scattered
 

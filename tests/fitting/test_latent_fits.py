@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import mcmc_shape as ms
-from mcmc_shape.evaluators.density import SmoothDensity
-from mcmc_shape.fitting.straightening import _sorted_axes
-from mcmc_shape.proposals.unbending import Unbend
+from mcmc_shape.inference.density import SmoothDensity
+from mcmc_shape.proposals.latent_transport import LatentBend
+from mcmc_shape.proposals.transport_training import _sorted_axes
 from mcmc_shape.sampling.evaluators import terms_of
 from tests.support.checks import MOST_Z, finite_differences, largest_z
 from tests.support.joints import gap, latent, unseen
@@ -56,7 +56,7 @@ def test_unbending_keeps_volume_has_an_inverse_and_flattens_the_ridge(rng):
     model, truth = latent(2), unseen()[0].outline
     mode = ms.find_mode(model, ms.CorrespondenceEvaluator(model, np.arange(64), truth.points, std=0.02), strict=False)
     density, ridge = SmoothDensity(terms_of(mode.target)), _sorted_axes(mode.laplace)
-    layer, probes = Unbend.of(ridge, density.likelihoods[0], 3), rng.standard_normal((200, len(ridge.mean)))
+    layer, probes = LatentBend.of(ridge, density.likelihoods[0], 3), rng.standard_normal((200, len(ridge.mean)))
     np.testing.assert_allclose(layer.inverse(layer.forward(probes)), probes, atol=1e-6)
     jacobian = finite_differences(lambda z: layer.forward(z[None])[0], probes[0], 1e-3)
     assert np.linalg.det(jacobian) == pytest.approx(1, abs=1e-4)

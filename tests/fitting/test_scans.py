@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import mcmc_shape as ms
-from mcmc_shape.evaluators.surface import DIRECTIONS
-from mcmc_shape.fitting.modes import survey
-from mcmc_shape.fitting.problem import Problem
+from mcmc_shape.evaluators.surface.likelihood import DIRECTIONS
+from mcmc_shape.fitting.initialisation import survey
+from mcmc_shape.inference.problem import Problem
 from tests.support.checks import MOST_Z, largest_z, largest_z_between
 from tests.support.femur import known_parameters
 from tests.support.invariance import as_table

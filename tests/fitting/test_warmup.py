@@ -1,13 +1,13 @@
 import numpy as np
 
 import mcmc_shape as ms
-from mcmc_shape.evaluators.density import SmoothDensity
-from mcmc_shape.fitting.modes import survey
-from mcmc_shape.fitting.problem import Problem
-from mcmc_shape.fitting.straightening import straighten, widened
+from mcmc_shape.fitting.initialisation import survey
 from mcmc_shape.fitting.warmup import Warmup
-from mcmc_shape.proposals.guide import Guide
+from mcmc_shape.inference.density import SmoothDensity
+from mcmc_shape.inference.problem import Problem
 from mcmc_shape.proposals.laplace import Laplace
+from mcmc_shape.proposals.surrogate import SurrogateGradient
+from mcmc_shape.proposals.transport_training import fit_transport, widened
 from tests.support.problems import FIXED
 
 
@@ -34,7 +34,9 @@ def test_moves_that_fit_are_kept(rng):
 
 
 def test_only_the_direction_in_which_draws_reach_further_is_widened(rng):
-    ridge = straighten(FIXED.laplace, Guide(SmoothDensity([FIXED.prior, FIXED.clicks]), FIXED.laplace.chart), rng)
+    ridge = fit_transport(
+        FIXED.laplace, SurrogateGradient(SmoothDensity([FIXED.prior, FIXED.clicks]), FIXED.laplace.chart), rng
+    )
     whitened = rng.standard_normal((4000, FIXED.model.rank))
     whitened[:, 2] = 5 * np.abs(whitened[:, 2])
     vectors = ridge.colour(whitened)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import chi2
 
 from mcmc_shape.geometry.pose import align
-from mcmc_shape.models.procrustes import pose_directions
+from mcmc_shape.models.building.procrustes import pose_directions
 
 
 def inside_region(errors, covariances, level=0.9):

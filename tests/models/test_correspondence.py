@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import mcmc_shape as ms
-from mcmc_shape.models.correspondence import check_correspondence
+from mcmc_shape.models.building.correspondence import check_correspondence
 from tests.models.examples import draw, ellipsoid, landmark_population, scattered
 from tests.models.held_out import lumbar_outlines
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 import mcmc_shape as ms
 from mcmc_shape.geometry.pose import align
-from mcmc_shape.models.building import analyse
-from mcmc_shape.models.latent_training import process_of, train_gplvm
+from mcmc_shape.models.building.from_shapes import analyse
+from mcmc_shape.models.building.latent_training import process_of, train_gplvm
 from tests.support.checks import finite_differences
 from tests.support.joints import circle, latent, training, unseen
 

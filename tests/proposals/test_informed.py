@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 import mcmc_shape as ms
-from mcmc_shape.evaluators.density import SmoothDensity
-from mcmc_shape.fitting.straightening import straighten
+from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.models.chart import Chart
-from mcmc_shape.proposals.guide import CompletedGuide, Guide
 from mcmc_shape.proposals.laplace import Laplace
 from mcmc_shape.proposals.regional import RegionalProposal, nearest_mode
-from mcmc_shape.proposals.ridge import Twist
+from mcmc_shape.proposals.surrogate import CompletedSurrogate, SurrogateGradient
+from mcmc_shape.proposals.transport import Twist
+from mcmc_shape.proposals.transport_training import fit_transport
 from mcmc_shape.sampling.protocols import propose_many
 from tests.support.checks import finite_differences
 from tests.support.invariance import BROKEN, SOUND, WithoutCorrection, invariance_p_value
@@ -29,8 +29,8 @@ def outline(direction):
 
 def ridge_of(problem, rng):
     """Straightened coordinates with every kind of layer, whether or not this problem needs them."""
-    ridge = straighten(
-        problem.laplace, Guide(SmoothDensity([problem.prior, problem.clicks]), problem.laplace.chart), rng
+    ridge = fit_transport(
+        problem.laplace, SurrogateGradient(SmoothDensity([problem.prior, problem.clicks]), problem.laplace.chart), rng
     )
     chart, size = ridge.chart, len(ridge.mean)
     if not chart.free_pose:
@@ -82,7 +82,7 @@ def test_the_guide_matches_finite_differences(problem, curved, rng):
         [ms.PriorEvaluator(prior.model, prior.translation_std, None, prior.scale_std), problem.clicks]
     )
     whitened = rng.standard_normal((3, len(laplace.mean)))
-    for row, gradient in zip(whitened, Guide(density, chart).gradient(laplace, whitened), strict=True):
+    for row, gradient in zip(whitened, SurrogateGradient(density, chart).gradient(laplace, whitened), strict=True):
         expected = finite_differences(lambda z: density.log_density(chart.samples(laplace.colour(z[None])))[0], row)
         np.testing.assert_allclose(gradient, expected, rtol=1e-3, atol=1e-3)
 
@@ -93,13 +93,13 @@ def test_the_guide_follows_a_prior_on_the_angles_to_first_order(rng):
     whitened = 0.05 * rng.standard_normal((3, len(laplace.mean)))
     expected = density.gradient(laplace.chart, laplace.colour(whitened)) @ laplace.root.T
     np.testing.assert_allclose(
-        Guide(density, laplace.chart).gradient(laplace, whitened), expected, rtol=0.02, atol=0.02
+        SurrogateGradient(density, laplace.chart).gradient(laplace, whitened), expected, rtol=0.02, atol=0.02
     )
 
 
 def test_a_completed_guide_makes_up_for_a_normal_term_that_it_cannot_see(rng):
     whitened = rng.standard_normal((3, len(FIXED.laplace.mean)))
-    guide = CompletedGuide(SmoothDensity([FIXED.prior]), FIXED.laplace)
+    guide = CompletedSurrogate(SmoothDensity([FIXED.prior]), FIXED.laplace)
     np.testing.assert_allclose(guide.gradient(FIXED.laplace, whitened), -whitened, atol=1e-8)
 
 

@@ -9,7 +9,7 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 import mcmc_shape as ms
-from mcmc_shape.fitting.problem import DEFAULT_SCALE_STD
+from mcmc_shape.inference.problem import DEFAULT_SCALE_STD
 
 
 @cache

@@ -1,0 +1,1 @@
+"""Volumes and pictures: thresholds, profiles and masks."""

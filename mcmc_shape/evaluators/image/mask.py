@@ -1,0 +1,77 @@
+"""The likelihood of a segmentation."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.evaluators.surface.likelihood import SurfaceEvaluator
+from mcmc_shape.geometry.image import Image, as_image
+from mcmc_shape.geometry.outlines import count_pieces
+from mcmc_shape.imaging.edges import level_edges
+from mcmc_shape.models.base import Model
+
+_MOST_LABELS = 256
+
+
+class MaskEvaluator(SurfaceEvaluator):
+    """Fits to the border of a mask, of the `labels` in a label map, or of probabilities above one half.
+
+    The border is taken as a scan, so no start is needed, stray islands are passed over, and where the image cuts
+    the object off nothing is assumed. Cavities are filled, unless the model's surface has several pieces.
+    `std` is the least error that `fit` may infer.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        mask: Image | ArrayLike,
+        labels: int | Iterable[int] | None = None,
+        std: float | None = None,
+    ) -> None:
+        self.image = as_image(mask)
+        if self.image.dim != model.dim:
+            raise ValueError(f"The model has dimension {model.dim}, but the mask {self.image.dim}.")
+        cells = model.mean_shape().surface_cells()
+        super().__init__(model, border_points(self.image, labels, fill=cells is None or count_pieces(cells) == 1), std)
+
+
+def border_points(mask: Image, labels: int | Iterable[int] | None, fill: bool) -> Array:
+    """Points on the border, in an order that does not depend on how the mask is stored."""
+    values = _foreground(mask.array, labels)
+    region = values > 0.5
+    if not region.any() or region.all():
+        raise ValueError(f"The mask has no border: {'every' if region.any() else 'no'} pixel is in the foreground.")
+    box = ndimage.find_objects(region.view(np.uint8))[0]
+    block = mask.around(
+        mask.to_world([[own.start for own in box[::-1]], [own.stop for own in box[::-1]]]), mask.spacing.max()
+    )
+    values, region = values[mask.pixels_of(block)], region[mask.pixels_of(block)]
+    if fill:
+        values = np.maximum(values, ndimage.binary_fill_holes(region) & ~region)
+    edges = level_edges(values, 0.5, mask.spacing[::-1])
+    points = block.to_world((edges.pixels + edges.steps)[:, ::-1])
+    return points[np.argsort(points @ np.array([1.0, np.e, np.pi])[: mask.dim], kind="stable")]
+
+
+def _foreground(values: Array, labels: int | Iterable[int] | None) -> Array:
+    """Values that cross one half at the border."""
+    if labels is None and values.dtype.kind == "f" and values.min() >= 0 and values.max() <= 1:
+        return values
+    found: Array = np.zeros(0)
+    for part in np.array_split(values, min(len(values), 32)):
+        if len(found := np.union1d(found, part[part != 0])) > _MOST_LABELS:
+            raise ValueError(
+                "The mask has hundreds of different values, so it is more like an image. Give a threshold."
+            )
+    listed = ", ".join(f"{label:g}" for label in found[:20]) + ", ..." * (len(found) > 20)
+    if labels is None:
+        if len(found) > 1:
+            raise ValueError(f"The mask has several labels: {listed}. Say which of them make up the subject.")
+        return values != 0
+    wanted = np.atleast_1d(np.array(list(labels) if isinstance(labels, Iterable) else labels))
+    if not len(wanted) or not np.isin(wanted, found).all():
+        raise ValueError(f"The mask does not have the labels {wanted.tolist()}. Its labels are {listed or 'all 0'}.")
+    return np.logical_or.reduce([values == label for label in wanted])

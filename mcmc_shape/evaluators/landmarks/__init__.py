@@ -1,0 +1,1 @@
+"""Landmarks in correspondence with the model."""

@@ -1,0 +1,91 @@
+"""Finding every pose that landmarks allow."""
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.mesh import rms_radius
+from mcmc_shape.geometry.pose import Pose, align
+from mcmc_shape.geometry.rotations import GENERATORS, angles_from_matrix, matrix_from_angles, spread_rotations
+from mcmc_shape.inference.modes import Peak, settle
+from mcmc_shape.inference.problem import Problem
+from mcmc_shape.models.sample import Sample
+
+# Past these, the least-squares rotation need not be near the only mode.
+_UNEVEN_VARIANCES = 100.0
+_LOOSE_TURN = 0.15
+_COLLINEAR = 1e-4
+
+
+def aligned_start(problem: Problem) -> Sample:
+    """The mean shape, in the least-squares pose on the landmarks unless the pose is fixed."""
+    alpha = np.zeros(problem.model.rank)
+    if problem.fixed is not None:
+        return Sample.from_pose(problem.fixed, alpha)
+    source, target, variances = _stacked(problem)
+    weights = 1 / (np.minimum(variances.max(axis=1), 1e3 * variances.min()) + (0.05 * problem.model.radius) ** 2)
+    scale = problem.free_scale and min(rms_radius(source), rms_radius(target)) > 0
+    return Sample.from_pose(align(source, target, center=problem.model.center, weights=weights, scale=scale), alpha)
+
+
+def landmark_peaks(problem: Problem, start: Sample | None = None) -> list[Peak]:
+    """Modes of the problem's smooth terms, found from one start or, if there may be several modes, from many."""
+    aligned, density = aligned_start(problem), problem.smooth
+    peaks = [settle(density, problem.chart(origin)) for origin in [aligned, start] if origin is not None]
+    if problem.fixed is not None:
+        return peaks
+    source, target, variances = _stacked(problem)
+    laplace, prior = peaks[0].laplace, problem.prior
+    if (
+        (variances.max(axis=1) > _UNEVEN_VARIANCES * variances.min(axis=1)).any()
+        or np.diag(laplace.covariance)[laplace.chart.turn].max() > _LOOSE_TURN**2
+        or prior.rotation_precision * (aligned.rotation @ aligned.rotation) > 25
+    ):
+        center = problem.model.center
+        for matrix in [
+            np.eye(len(center)),
+            *(matrix_from_angles(aligned.rotation) @ spread_rotations(len(center))[1:]),
+        ]:
+            translation = target.mean(axis=0) - center - aligned.scale * matrix @ (source.mean(axis=0) - center)
+            pose = Pose(translation, angles_from_matrix(matrix), center, aligned.scale)
+            peaks.append(settle(density, problem.chart(Sample.from_pose(pose, aligned.coefficients)), tolerance=1e-3))
+    return peaks
+
+
+def check_pose_is_determined(problem: Problem) -> None:
+    """Refuse landmarks that leave the pose free where the prior does too."""
+    prior, dim = problem.prior, problem.model.dim
+    if problem.fixed is not None or (prior.translation_precision and prior.rotation_precision):
+        return
+    source, target, variances = _stacked(problem)
+    advice = 'Add landmarks, fix the pose with pose="fixed", or give a prior on it with prior=PriorEvaluator(...).'
+    if not prior.rotation_precision:
+        if len(source) < dim:
+            raise ValueError(
+                f"Too few landmarks: a free pose in {dim}D needs at least {dim}, not {len(source)}. {advice}"
+            )
+        complete = np.isfinite(variances).all()
+        for side, points in [("model", source), ("target", target)][: 1 + complete]:
+            spreads = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)
+            if spreads[dim - 2] <= _COLLINEAR * spreads[0] + 1e-12 * np.abs(points).max():
+                fault = "are collinear, so the rotation about their line" if dim == 3 else "coincide, so the rotation"
+                raise ValueError(f"The {side}'s landmarks {fault} cannot be found. {advice}")
+    if np.isfinite(variances).all():
+        return
+    # How the measured coordinates change with the pose, at a rotation that is nothing special.
+    axes = np.concatenate([term.noise.axes for term in problem.landmarks]) * np.isfinite(variances)[..., None]
+    arms = (source - source.mean(axis=0)) @ matrix_from_angles(np.array([0.7, 0.4, 1.1])[: len(GENERATORS[dim])]).T
+    motions = [] if prior.translation_precision else [axes]
+    if not prior.rotation_precision:
+        motions.append(np.einsum("kij,ajl,kl->kia", axes, GENERATORS[dim], arms / rms_radius(source)))
+    design = np.concatenate(motions, axis=2).reshape(source.size, -1)
+    if np.linalg.matrix_rank(design, rtol=_COLLINEAR) < design.shape[1]:
+        raise ValueError(
+            f"Too few coordinates were measured to fix the pose: some shift or turn changes none of them. {advice}"
+        )
+
+
+def _stacked(problem: Problem) -> tuple[Array, Array, Array]:
+    """The model's landmarks, the target's, and the variances (k, d) of their noise."""
+    parts = [(term.part.mean, term.pairs.target, term.noise.variances) for term in problem.landmarks]
+    source, target, variances = map(np.concatenate, zip(*parts, strict=True))
+    return source, target, variances

@@ -1,0 +1,1 @@
+"""Scans: meshes, point clouds and outlines without correspondence."""

@@ -1,0 +1,87 @@
+"""Noticing a scan that contradicts the model, and finding the likely cause."""
+
+import math
+from dataclasses import replace
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.evaluators.surface.likelihood import SurfaceEvaluator
+from mcmc_shape.evaluators.surface.placing import place_scan
+from mcmc_shape.evaluators.surface.starts import FAR_CLOSER, ScanModes, scan_modes
+from mcmc_shape.evaluators.surface.units import bulk_of
+from mcmc_shape.geometry.mesh import rms_radius
+from mcmc_shape.geometry.units import UNITS, likely_units
+from mcmc_shape.inference.conflicts import MIRRORED, Conflicts
+from mcmc_shape.inference.modes import Peak
+from mcmc_shape.inference.prior import PriorEvaluator
+from mcmc_shape.inference.problem import Problem
+
+# Inferred noise, as a share of the model's radius, to look into and to report.
+_SUSPICIOUS, _POOR_FIT = 0.015, 0.04
+# The same for the share of strays.
+_FEW_STRAYS, _MANY_STRAYS = 0.05, 0.4
+# Coefficients to report, in standard deviations.
+_FAR_OUT = 3.0
+
+
+def scan_conflicts(problem: Problem, found: ScanModes) -> Conflicts:
+    """What is wrong with the scans of `problem`, given their modes. Quick unless the fit looks poor."""
+    if found.mirrored:
+        return Conflicts().add(MIRRORED, fatal=True)
+    conflicts, scans = _poor_fit(found.peaks[0]), _inferred(found.peaks[0])
+    if not scans:
+        return conflicts
+    noise, bulk = max(scan.inlier_std for scan in scans), bulk_of(scans[0].scan_points[:400])
+    rough = bool(conflicts) or noise > _SUSPICIOUS * min(problem.model.radius, 2 * rms_radius(bulk))
+    if (rough or len(found.peaks) > 1) and not problem.free_scale and (advice := _other_unit(problem, bulk)):
+        return Conflicts().add(advice, fatal=True)
+    poor = bool(conflicts) or noise > _SUSPICIOUS * problem.model.radius
+    # With a held pose, no mirror image has been tried yet.
+    untried = problem.fixed is not None and any(scan.misfit or scan.stray_share > _FEW_STRAYS for scan in scans)
+    if untried or (poor and (problem.landmarks or not found.searched)):
+        flat = PriorEvaluator(problem.model, scale_std=problem.prior.scale_std)
+        alone = scan_modes(replace(problem, terms=[flat, *problem.scans], prior=flat, fixed=None), [], search=True)
+        if alone.mirrored:
+            return Conflicts().add(MIRRORED, fatal=True)
+        if poor and max(scan.inlier_std for scan in _inferred(alone.peaks[0])) < FAR_CLOSER * noise:
+            held = "fixed pose" if problem.fixed else "landmarks" if problem.landmarks else "start"
+            conflicts.add(f"The scan fits the model far more closely in another pose. Check the {held}.")
+            if held == "landmarks" and any(scan.stray_share > _MANY_STRAYS for scan in scans):
+                conflicts.add("They may have been saved in RAS and the scan in LPS, or the reverse.", fatal=True)
+    return conflicts
+
+
+def _inferred(peak: Peak) -> list[SurfaceEvaluator]:
+    return [term for term in peak.density.likelihoods if isinstance(term, SurfaceEvaluator) and not term.is_plain]
+
+
+def _other_unit(problem: Problem, points: Array) -> str | None:
+    """What to say if the scan, in another unit, lies far closer to the mean shape for its size."""
+    model, size = problem.model, rms_radius(points)
+    if len(points) < 30:
+        return None
+
+    def misfit(factor: float) -> float:
+        return place_scan(model, points, points[:0], points[:0], 1, factor)[0][1] * factor / size
+
+    factors = [own for factor in UNITS for own in (factor, 1 / factor) if 0.2 < size / own / model.radius < 1.3]
+    if not factors or (as_given := misfit(1.0)) < 0.03:
+        return None
+    least, factor = min((misfit(factor), factor) for factor in factors)
+    return likely_units(factor)[1] if least < FAR_CLOSER * as_given else None
+
+
+def _poor_fit(peak: Peak) -> Conflicts:
+    conflicts, radius = Conflicts(), peak.density.prior.model.radius
+    for term in _inferred(peak):
+        if term.inlier_std > max(_POOR_FIT * radius, 1.5 * (term.std or 0)) or term.stray_share > _MANY_STRAYS:
+            conflicts.add(
+                f"The model does not fit the scan: {term.stray_share:.0%} of its points lie far from the fit, and "
+                f"the rest are {term.inlier_std:.3g} off. Check the unit, and that it shows this anatomy alone."
+            )
+    size = math.sqrt(peak.sample.coefficients @ peak.sample.coefficients / max(sum(peak.spent), 10.0))
+    if size > _FAR_OUT:
+        conflicts.add(
+            f"To match the data, the shape lies {size:.1f} times as far from the mean as the model's subjects do. "
+            "Check the landmarks, the side and the unit, or use a model with more variation."
+        )
+    return conflicts

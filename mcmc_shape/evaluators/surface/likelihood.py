@@ -1,0 +1,251 @@
+"""The likelihood of a scan whose points have no known correspondence."""
+
+import copy
+import math
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmc_shape.arrays import Array, as_ids, as_positive
+from mcmc_shape.evaluators.landmarks.noise import PRIOR_SHARE
+from mcmc_shape.evaluators.surface.distances import Distances, ModelToScan, ScanToModel
+from mcmc_shape.evaluators.surface.overlap import belongs_to_surface, covered_points
+from mcmc_shape.evaluators.surface.robust import DistanceMixture
+from mcmc_shape.evaluators.surface.scan_points import representative_points
+from mcmc_shape.evaluators.surface.side import Side
+from mcmc_shape.evaluators.surface.units import check_scan_size
+from mcmc_shape.geometry.closest import FixedSurface, MovingSurface
+from mcmc_shape.geometry.landmarks import Landmarks
+from mcmc_shape.geometry.mesh import Mesh
+from mcmc_shape.geometry.scan import points_on
+from mcmc_shape.inference.likelihood import Misfit, PointLikelihood, Sensitivity
+from mcmc_shape.models.base import Model
+from mcmc_shape.models.quadrature import spread_points
+
+DIRECTIONS = ("target_to_model", "model_to_target", "both")
+# As shares of the model's radius: the least noise that we believe, and how far inside a scan's edge
+# the model's points must lie to count as seen.
+_LEAST_NOISE, _MARGIN = 0.002, 0.04
+_POINTS_PER_MODE, _FEWEST_POINTS, _MOST_POINTS = 6, 1000, 3000
+
+
+class SurfaceEvaluator(PointLikelihood):
+    """Scores the exact distances between the posed model and a mesh, point cloud or outline.
+
+    `direction` is "target_to_model" (the default, right for partial scans), "model_to_target" or "both".
+    For a model without cells and a denser target, the default is "model_to_target".
+
+    By default, `max_points` points stand for the scan however finely it is meshed. `fit` infers
+    their noise and share of strays, discounts errors that neighbours share, and measures from the
+    model only where the scan covers it. `std` is the least noise that it may infer.
+
+    `point_ids` chooses the points to measure from: the model's vertices (the direction is then
+    "model_to_target" by default), or the target's points for "target_to_model". With both `std` and
+    `point_ids`, each distance is simply an independent N(0, std²).
+    """
+
+    is_scan = True
+
+    def __init__(
+        self,
+        model: Model,
+        target: Mesh | Landmarks | ArrayLike,
+        std: float | None = None,
+        *,
+        direction: str | None = None,
+        point_ids: ArrayLike | None = None,
+        max_points: int | None = None,
+    ) -> None:
+        self.model, self.target = model, _as_scan(target, model.dim)
+        # A model without cells has no surface to measure to, and the gaps between its points would pass for noise.
+        denser = self.target.cells is not None or self.target.n_points > model.n_points
+        self.direction = direction or DIRECTIONS[point_ids is not None or (model.cells is None and denser)]
+        if self.direction not in DIRECTIONS:
+            raise ValueError(f"direction must be one of {', '.join(map(repr, DIRECTIONS))}, not {direction!r}.")
+        self.std = None if std is None else as_positive(std, "The surface's std")
+        self.is_plain = std is not None and point_ids is not None
+        usual = min(max(_POINTS_PER_MODE * model.rank, _FEWEST_POINTS), _MOST_POINTS)
+        self._count = usual if max_points is None else math.ceil(as_positive(max_points, "max_points"))
+        self._tangent_std = math.inf
+        self._estimated, self._dropped_share = False, 0.0
+
+        if self.is_plain:
+            self.scan_points = points_on(self.target, self._count, np.random.default_rng(0))
+        else:
+            self.scan_points = representative_points(self.target, self._count)
+        check_scan_size(model, self.scan_points)
+
+        self._vertices = self._chosen = None
+        places = self.scan_points
+        if point_ids is not None:
+            of_target = self.direction == "target_to_model"
+            self._chosen = as_ids(np.ravel(point_ids), (self.target if of_target else model).n_points, "point_ids")
+            if not 0 < len(self._chosen) == len(np.unique(self._chosen)):
+                raise ValueError("point_ids must hold at least one id, and none twice.")
+            places, self._vertices = (self.target.points[self._chosen], None) if of_target else (places, self._chosen)
+        if self._vertices is None and self.direction != "target_to_model":
+            self._vertices = self._spread(np.unique(self._model_surface.cells))
+        self._measure(None if self.direction == "model_to_target" else places, self._vertices)
+
+    def score(self, points: Array) -> Any:
+        return sum(side.score(points) for side in self._sides)
+
+    def score_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        values, gradients = zip(*(side.score_and_gradient(points) for side in self._sides), strict=True)
+        return reduce(np.add, values), reduce(np.add, gradients)
+
+    def sensitivities(self, points: Array) -> list[Sensitivity]:
+        return [found for side in self._sides for found in side.sensitivities(points, self._tangent_std)]
+
+    def with_noise_for(self, points: Array, spent: float) -> "SurfaceEvaluator":
+        if self.is_plain:
+            return self
+        fitted, count = copy.copy(self), sum(side.count for side in self._sides)
+        guess = self.std or PRIOR_SHARE * self.model.radius
+        fitted._sides = [side.refitted(points, spent / count, self._least_std, guess) for side in self._sides]
+        fitted._estimated = True
+        return fitted
+
+    @property
+    def noise_std(self) -> float | None:
+        """The noise of independent points that would carry as much information."""
+        side = self._sides[0]
+        return math.sqrt(side.mixture.inlier_variance * side.correlation.redundancy) if self._estimated else None
+
+    def for_sampling(self, fixed: PointLikelihood) -> PointLikelihood:
+        return fixed
+
+    @property
+    def stray_share(self) -> float:
+        return self._dropped_share + (1 - self._dropped_share) * self._sides[0].mixture.shares[2]
+
+    @property
+    def doubts_model(self) -> bool:
+        """Whether the model is a guess, or misses this subject by clearly more than it claims to."""
+        missed = self.misfit is not None and self.misfit.std > 1.5 * self._least_std
+        return not self.is_plain and (self.model.guessed or missed)
+
+    @property
+    def independent_misfits(self) -> float:
+        """How many independent errors there are that come from the model's limits, and not from noise."""
+        side = self._sides[0]
+        return side.correlation.share * side.count / side.correlation.redundancy
+
+    @property
+    def inlier_std(self) -> float:
+        return math.sqrt(self._sides[0].mixture.inlier_variance)
+
+    @property
+    def misfit(self) -> Misfit | None:
+        _, share, length = self._sides[0].correlation
+        return Misfit(self.inlier_std * math.sqrt(share), length) if share else None
+
+    def describe(self) -> list[str]:
+        if not self._estimated:
+            return []
+        side = self._sides[0]
+        shared = f" Neighbours share their errors, so they count as {side.count / side.correlation.redundancy:.0f}."
+        return [
+            f"The scan was compared at {side.count} points, with an inferred noise of {self.inlier_std:.3g} and "
+            f"{self.stray_share:.0%} strays.{shared if side.correlation.share else ''}"
+        ]
+
+    def focus(self, points: Array) -> Array:
+        return np.median(self.scan_points, axis=0)
+
+    def for_search(self, count: int | None = None) -> "SurfaceEvaluator":
+        """A robust likelihood of the first `count` scan points, which holds wherever the scan lies on the model."""
+        search = copy.copy(self)
+        search.is_plain = False
+        search._measure(self.scan_points[:count], None)
+        return search
+
+    def for_overlap(self, search: "SurfaceEvaluator", points: Array) -> "SurfaceEvaluator":
+        """This likelihood, kept to what the scan and the model have in common when the model lies at `points`.
+
+        `search` is `for_search()` with its noise estimated there. Deciding this once keeps the density
+        continuous, and gives the model no reason to shrink into the scan.
+        """
+        if self.is_plain:
+            return self
+        side, radius = search._sides[0], self.model.radius
+        places = vertices = None
+        if self.direction != "model_to_target":
+            chances = side.mixture.inlier_chances(side.distances.match(points).squares)
+            keep = belongs_to_surface(chances, side.distances.neighbours)
+            places = (
+                self._sides[0].distances.places
+                if self._chosen is not None or not keep.any()
+                else self.scan_points[keep]
+            )
+        if self._vertices is not None:
+            gaps = side.distances.neighbours.distances
+            spacing = (
+                0.0 if self.target.cells is not None or not gaps.size else float(np.median(gaps[:, :4].max(axis=1)))
+            )
+            spacing *= (len(gaps) / self.target.n_points) ** (1 / (self.model.dim - 1))
+            tolerance = max(6 * search.inlier_std + spacing, 0.03 * radius)
+            pool = np.unique(self._model_surface.cells) if self._chosen is None else self._chosen
+            margin = _MARGIN * radius + (tolerance if spacing else 0.0)
+            vertices = pool[covered_points(points[pool], self._scan_surface, tolerance, margin)]
+            if not len(vertices):
+                raise ValueError('The scan covers none of the model\'s points well. Use direction="target_to_model".')
+            vertices = self._spread(vertices) if self._chosen is None else vertices
+        restricted = copy.copy(self)
+        restricted._measure(places, vertices)
+        if places is not None and self._chosen is None:
+            restricted._dropped_share = 1 - len(places) / len(self.scan_points)
+        return restricted
+
+    def stiffened(self, tangent_std: float) -> "SurfaceEvaluator":
+        """The same density, whose curvature also resists sliding along the surface by more than `tangent_std`."""
+        stiff = copy.copy(self)
+        stiff._tangent_std = as_positive(tangent_std, "tangent_std")
+        return stiff
+
+    @cached_property
+    def _model_surface(self) -> MovingSurface:
+        return MovingSurface(self.model.mean, self.model.mean_shape().surface_cells())
+
+    @cached_property
+    def _scan_surface(self) -> FixedSurface:
+        return FixedSurface(self.target.points, self.target.surface_cells())
+
+    def _spread(self, vertices: Array) -> Array:
+        if len(vertices) <= self._count:
+            return vertices
+        return np.sort(vertices[spread_points(self.model.mean[vertices], self._count)[0]])
+
+    def _measure(self, places: Array | None, vertices: Array | None) -> None:
+        """Measure from these places on the scan and from these vertices of the model."""
+        sides: list[Distances] = []
+        self.part = self.model
+        if places is not None:
+            sides.append(ScanToModel(self._model_surface, places))
+        elif vertices is not None:
+            self.part, vertices = self.model.marginal(vertices), np.arange(len(vertices))
+        if vertices is not None:
+            sides.append(ModelToScan(self._scan_surface, self.part.mean, vertices))
+        if self.is_plain:
+            variance = (self.std or 0.0) ** 2 + self.model.noise_variance
+            mixture = DistanceMixture(np.array([math.sqrt(variance)]), self.model.radius, (1.0, 0.0, 0.0))
+        else:
+            mixture = DistanceMixture(self._least_std * 1.3 ** np.arange(18), self.model.radius)
+        # Two directions look at the same errors, so each counts half.
+        self._sides = [Side(side, mixture, share=1.0 if self.is_plain else 1 / len(sides)) for side in sides]
+        self._estimated = False
+
+    @property
+    def _least_std(self) -> float:
+        return math.sqrt((self.std or _LEAST_NOISE * self.model.radius) ** 2 + self.model.noise_variance)
+
+
+def _as_scan(target: Mesh | Landmarks | ArrayLike, dim: int) -> Mesh:
+    if isinstance(target, Landmarks):
+        target = target.points[target.placed]
+    scan = Mesh(target.points, target.cells) if isinstance(target, Mesh) else Mesh(target)
+    if scan.dim != dim:
+        raise ValueError(f"The target has dimension {scan.dim} ({scan.dim}D), but the model is {dim}D.")
+    return scan

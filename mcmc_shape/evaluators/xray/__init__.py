@@ -1,0 +1,1 @@
+"""Landmarks seen in calibrated projections."""

@@ -1,0 +1,1 @@
+"""The likelihood protocol, the target density, and the search for its modes."""

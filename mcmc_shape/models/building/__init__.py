@@ -1,0 +1,1 @@
+"""Making and editing models. A fit needs none of this."""

@@ -1,0 +1,131 @@
+"""Refusing training shapes that are evidently mislabelled, mirrored or in other units.
+
+One such shape would become the model's leading mode. Each test needs evidence that natural variation does
+not give, so subtle faults pass.
+"""
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.landmarks import list_names
+from mcmc_shape.geometry.pose import align
+from mcmc_shape.models.building.training import NEEDS_REGISTRATION
+
+_OVERRIDE = " If the shapes are right as they are, pass check=False."
+_CANDIDATES = 7
+_SAMPLED_POINTS = 1000
+_DENSE = 100
+_MOST_RELABELLED = 300
+
+
+def check_correspondence(shapes: Array, names: list[str] | None, *, scale: bool) -> None:
+    """Raise ValueError, naming the shapes and the likely cause. `shapes` (count, n, d) has no gaps."""
+    ids = np.linspace(0, shapes.shape[1] - 1, min(shapes.shape[1], _SAMPLED_POINTS)).astype(int)
+    units = shapes[:, ids] - shapes[:, ids].mean(axis=1, keepdims=True)
+    sizes = np.linalg.norm(units, axis=(1, 2))
+    units /= sizes[:, None, None]
+    if not scale:
+        _check_sizes(sizes / np.sqrt(len(ids)))
+
+    candidates = np.linspace(0, len(units) - 1, min(len(units), _CANDIDATES)).astype(int)
+    typical = int(min(candidates, key=lambda index: np.median(_distances(units, units[index]))))
+    distances = _distances(units, units[typical])
+    usual = np.quantile(np.delete(distances, typical), 0.5, method="lower")
+    _check_order(shapes, distances, usual, typical)
+    _check_handedness(units, typical)
+    if shapes.shape[1] <= _MOST_RELABELLED:
+        for index in np.flatnonzero(distances > max(2 * usual, 0.05)):
+            _check_labels(units[index], units[typical], int(index), names)
+
+
+def _distances(units: Array, reference: Array) -> Array:
+    """Procrustes distances, from 0 to 1, between shapes of unit size, with reflection allowed."""
+    agreement = np.linalg.svd(units.mT @ reference, compute_uv=False).sum(axis=1)
+    return np.sqrt(np.clip(1 - agreement**2, 0, None))
+
+
+def _check_sizes(sizes: Array) -> None:
+    """Growth spreads sizes out; a change of unit leaves a gap, of 2.54 at the least, between two tight groups."""
+    order = np.argsort(sizes)
+    steps = np.diff(np.log(sizes[order]))
+    split = int(steps.argmax())
+    rest = steps.sum() - steps[split]
+    if steps[split] > np.log(5) or (len(sizes) > 3 and steps[split] > max(np.log(1.8), 1.5 * rest)):
+        fewer, more = sorted((order[: split + 1], order[split + 1 :]), key=len)
+        raise ValueError(
+            f"{_listed(fewer)} {np.median(sizes[fewer]) / np.median(sizes[more]):.3g} times the size of the others, "
+            "so probably in other units. Convert to one unit, or pass scale=True to model shape without size."
+            + _OVERRIDE
+        )
+
+
+def _check_order(shapes: Array, distances: Array, usual: float, typical: int) -> None:
+    unrelated = (distances > 0.8) | (distances > max(0.45, 5 * usual))
+    if shapes.shape[1] >= _DENSE:
+        unrelated |= _scatters_neighbours(shapes, typical)
+    if unrelated.any():
+        raise ValueError(
+            f"{_listed(np.flatnonzero(unrelated))} not in correspondence with shape {typical}: the points seem to "
+            f"be in another order. {NEEDS_REGISTRATION}{_OVERRIDE}"
+        )
+
+
+def _scatters_neighbours(shapes: Array, typical: int) -> Array:
+    """Whether points that are neighbours on the typical shape lie far apart on each other one.
+
+    This catches scans that only resemble each other because their points are sorted along an axis.
+    """
+    from scipy.spatial import KDTree
+
+    reference = shapes[typical]
+    ids = np.linspace(0, len(reference) - 1, _DENSE).astype(int)
+    neighbours = KDTree(reference, balanced_tree=False).query(reference[ids], 2)[1][:, 1]
+    spans = np.linalg.norm(shapes[:, ids] - shapes[:, neighbours], axis=2)
+    spans = np.quantile(spans, 0.75, axis=1) / np.sqrt(shapes[:, ids].var(axis=1).sum(axis=1))
+    return spans > max(3 * spans[typical], 0.12)
+
+
+def _check_handedness(units: Array, typical: int) -> None:
+    """A mirror image matches the others well along all axes but the thinnest, and there is turned inside out."""
+    cross = units.mT @ units[typical]
+    left, strengths, right = np.linalg.svd(cross)
+    flipped = np.linalg.det(cross) < 0
+    own = np.linalg.norm(units @ left[:, :, -1:], axis=(1, 2))
+    reference = np.linalg.norm(right[:, -1] @ units[typical].T, axis=1)
+    # A flat shape may bend either way, but then it is seldom equally deep on every subject.
+    solid = (strengths[:, -1] > 0.7 * own * reference) & (own > 0.02) & (np.abs(own - reference) < 0.35 * reference)
+    if (flipped & solid).any() and solid.mean() >= 0.85:
+        odd = min(np.flatnonzero(flipped), np.flatnonzero(~flipped), key=len)
+        raise ValueError(
+            f"{_listed(odd)} mirrored compared with the others: a left among rights, left and right labels swapped, "
+            "or an axis flipped on export. Mirror one group, for instance by negating x." + _OVERRIDE
+        )
+
+
+def _check_labels(shape: Array, reference: Array, index: int, names: list[str] | None) -> None:
+    """Refuse an outlying shape if exchanging a few labels makes most of its difference vanish."""
+    from scipy.optimize import linear_sum_assignment
+    from scipy.spatial.distance import cdist
+
+    weights = np.ones(len(shape))
+    for _ in range(5):  # Reweighting keeps the misplaced points from pulling the alignment.
+        moved = align(shape, reference, weights=weights, scale=True).apply(shape)
+        errors = ((moved - reference) ** 2).sum(axis=1)
+        weights = 1 / (errors + np.median(errors) + 1e-12)
+    costs = cdist(moved, reference, "sqeuclidean")
+    rows, matches = linear_sum_assignment(costs)
+    swapped = np.flatnonzero(errors > 25 * np.median(errors))
+    swapped = swapped[costs[swapped, matches[swapped]] < errors[swapped] / 9]
+    if len(swapped) > 1 and costs[rows, matches].sum() < errors.sum() / 3:
+        labels = [str(row) if names is None else names[row] for row in swapped]
+        raise ValueError(
+            f"Shape {index} is not in correspondence with the others: its points {list_names(labels)} seem to be "
+            "swapped. Correct their order or names; raw scans need registration to a template." + _OVERRIDE
+        )
+
+
+def _listed(indices: Array) -> str:
+    if len(indices) == 1:
+        return f"Shape {indices[0]} (counting from 0) is"
+    rest = f" and {len(indices) - 8} more" if len(indices) > 8 else ""
+    return f"Shapes {', '.join(map(str, np.sort(indices)[:8]))}{rest} (counting from 0) are"

@@ -1,0 +1,91 @@
+"""Building a linear model from example shapes."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.models.building.correspondence import check_correspondence
+from mcmc_shape.models.building.gaussian_process import MAX_RANK
+from mcmc_shape.models.building.missing import completions, fill_roughly
+from mcmc_shape.models.building.pca import Components, number_subjects, principal_components
+from mcmc_shape.models.building.procrustes import pose_directions, superimpose
+from mcmc_shape.models.building.residual import Residual, independent_residual, landmark_residual, smooth_residual
+from mcmc_shape.models.building.training import Shapes, gather
+from mcmc_shape.models.building.truncation import check_size, count_modes
+from mcmc_shape.models.linear import ShapeModel
+
+# From this many points on, a set without cells is taken to sample a surface or a curve.
+_DENSE = 50
+
+
+def build_model(
+    shapes: Shapes,
+    cells: ArrayLike | None = None,
+    *,
+    rank: int | None = None,
+    variance: float | None = None,
+    scale: bool = False,
+    align: bool = True,
+    residual: bool | Literal["smooth", "independent"] = True,
+    residual_rank: int = 450,
+    subjects: Iterable[object] | None = None,
+    check: bool = True,
+) -> ShapeModel:
+    """Align shapes in correspondence, and model them by their principal components (divisor N − 1).
+
+    `shapes` are Meshes, Landmarks or arrays (n, d); a row with NaN is a missing landmark. `rank` or `variance`, a
+    share, limits the principal modes. `scale` removes size too, and `align=False` takes the shapes as they lie.
+
+    Leaving subjects out shows what the modes cannot represent. For landmarks, that `residual` becomes the
+    model's `noise_variance`. For meshes, outlines and 50 points or more it is mostly a smooth deformation, in up
+    to `residual_rank` further basis columns. `residual=False` gives textbook PCA, whose intervals are too narrow.
+    `subjects` labels each shape, so that shapes of one person are left out together.
+
+    `check=False` accepts shapes that look shuffled, mirrored or in other units.
+    """
+    check_size(rank, variance)
+    if not isinstance(residual_rank, int | np.integer) or not 1 <= residual_rank <= MAX_RANK:
+        raise ValueError(f"residual_rank must be a whole number from 1 to {MAX_RANK}, but it is {residual_rank!r}.")
+    if residual not in (True, False, "smooth", "independent"):
+        raise ValueError(f'residual must be True, False, "smooth" or "independent", but it is {residual!r}.')
+    components, cells = analyse(shapes, cells, scale=scale, align=align, check=check)
+    mean = components.mean
+    count = count_modes(components.variances, rank, variance)
+
+    rest = Residual(np.empty((mean.size, 0)), 0.0)
+    if residual:
+        pose = pose_directions(mean, scale=scale) if align else np.empty((mean.size, 0))
+        folds = components.leave_one_out(number_subjects(components, subjects), count)
+        if residual == "smooth" or (residual != "independent" and (cells is not None or len(mean) >= _DENSE)):
+            rest = smooth_residual(components, folds, pose, cells, count, residual_rank)
+        else:
+            rest = (independent_residual if residual == "independent" else landmark_residual)(components, folds, pose)
+    basis = np.hstack([components.directions[:, :count], rest.columns])
+    basis[:, :count] *= np.sqrt(components.variances[:count])
+    return ShapeModel(mean, basis, cells, noise_variance=rest.variance, noise_length=rest.length)
+
+
+def analyse(
+    shapes: Shapes, cells: ArrayLike | None, *, scale: bool, align: bool, check: bool
+) -> tuple[Components, Array | None]:
+    """Check, complete and align the shapes, and return their principal components and cells."""
+    if scale and not align:
+        raise ValueError("scale=True is part of the alignment, so it cannot go with align=False.")
+    points, cells, names = gather(shapes, cells)
+    count, missing = len(points), np.isnan(points[..., 0])
+    for index, (shape, gaps) in enumerate(zip(points, missing, strict=True)):
+        placed = shape[~gaps] if gaps.any() else shape
+        if (placed == placed[0]).all():
+            raise ValueError(f"All the points of shape {index} are at {placed[0].tolist()}. Leave that shape out.")
+    if missing.any():
+        fill_roughly(points, missing, aligned=not align)
+    if check:
+        check_correspondence(points, names, scale=scale)
+    if missing.any():
+        points = completions(points, missing, aligned=not align, scale=scale)
+    if align:
+        superimpose(points, scale=scale)
+    return principal_components(points, len(points) // count), cells

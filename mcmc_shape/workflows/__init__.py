@@ -1,0 +1,1 @@
+"""Jobs made of fits: registration, calibration, a case's files."""

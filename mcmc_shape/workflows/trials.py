@@ -1,0 +1,80 @@
+"""Fitting what is left of a known shape, and scoring the fit on what was hidden."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.evaluators.landmarks.likelihood import CorrespondenceEvaluator
+from mcmc_shape.fitting.fit import fit
+from mcmc_shape.geometry.mesh import Mesh
+from mcmc_shape.geometry.pose import align
+from mcmc_shape.inference.conflicts import DataConflictWarning
+from mcmc_shape.models.base import Model
+from mcmc_shape.workflows.coverage import Trial
+
+# Of a dense shape, a random choice of this many points is given as landmarks, and of this many scored.
+_MOST_SEEN, _MOST_SCORED = 500, 200
+_DEFAULT_NOISE = 0.01
+# An R-hat that short chains do not reach by chance.
+_UNMIXED = 1.2
+
+
+@dataclass(frozen=True, eq=False)
+class Tester:
+    """The settings that all trials share. With `surface`, the seen points are fitted without correspondence."""
+
+    levels: Array
+    std: float | None
+    surface: bool
+    scale: bool
+    free_pose: bool
+    draws: int
+    rng: np.random.Generator
+
+    def run(self, subject: int, truth: Array, model: Model, seen: Array) -> Trial:
+        hidden = self.rng.permutation(np.setdiff1d(np.flatnonzero(~np.isnan(truth[:, 0])), seen))[:_MOST_SCORED]
+        if len(seen) < model.dim or not len(hidden):
+            raise ValueError(
+                f"Shape {subject} would have {len(seen)} points seen and {len(hidden)} hidden, but a test needs at "
+                f"least {model.dim} and 1."
+            )
+        evaluator, start = self._scan(truth, model, seen) if self.surface else (self._clicks(truth, model, seen), None)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DataConflictWarning)
+            posterior = fit(
+                model,
+                evaluator,
+                start=start,
+                pose="free" if self.free_pose else "fixed",
+                scale=self.scale,
+                draws=self.draws,
+                strict=False,
+                progress=False,
+                seed=self.rng,
+            )
+        if posterior.record.interrupted:
+            raise KeyboardInterrupt
+        levels: Any = self.levels[:, None]
+        coverage = posterior.covers(truth[hidden], hidden, levels).mean(axis=1)
+        error = np.linalg.norm(truth[hidden] - posterior.point_mean(hidden), axis=1).mean()
+        # Landmarks are sampled almost exactly.
+        unmixed = self.surface and posterior.diagnostics.worst_rhat > _UNMIXED
+        return Trial(subject, coverage, float(error), bool(posterior.record.conflicts), unmixed)
+
+    def _clicks(self, truth: Array, model: Model, seen: Array) -> Any:
+        ids, std = self.rng.permutation(seen)[:_MOST_SEEN], self.std or _DEFAULT_NOISE * model.radius
+        return CorrespondenceEvaluator(model, ids, self.rng.normal(truth[ids], std), std)
+
+    def _scan(self, truth: Array, model: Model, seen: Array) -> tuple[Any, Any]:
+        """What is left of the surface, and the rough pose that a few landmarks would give."""
+        from mcmc_shape.evaluators.surface.likelihood import SurfaceEvaluator
+
+        cells, numbers = model.mean_shape().surface_cells(), np.full(len(truth), -1)
+        if cells is None:
+            raise ValueError("A surface fit needs shapes with cells, but these are bare points.")
+        numbers[seen] = np.arange(len(seen))
+        scan = Mesh(truth[seen], numbers[cells][(numbers[cells] >= 0).all(axis=1)])
+        return SurfaceEvaluator(model, scan, self.std), align(model.mean[seen], scan.points, scale=self.scale)

@@ -1,0 +1,143 @@
+import json
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mcmc_shape as ms
+from mcmc_shape.workflows.hiding import PATTERNS, named_pattern
+from tests.models.examples import draw, landmark_population, lumpy, scattered
+
+QUICK = {"draws": 100, "progress": False}
+
+
+@pytest.fixture
+def model(rng):
+    return landmark_population(rng)
+
+
+@pytest.fixture
+def shapes(model, rng):
+    return scattered(draw(model, 16, rng), rng)
+
+
+@pytest.mark.parametrize("dim", [2, 3])
+def test_simulated_subjects_are_covered_at_every_level(dim, rng):
+    found = ms.calibrate(landmark_population(rng, dim=dim), trials=50, **QUICK)
+    assert (found.fits, list(found.patterns), found.honest) == (150, list(PATTERNS), True)
+    assert (np.abs(found.coverage - found.levels) < 3.5 * found.coverage_error + 0.005).all()
+    assert found.coverage_error.max() < 0.025
+
+
+def test_cross_validation_exposes_textbook_pca(shapes):
+    honest, textbook = (ms.calibrate(shapes, trials=16, residual=flag, **QUICK) for flag in (True, False))
+    assert honest.coverage[2] == pytest.approx(0.9, abs=0.07)  # Its standard error is 0.02.
+    assert textbook.coverage[2] < 0.6
+    assert (honest.honest, textbook.honest) == (True, False)
+    assert "too narrow" in str(textbook)
+    assert json.loads(json.dumps(textbook.to_dict(), allow_nan=False))["patterns"]["region"]["honest"] is False
+
+
+def test_no_model_has_seen_its_subject_or_their_repeated_scan(shapes, rng):
+    twice, trained = np.concatenate([shapes, shapes + rng.normal(0, 0.02, shapes.shape)]), []
+
+    def build(points, cells):
+        trained.append({index for index, shape in enumerate(twice) if (points == shape).all(axis=(1, 2)).any()})
+        return ms.build_model(points, cells)
+
+    found = ms.calibrate(twice, hide="most", build=build, folds=4, trials=32, **QUICK)
+    left_out = [sorted(set(range(32)) - own) for own in trained]
+    assert sorted(index for fold in left_out for index in fold) == list(range(32))
+    assert all(fold[4:] == [index + 16 for index in fold[:4]] for fold in left_out)
+    assert found.subject_errors.min() > 0.5
+
+
+@pytest.mark.parametrize("scale", [False, True])
+def test_testing_a_model_on_its_own_shapes_is_noticed(scale, shapes, recwarn):
+    built, options = ms.build_model(shapes[:12], scale=scale), {"hide": "most", "trials": 4, "scale": scale, **QUICK}
+    ms.calibrate(built, shapes[12:], **options)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="built from these shapes"):
+        ms.calibrate(built, shapes[10:14], **options)
+
+
+def test_a_model_that_is_too_sure_fails_on_other_shapes(model, shapes):
+    narrow = ms.ShapeModel(model.mean, model.basis / 2, noise_variance=0.05)
+    assert ms.calibrate(model, shapes, hide="region", trials=16, **QUICK).honest
+    assert not ms.calibrate(narrow, shapes, hide="region", trials=16, **QUICK).honest
+
+
+def test_named_points_can_be_the_seen_ones_and_gaps_are_not_scored(shapes):
+    shapes[:4, 0] = shapes[4:8, 19] = np.nan
+    named = [ms.Landmarks(shape, [f"L{row}" for row in range(20)]) for shape in shapes]
+    options = {"trials": 6, "folds": 2, "levels": 0.8, **QUICK}
+    by_name, by_id = (
+        ms.calibrate(named, seen=["L0", "L3", "L5", "L8", "L9"], **options),
+        ms.calibrate(shapes, seen=[0, 3, 5, 8, 9], **options),
+    )
+    assert by_name.to_dict() == by_id.to_dict()
+    assert (by_id.fits, np.isfinite(by_id.subject_errors).sum(), by_id.levels.tolist()) == (6, 6, [0.8])
+
+
+def test_less_noise_and_more_points_predict_better(model):
+    def error(**options):
+        return ms.calibrate(model, hide="scattered", trials=10, **options, **QUICK).error
+
+    assert error(share=0.3, std=0.1) < min(error(share=0.3, std=5), error(share=0.8, std=0.1))
+
+
+def test_what_is_left_can_be_fitted_as_a_surface():
+    model = ms.build_gp_model(lumpy(2), ms.GaussianKernel(1.5, 30), rank=16, residual=False)
+    found = ms.calibrate(model, surface=True, trials=6, **QUICK)
+    assert list(found.patterns) == ["region"]
+    assert found.coverage[2] > 0.9 - 3 * max(found.coverage_error[2], 0.03)
+    assert not found.unmixed
+    assert found.error < 1.5  # Knowing only the pose, it would be 1.9.
+
+
+def test_surface_fits_whose_chains_have_not_mixed_are_counted(monkeypatch):
+    model = ms.build_gp_model(lumpy(2), ms.GaussianKernel(1.5, 30), rank=16, residual=False)
+    monkeypatch.setattr("mcmc_shape.workflows.trials.fit", partial(ms.fit, sampler=ms.ShapeUpdateProposal(1e-4)))
+    found = ms.calibrate(model, surface=True, trials=2, **QUICK)
+    assert found.unmixed == found.to_dict()["unmixed"] == 2
+    assert "had not mixed" in str(found)
+
+
+@given(st.sampled_from(PATTERNS), st.integers(0, 99), st.integers(5, 40), st.none() | st.floats(0.01, 0.99))
+def test_a_pattern_leaves_enough_to_fit_and_something_to_find(name, seed, count, share):
+    rng = np.random.default_rng(seed)
+    points = np.vstack([rng.normal(size=(count, 3)), np.full((3, 3), np.nan)])
+    seen = named_pattern(name, share)(points, rng)
+    assert 4 <= len(set(seen)) == len(seen) < count
+    assert seen.max() < count
+
+
+def test_a_region_is_in_one_piece(rng):
+    angles = np.linspace(0, 2 * np.pi, 60, endpoint=False)
+    seen = np.isin(np.arange(60), named_pattern("region", None)(np.column_stack([np.cos(angles), np.sin(angles)]), rng))
+    assert (seen.sum(), (seen != np.roll(seen, 1)).sum()) == (40, 2)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model, shapes: ms.calibrate(model, levels=[90]), "probabilities"),
+        (lambda model, shapes: ms.calibrate(model, trials=0), "trials must be"),
+        (lambda model, shapes: ms.calibrate(model, hide="top"), "one of region"),
+        (lambda model, shapes: ms.calibrate(model, share=30), "between 0 and 1"),
+        (lambda model, shapes: ms.calibrate(model, rank=3), "not rebuilt"),
+        (lambda model, shapes: ms.calibrate(model, seen=[0, 1]), "2 points seen"),
+        (lambda model, shapes: ms.calibrate(model, seen=[0, 1, 2], hide="most"), "either"),
+        (lambda model, shapes: ms.calibrate(model, surface=True), "needs shapes with cells"),
+        (lambda model, shapes: ms.calibrate(model, shapes[:, 1:]), "registration"),
+        (lambda model, shapes: ms.calibrate(model, shapes * 1000), "other units"),
+        (lambda model, shapes: ms.calibrate(shapes, model), "a model and then shapes"),
+        (lambda model, shapes: ms.calibrate(shapes[:2]), "at least 3"),
+        (lambda model, shapes: ms.calibrate(shapes, seen=["nose"]), "No landmark is named"),
+    ],
+)
+def test_mistakes_are_named(call, message, model, shapes):
+    with pytest.raises(ValueError, match=message):
+        call(model, shapes)
