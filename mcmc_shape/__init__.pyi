@@ -3,6 +3,7 @@ from . import plots as plots
 from .cohort.batch import CohortWarning as CohortWarning
 from .cohort.batch import fit_cohort as fit_cohort
 from .cohort.study import Study as Study
+from .evaluators.edges.adaptation import Adaptation as Adaptation
 from .evaluators.edges.likelihood import EdgeEvaluator as EdgeEvaluator
 from .evaluators.edges.rough_start import start_in_box as start_in_box
 from .evaluators.edges.rough_start import start_in_region as start_in_region
@@ -12,7 +13,6 @@ from .evaluators.image.mask import MaskEvaluator as MaskEvaluator
 from .evaluators.landmarks.likelihood import CorrespondenceEvaluator as CorrespondenceEvaluator
 from .evaluators.surface.likelihood import SurfaceEvaluator as SurfaceEvaluator
 from .evaluators.xray.likelihood import ProjectionEvaluator as ProjectionEvaluator
-from .fitting.adapt import Adaptation as Adaptation
 from .fitting.adapt import adapt as adapt
 from .fitting.checkpoint import CheckpointError as CheckpointError
 from .fitting.fit import ConvergenceWarning as ConvergenceWarning

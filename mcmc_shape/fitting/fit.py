@@ -9,14 +9,15 @@ import numpy as np
 
 from mcmc_shape.fitting.checkpoint import Checkpoint
 from mcmc_shape.fitting.ensemble import Ensembles
-from mcmc_shape.fitting.initialisation import Start, survey
+from mcmc_shape.fitting.initialisation import initialise
 from mcmc_shape.fitting.progress import Progress
 from mcmc_shape.fitting.run import EngineSampler, Run, Sampler
 from mcmc_shape.fitting.stopping import sample_until_converged
 from mcmc_shape.fitting.warmup import Plan, Warmup, tutorial_mixture
 from mcmc_shape.geometry.pose import Pose
-from mcmc_shape.inference.modes import Peak, shares
+from mcmc_shape.inference.modes import LocalMode, shares
 from mcmc_shape.inference.problem import Problem
+from mcmc_shape.inference.stage import Start
 from mcmc_shape.inference.threads import one_blas_thread
 from mcmc_shape.io.files import FilePath
 from mcmc_shape.models.base import Model
@@ -89,13 +90,13 @@ def fit(
     first_draws = keeper.claim(problem, seed, chains, sampler_name, proposal, draws, max_steps) if keeper else draws
 
     with one_blas_thread(), closing(Progress(progress)) as shown:
-        found = survey(problem, start, strict)
+        found = initialise(problem, start, strict)
         shown.stage("Warming up")
         source: Sampler
         if isinstance(sampler, str) and sampler == "emcee":
             source = ensembles = Ensembles(found.problem, found.laplace(rng), chains, rng, shown)
             first, most, warmup_acceptance = _EMCEE_DRAWS, _EMCEE_BUDGET, ensembles.warmup_acceptance
-            places = found.places
+            places = found.separate_modes
         else:
             counts = AcceptRejectLogger()
             plan = _plan(Warmup(found, chains, rng, [counts, shown]), sampler, proposal, first_draws)
@@ -119,7 +120,7 @@ def fit(
                 widening=found.problem.widening,
                 alternatives=_alternatives(places),
             )
-            posterior = Posterior(model, run.chains, record, found.landmarks)
+            posterior = Posterior(model, run.chains, record, found.problem.gaussian)
             posterior.likelihoods = found.problem.likelihoods
             return posterior
 
@@ -148,13 +149,13 @@ def _plan(warmup: Warmup, sampler: str | ProposalLike, extra: ProposalLike | Non
     return plan
 
 
-def _alternatives(places: list[Peak]) -> list[dict[str, Any]]:
+def _alternatives(places: list[LocalMode]) -> list[dict[str, Any]]:
     if len(places) < 2:
         return []
     fields = ("translation", "rotation", "coefficients", "center", "scale")
     return [
-        {"share": float(share), "sample": {name: np.asarray(getattr(peak.sample, name)).tolist() for name in fields}}
-        for share, peak in zip(shares(places), places, strict=True)
+        {"share": float(share), "sample": {name: np.asarray(getattr(mode.sample, name)).tolist() for name in fields}}
+        for share, mode in zip(shares(places), places, strict=True)
     ]
 
 

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.fitting.initialisation import Survey
+from mcmc_shape.fitting.initialisation import Initialisation
 from mcmc_shape.inference.black_box import possible_draws
 from mcmc_shape.inference.density import SmoothDensity
-from mcmc_shape.inference.modes import Peak, peak_at, shares
+from mcmc_shape.inference.modes import LocalMode, expanded_at, shares
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.sample import Sample, Samples
@@ -56,15 +56,15 @@ class Plan:
     starts: Samples
     first_draws: int = 1000
     most_steps: int = 128_000
-    alternatives: list[Peak] = field(default_factory=list)
+    alternatives: list[LocalMode] = field(default_factory=list)
     """The places where the subject may be, if the proposal cannot pass between them."""
 
 
 class Warmup:
     """Chains that move while their proposals are tuned."""
 
-    def __init__(self, survey: Survey, chains: int, rng: np.random.Generator, loggers: list[Logger]) -> None:
-        self.survey, self.problem, self.target = survey, survey.problem, survey.problem.target
+    def __init__(self, found: Initialisation, chains: int, rng: np.random.Generator, loggers: list[Logger]) -> None:
+        self.found, self.problem, self.target = found, found.problem, found.problem.target
         self.chains, self.rng, self.loggers = chains, rng, loggers
         self.samples: Samples
 
@@ -91,7 +91,7 @@ class Warmup:
 
     def automatic(self) -> Plan:
         """The fastest valid moves that we know for this kind of problem."""
-        if self.problem.only_landmarks and isinstance(self.problem.model, ShapeModel):
+        if self.problem.only_gaussian and isinstance(self.problem.model, ShapeModel):
             independent = self._landmark_proposal()
             if independent.efficiency <= _INDEPENDENT_IS_ENOUGH:
                 return self.crank_nicolson([(0.3, independent)])
@@ -102,30 +102,30 @@ class Warmup:
 
     def crank_nicolson(self, others: Sequence[tuple[float, Proposal]] = ()) -> Plan:
         """Moves that need no gradient."""
-        laplace = self.survey.laplace(self.rng)
+        laplace = self.found.laplace(self.rng)
         self.start_around(laplace)
         components = [*others, (0.6, self.tune(partial(CrankNicolsonProposal, laplace), 0.3, 1.0, 0.3, 300))]
         if laplace.chart.n_pose:
             components.append((0.15, self.tune(partial(PoseWalkProposal, laplace), 0.5, 3.0, 0.3, 100)))
         mixture = MixtureProposal(components)
         self.run(mixture, 500)
-        return Plan(mixture, self.samples, first_draws=2000, alternatives=[] if others else self.survey.places)
+        return Plan(mixture, self.samples, first_draws=2000, alternatives=[] if others else self.found.separate_modes)
 
     def closest_point(self) -> Plan:
         from mcmc_shape.proposals.closest_point import ClosestPointProposal
 
-        laplace = self.survey.laplace(self.rng)
+        laplace = self.found.laplace(self.rng)
         self.start_around(laplace)
         proposal = self.tune(partial(ClosestPointProposal, laplace, self.problem.smooth), 0.2, 1.0, 0.5, 80)
-        return Plan(proposal, self.samples, 500, 8000, self.survey.places)
+        return Plan(proposal, self.samples, 500, 8000, self.found.separate_modes)
 
     def hamiltonian(self) -> Plan:
         """Hamiltonian moves; if there are several places, each has its own, and its share of the chains."""
-        places, density = self.survey.places[: self.chains], self.problem.smooth
-        laplace = self.survey.laplace(self.rng)
+        places, density = self.found.separate_modes[: self.chains], self.problem.smooth
+        laplace = self.found.laplace(self.rng)
         # A term with no gradient, a wall above all, can reject at any step size, so it is left out of the tuning.
         self.target = ProductEvaluator(*density.terms)
-        ridges = [self._straightened(peak.laplace) for peak in places]
+        ridges = [self._straightened(mode.laplace) for mode in places]
         self.start_around(ridges[0][0])
         tuned = self._tuned_turn(*ridges[0])
         if len(places) == 1:
@@ -145,15 +145,15 @@ class Warmup:
         if proposal is not tuned:
             self.run(proposal, 40)
         # More draws cannot weigh places between which no chain passes.
-        most = 200 if len(self.survey.places) > 1 else min(_MOST_GRADIENTS // tuned.n_steps, 16_000)
-        most = min(most, _MOST_IN_VAIN) if self.survey.conflicts else most
-        return Plan(proposal, self.samples, 400, most, self.survey.places)
+        most = 200 if len(self.found.separate_modes) > 1 else min(_MOST_GRADIENTS // tuned.n_steps, 16_000)
+        most = min(most, _MOST_IN_VAIN) if self.found.conflicts else most
+        return Plan(proposal, self.samples, 400, most, self.found.separate_modes)
 
     def given(self, proposal: Proposal, draws: int | None) -> Plan:
         """The user's own moves, as they are."""
-        self.start_around(self.survey.laplace(self.rng))
+        self.start_around(self.found.laplace(self.rng))
         self.run(proposal, min(max(1000, (draws or 0) // 10), 10_000))
-        return Plan(proposal, self.samples, first_draws=2000, alternatives=self.survey.places)
+        return Plan(proposal, self.samples, first_draws=2000, alternatives=self.found.separate_modes)
 
     def _straightened(self, laplace: Laplace) -> tuple[Laplace, SurrogateGradient]:
         guide = SurrogateGradient(self.problem.smooth, laplace.chart)
@@ -188,16 +188,15 @@ class Warmup:
         A supple model slides along a scan to where the scan holds fewer of its modes, since there is more room there.
         """
         middle = chart.samples(chart.vectors(chains.samples).mean(axis=0, keepdims=True))[0]
-        ridge, guide = self._straightened(peak_at(density, chart.about(middle)).laplace)
+        ridge, guide = self._straightened(expanded_at(density, chart.about(middle)).laplace)
         return self._tuned_turn(ridge, guide) if _by_chain(ridge, chains).max() < before else None
 
     def _landmark_proposal(self) -> LandmarkProposal:
         # Laplace's masses are rough, so every mode gets enough draws for the pilot to weigh it.
         modes = [
-            (share + 0.05, peak.laplace)
-            for share, peak in zip(shares(self.survey.peaks), self.survey.peaks, strict=True)
+            (share + 0.05, mode.laplace) for share, mode in zip(shares(self.found.modes), self.found.modes, strict=True)
         ]
-        return LandmarkProposal(modes, self.problem.landmarks, self.problem.prior).tuned(self.target, self.rng)
+        return LandmarkProposal(modes, self.problem.gaussian, self.problem.prior).tuned(self.target, self.rng)
 
 
 def _mean_squares(laplace: Laplace, samples: Samples) -> Array:

@@ -132,6 +132,11 @@ def enclosed_volume(points: Array, cells: Array) -> float:
     return float(np.vdot(corners, area_vectors(points, cells))) / points.shape[1]
 
 
+def principal_axes(points: Array) -> Array:
+    """As rows, the longest first."""
+    return np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[2]
+
+
 def rms_radius(points: Array) -> float:
     """Root mean square distance of the points from their average: the library's measure of size."""
     return float(np.sqrt(points.var(axis=0).sum()))

@@ -4,7 +4,7 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.rotations import log_uniform_density
-from mcmc_shape.inference.modes import Peak
+from mcmc_shape.inference.modes import LocalMode
 from mcmc_shape.inference.prior import PriorEvaluator
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.models.chart import Chart
@@ -29,27 +29,27 @@ def possible_draws(problem: Problem, laplace: Laplace, count: int, rng: np.rando
     raise density_error(problem.target, draws[int(values.argmin())], "at the start and all around it")
 
 
-def refine(problem: Problem, peak: Peak, rng: np.random.Generator) -> Laplace:
+def refine(problem: Problem, mode: LocalMode, rng: np.random.Generator) -> Laplace:
     """The Laplace approximation of the whole target, from that of its smooth terms."""
     from scipy.optimize import minimize
 
-    chart = peak.laplace.chart
-    if checked_log_densities(problem.target, Sample.stack([peak.sample]), "at the start")[0] == -np.inf:
-        chart = chart.about(possible_draws(problem, peak.laplace, 1, rng, 1.0)[0])
+    chart = mode.laplace.chart
+    if checked_log_densities(problem.target, Sample.stack([mode.sample]), "at the start")[0] == -np.inf:
+        chart = chart.about(possible_draws(problem, mode.laplace, 1, rng, 1.0)[0])
     remainder = _Remainder(problem)
     for _ in range(2):  # The second pass is preconditioned by the curvature that the first one found.
-        laplace = remainder.laplace(peak, chart)
+        laplace = remainder.laplace(mode, chart)
         floor = float(
-            peak.density.log_density(chart.samples(laplace.mean[None]))[0] + remainder(chart, laplace.mean)[0]
+            mode.density.log_density(chart.samples(laplace.mean[None]))[0] + remainder(chart, laplace.mean)[0]
         )
 
         def cost(whitened: Array, laplace: Laplace = laplace, floor: float = floor) -> tuple[float, Array]:
             chart, vector = laplace.chart, laplace.colour(whitened[None])
-            value = remainder(chart, vector)[0] + peak.density.log_density(chart.samples(vector))[0]
+            value = remainder(chart, vector)[0] + mode.density.log_density(chart.samples(vector))[0]
             if not value > -np.inf:
                 return _WALL, np.zeros(len(whitened))
             steps = 1e-4 / np.sqrt(np.diag(laplace.precision))
-            gradient = peak.density.gradient(chart, vector)[0] + remainder.gradient(chart, vector[0], steps)
+            gradient = mode.density.gradient(chart, vector)[0] + remainder.gradient(chart, vector[0], steps)
             return floor - value, -laplace.root @ gradient
 
         options = {"maxiter": 60, "maxfun": 100, "gtol": 1e-3, "ftol": 1e-7}
@@ -58,7 +58,7 @@ def refine(problem: Problem, peak: Peak, rng: np.random.Generator) -> Laplace:
             chart = chart.about(chart.samples(laplace.colour(best.x[None]))[0])
         if best.fun > -2:
             return Laplace(chart, laplace.precision)
-    return remainder.laplace(peak, chart)
+    return remainder.laplace(mode, chart)
 
 
 class _Remainder:
@@ -80,9 +80,9 @@ class _Remainder:
         ahead, behind = self(chart, vector + np.diag(steps)), self(chart, vector - np.diag(steps))
         return _difference(ahead, behind) / (2 * steps)
 
-    def laplace(self, peak: Peak, chart: Chart) -> Laplace:
+    def laplace(self, mode: LocalMode, chart: Chart) -> Laplace:
         """The smooth curvature plus this remainder's, measured over about one conditional sd."""
-        smooth = np.sum(peak.density.curvatures(chart, chart.origin), axis=0)
+        smooth = np.sum(mode.density.curvatures(chart, chart.origin), axis=0)
         vector = Laplace(chart, smooth).mean
         here = self(chart, vector)
         widest = np.full(len(vector), 0.5)

@@ -1,9 +1,19 @@
 """How a fit reports data that contradict the model."""
 
-MIRRORED = (
-    "The target is a mirror image of the model: the other side (a left bone for a right one), one flipped axis, "
-    "or left and right labels exchanged. Mirror the target, or the model with mirror_model or `mcmc-shape mirror`."
-)
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+# Log Bayes factors for a mistake that is mentioned, and for one that stops the fit. By Markov's
+# inequality, sound data reach a factor K less than once in K times.
+LIKELY, CERTAIN = math.log(50), math.log(1e4)
+
+
+class Rival(NamedTuple):
+    """A mistake in plain words, and the log odds that it was made."""
+
+    finding: str
+    log_odds: float
 
 
 class DataConflictError(ValueError):
@@ -23,6 +33,17 @@ class Conflicts(list[str]):
         self.append(finding)
         self.fatal |= fatal
         return self
+
+    def add_likeliest(self, rivals: Iterable[Rival]) -> "Conflicts":
+        """Add the best of these explanations, if it is likely."""
+        finding, log_odds = max(rivals, key=lambda rival: rival.log_odds, default=("", 0.0))
+        if log_odds > LIKELY:
+            self.add(finding if log_odds > CERTAIN else f"Probably: {finding}", fatal=log_odds > CERTAIN)
+        return self
+
+    def merge(self, other: "Conflicts", *, first: bool = False) -> None:
+        self[:] = dict.fromkeys([*other, *self] if first else [*self, *other])
+        self.fatal |= other.fatal
 
     def refuse_if_fatal(self, strict: bool) -> None:
         if self.fatal and strict:

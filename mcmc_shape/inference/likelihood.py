@@ -6,6 +6,7 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.pose import transform
+from mcmc_shape.inference.searchable import Searchable
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample, Samples
 
@@ -31,7 +32,7 @@ class Misfit(NamedTuple):
     offset: float = 0.0
 
 
-class PointLikelihood:
+class PointLikelihood(Searchable):
     """A likelihood of the posed points of `part`, the marginal of `model` that it needs.
 
     A subclass gives `score`, and for `fit` to use gradients, `score_and_gradient` and `sensitivities`.
@@ -40,12 +41,6 @@ class PointLikelihood:
 
     model: Model
     part: Model
-
-    is_scan = False
-    """Whether this is a SurfaceEvaluator. Asking this way spares other fits from loading the compiled search."""
-
-    image: Any = None
-    """The Image that the subject is sought in, if there is one."""
 
     def score(self, points: Array) -> Any:
         """The log likelihood of posed points (..., k, d)."""
@@ -101,5 +96,5 @@ class PointLikelihood:
             return np.concatenate(
                 [self.over_batch(function, samples[i : i + size]) for i in range(0, len(samples), size)]
             )
-        instances = (self.part._few_instances if self.is_scan else self.part.instance)(samples.coefficients)
+        instances = (self.part._few_instances if self.is_dense else self.part.instance)(samples.coefficients)
         return function(transform(instances, samples.matrix, samples.center, samples.translation))

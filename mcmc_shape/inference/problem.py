@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_shape.evaluators.landmarks.likelihood import CorrespondenceEvaluator
 from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.inference.density import SmoothDensity, is_smooth
 from mcmc_shape.inference.likelihood import PointLikelihood
@@ -78,17 +77,8 @@ class Problem:
         return [term for term in self.terms if isinstance(term, PointLikelihood) and is_smooth(term)]
 
     @property
-    def landmarks(self) -> list[CorrespondenceEvaluator]:
-        return [term for term in self.likelihoods if isinstance(term, CorrespondenceEvaluator)]
-
-    @property
-    def scans(self) -> list[Any]:
-        return [term for term in self.likelihoods if term.is_scan]
-
-    @property
-    def images(self) -> list[Any]:
-        """The likelihoods that have yet to find the boundary in their image."""
-        return [term for term in self.black_box if isinstance(term, PointLikelihood) and term.image is not None]
+    def gaussian(self) -> list[Any]:
+        return [term for term in self.likelihoods if term.is_gaussian]
 
     @property
     def black_box(self) -> list[Evaluator]:
@@ -96,9 +86,9 @@ class Problem:
         return [term for term in self.terms if not is_smooth(term)]
 
     @property
-    def only_landmarks(self) -> bool:
-        """Whether there are landmarks, and no other likelihood with a gradient."""
-        return 0 < len(self.landmarks) == len(self.likelihoods) and not self.images
+    def only_gaussian(self) -> bool:
+        """Whether there are likelihoods with a gradient, and all are Gaussian in their points."""
+        return 0 < len(self.gaussian) == len(self.likelihoods)
 
     @property
     def smooth(self) -> SmoothDensity:
@@ -106,11 +96,7 @@ class Problem:
 
     def describe(self) -> list[str]:
         """What users should be told about how their data were used."""
-        doubt = (
-            "The landmarks lie further from the template than its kernel expects"
-            if self.only_landmarks
-            else "Part of the subject is unseen, and nothing shows that the model covers such subjects"
-        )
+        doubt = "Part of the subject is unseen, and nothing shows that the model covers such subjects"
         widened = (
             f"{doubt}, so intervals of points and measurements are {self.widening:g} times as wide as the model says."
         )
@@ -123,6 +109,11 @@ class Problem:
         note = "The scan shows a subject of another size than the model allows, so a size factor is fitted too."
         return replace(self.swapping([self.prior], [prior]), free_scale=True, notes=(*self.notes, note))
 
+    def with_free_pose(self) -> "Problem":
+        """The same data, with the pose neither fixed nor held by its prior."""
+        flat = PriorEvaluator(self.model, scale_std=self.prior.scale_std)
+        return replace(self.swapping([self.prior], [flat]), fixed=None)
+
     def swapping(self, old: Sequence[Any], new: Sequence[Any]) -> "Problem":
         """The same problem with each of the terms `old` replaced by the one in `new`."""
         changes = {id(before): after for before, after in zip(old, new, strict=True)}
@@ -134,9 +125,9 @@ class Problem:
         pivot = self.model.center
         if self.fixed is not None:  # A held pose can only grow, about its own centre.
             pivot = origin.center
-        elif self.only_landmarks:
-            pivot = np.concatenate([term.part.mean for term in self.landmarks]).mean(axis=0)
-        elif dense := [term for term in self.likelihoods if term not in self.landmarks]:
+        elif self.only_gaussian:
+            pivot = np.concatenate([term.part.mean for term in self.gaussian]).mean(axis=0)
+        elif dense := [term for term in self.likelihoods if term not in self.gaussian]:
             pivot = origin.pose.inverse().apply(dense[0].focus(origin.points(dense[0].part)))
         return Chart(origin, pivot, self.fixed is None, self.free_scale)
 

@@ -14,7 +14,7 @@ from mcmc_shape.geometry.outlines import paths
 from mcmc_shape.plots import canvas, style
 
 if TYPE_CHECKING:
-    from mcmc_shape.fitting.adapt import Adaptation
+    from mcmc_shape.evaluators.edges.adaptation import Adaptation
     from mcmc_shape.posterior.posterior import Posterior
 
 # These are light enough to show on a dark image.

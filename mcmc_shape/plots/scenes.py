@@ -29,7 +29,7 @@ def observed(terms: Sequence[Any]) -> list[Layer]:
     layers = [
         Layer(Mesh(points_on(term.target, _SCAN_DOTS, np.random.default_rng(0))), "Scan", "dots", style.ORANGE)
         for term in terms
-        if getattr(term, "is_scan", False)
+        if hasattr(term, "scan_points")
     ]
     for pairs in (term.pairs for term in terms if hasattr(term, "pairs")):
         whole = np.isfinite(pairs.noise.variances).all(axis=1)  # The others have no one position to show.
@@ -60,7 +60,7 @@ class Scenes:
         self.frame = principal_frame(posterior.model.mean)
         if posterior.model.dim == 3:
             self.frame = self.frame @ posterior.mean_pose().matrix.T
-        self.scans = [term for term in posterior.likelihoods if term.is_scan]
+        self.scans = [term for term in posterior.likelihoods if hasattr(term, "scan_points")]
         self.truth = []
         if truth is not None:
             self.truth = [layer_of(as_shape(truth, posterior.model, "The truth"), "Truth", "ghost", style.INK)]

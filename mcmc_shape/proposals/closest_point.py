@@ -3,7 +3,6 @@
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.evaluators.surface.likelihood import SurfaceEvaluator
 from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.proposals.laplace import Laplace, WhitenedProposal
 from mcmc_shape.sampling.evaluators import terms_of
@@ -31,7 +30,7 @@ class ClosestPointProposal(WhitenedProposal):
             raise ValueError(f"The step of a closest-point move is at most 1, but it is {step}.")
         terms = target.terms if isinstance(target, SmoothDensity) else terms_of(target)
         if tangent_std is not None:
-            terms = [term.stiffened(tangent_std) if isinstance(term, SurfaceEvaluator) else term for term in terms]
+            terms = [term.stiffened(tangent_std) if hasattr(term, "stiffened") else term for term in terms]
         self.density = SmoothDensity(terms)
 
     def move(self, whitened: Array, rng: np.random.Generator) -> tuple[Array, Array]:

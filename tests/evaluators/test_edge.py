@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import mcmc_shape as ms
-from mcmc_shape.evaluators.edges.starts import start_on_edges
 from mcmc_shape.geometry.outlines import along, rings
 from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.inference.problem import Problem
+from mcmc_shape.inference.stage import Stage
 from mcmc_shape.models.chart import Chart
 from tests.support.checks import finite_differences
 from tests.support.joints import PIXEL, circle, gap, latent, linear, true_edges, unseen
@@ -98,7 +98,7 @@ def test_a_start_far_off_finds_the_joint_or_is_doubted():
     model, joint = latent(), unseen()[2]
     edges = ms.EdgeEvaluator(model, ms.EdgePotential.from_hessian(joint.image, kind="bright"))
     start = joint.start + np.array([0, 0.5 * model.radius])
-    found = start_on_edges(Problem.of(model, [edges], None, "free", False), start)[0]
+    found = edges.starts(Stage(Problem.of(model, [edges], None, "free", False), [edges], start))[0].points(model)
     assert gap(found, joint.outline) < 0.5 * PIXEL < gap(ms.adapt(model, edges.potential, start).points, joint.outline)
     # Half way between two joints, the start cannot say which is meant.
     step = np.array([1.4 * model.radius, 0])

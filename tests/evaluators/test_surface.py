@@ -68,13 +68,13 @@ def test_the_density_depends_on_the_sample_alone(rng):
     np.testing.assert_allclose(surface.log_densities(ms.Sample.stack(samples)), first)
 
 
-def test_noise_and_strays_are_estimated(rng):
+def test_noise_and_outliers_are_estimated(rng):
     model = small_bone()[0]
     points = cloud(model.mean_shape(), 1000, 1.0, rng)
     points[:100] += rng.choice([-1, 1], (100, 3)) * rng.uniform(40, 80, (100, 3))
     fitted = ms.SurfaceEvaluator(model, points).with_noise_for(model.mean, 0.0)
     assert fitted.inlier_std == pytest.approx(1.0, abs=4 / np.sqrt(2 * 900) + 0.1)
-    assert fitted.stray_share == pytest.approx(0.1, abs=0.02)
+    assert fitted.outlier_share == pytest.approx(0.1, abs=0.02)
     assert fitted.misfit is None
 
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mcmc_shape as ms
-from mcmc_shape.fitting.adapt import Search
+from mcmc_shape.evaluators.edges.adaptation import Search
 from mcmc_shape.geometry.outlines import rings
 from mcmc_shape.geometry.pose import align
 from mcmc_shape.geometry.raster import inside

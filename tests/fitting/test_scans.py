@@ -6,7 +6,7 @@ import pytest
 
 import mcmc_shape as ms
 from mcmc_shape.evaluators.surface.likelihood import DIRECTIONS
-from mcmc_shape.fitting.initialisation import survey
+from mcmc_shape.fitting.initialisation import initialise
 from mcmc_shape.inference.problem import Problem
 from tests.support.checks import MOST_Z, largest_z, largest_z_between
 from tests.support.femur import known_parameters
@@ -60,13 +60,13 @@ def test_half_a_bone_keeps_its_length_in_every_direction(direction, meshed, rng)
     assert abs(values.mean() - length(truth.shape)) < 4 * values.std() < 60
 
 
-def test_strays_do_not_pull_the_fit(rng):
+def test_outliers_do_not_pull_the_fit(rng):
     model, truth = small_bone()[0], subject(5)
     points = cloud(upper_half(truth), 600, 0.5, rng)
-    strays = truth.shape.points[rng.choice(model.n_points, 60)] + rng.normal(0, 20, (60, 3))
+    outliers = truth.shape.points[rng.choice(model.n_points, 60)] + rng.normal(0, 20, (60, 3))
     clean, dirty = (
         ms.fit(model, clicks_on(truth), ms.SurfaceEvaluator(model, scan), draws=200, seed=0)
-        for scan in (points, np.vstack([points, strays]))
+        for scan in (points, np.vstack([points, outliers]))
     )
     gaps = np.linalg.norm(dirty.point_mean() - clean.point_mean(), axis=1)
     assert (gaps / clean.uncertainty().point_data["std"]).max() < 1
@@ -132,8 +132,8 @@ def test_a_real_bare_shaft_is_not_placed_with_confidence(data):
     height = centred @ np.linalg.svd(centred, full_matrices=False)[2][0]
     for middle in (-50, 50):
         shaft = ms.Mesh(scan.points, scan.cells[(np.abs(height - middle) < 25)[scan.cells].all(axis=1)])
-        found = survey(Problem.of(model, [ms.SurfaceEvaluator(model, shaft)], None, "free", False), None, False)
-        assert len(found.places) > 1
+        found = initialise(Problem.of(model, [ms.SurfaceEvaluator(model, shaft)], None, "free", False), None, False)
+        assert len(found.separate_modes) > 1
 
 
 def test_a_few_points_are_not_taken_to_be_exact(rng):

@@ -1,7 +1,7 @@
 import numpy as np
 
 import mcmc_shape as ms
-from mcmc_shape.fitting.initialisation import survey
+from mcmc_shape.fitting.initialisation import initialise
 from mcmc_shape.fitting.warmup import Warmup
 from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.inference.problem import Problem
@@ -13,13 +13,15 @@ from tests.support.problems import FIXED
 
 def followed(rng, offset):
     """Moves around a point `offset` standard deviations from the mode on every axis, before and after warm-up."""
-    found = survey(Problem.of(FIXED.model, [FIXED.clicks], None, FIXED.laplace.chart.origin.pose, False), None, True)
-    (peak,), warmup = found.peaks, Warmup(found, 4, rng, [])
-    chart, whitened = peak.laplace.chart, np.full((1, FIXED.model.rank), offset)
-    aside = Laplace(chart.about(chart.samples(peak.laplace.colour(whitened))[0]), peak.laplace.precision)
-    warmup.start_around(peak.laplace)
+    found = initialise(
+        Problem.of(FIXED.model, [FIXED.clicks], None, FIXED.laplace.chart.origin.pose, False), None, True
+    )
+    (mode,), warmup = found.modes, Warmup(found, 4, rng, [])
+    chart, whitened = mode.laplace.chart, np.full((1, FIXED.model.rank), offset)
+    aside = Laplace(chart.about(chart.samples(mode.laplace.colour(whitened))[0]), mode.laplace.precision)
+    warmup.start_around(mode.laplace)
     before = ms.HamiltonianProposal(aside, found.problem.target, 0.2)
-    return peak.laplace, before, warmup._following_chains(before, peak.density)
+    return mode.laplace, before, warmup._following_chains(before, mode.density)
 
 
 def test_moves_are_fitted_anew_around_chains_that_live_far_from_the_start(rng):

@@ -2,26 +2,30 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from mcmc_shape.arrays import Array, as_positive
+from mcmc_shape.evaluators.edges.sites import SHARED_LENGTH, check_overlap, check_potential, edge_places, redundancy
+from mcmc_shape.evaluators.edges.starts import edge_starts
 from mcmc_shape.evaluators.surface.robust import DistanceMixture
-from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.mesh import rms_radius
-from mcmc_shape.imaging.potential import EdgePotential, describe_boxes
+from mcmc_shape.imaging.potential import EdgePotential
+from mcmc_shape.inference.conflicts import Conflicts
 from mcmc_shape.inference.likelihood import Misfit, PointLikelihood, Sensitivity
+from mcmc_shape.inference.modes import LocalMode
+from mcmc_shape.inference.stage import Stage
 from mcmc_shape.models.base import Model
-from mcmc_shape.models.quadrature import spread_points
+from mcmc_shape.models.sample import Sample
 
-_MOST_PLACES = 600
-# As a share of the model's radius: the distance over which the edges' errors stay alike.
-_SHARED_LENGTH = 0.4
 # The widest noise that tells the subject's edges from clutter, as a share of the usual distance to an edge nearby.
 _DISTINCT = 0.5
 # Among dense edges: the mixture's shares, and the std of the places' root mean square move, as a share of the radius.
 _DENSE_SHARES, _TETHER = (0.99, 0.005, 0.005), 0.08
+# The share of the places that may lack an edge in a sound fit.
+_MOST_MISSING = 0.25
 
 
 class EdgeEvaluator(PointLikelihood):
@@ -36,13 +40,15 @@ class EdgeEvaluator(PointLikelihood):
     to the best fit near the start, and has the posterior's shapes carry the rest of `std` as a smooth error.
     """
 
+    search_order = 40
+
     def __init__(
         self, model: Model, potential: EdgePotential, std: float | None = None, *, length: float | None = None
     ) -> None:
         check_potential(potential, model.dim)
         self.model, self.potential, self.part = model, potential, model.marginal(edge_places(model))
         self.std = potential.std if std is None else as_positive(std, "The edges' std")
-        self.length = _SHARED_LENGTH * self.part.radius if length is None else as_positive(length, "length")
+        self.length = SHARED_LENGTH * self.part.radius if length is None else as_positive(length, "length")
         self.redundancy = redundancy(self.part, self.length)
         self._least_std = math.sqrt(self.std**2 + model.noise_variance)
         self.mixture = DistanceMixture(np.array([self._least_std]), max(model.radius, 10 * self._least_std))
@@ -68,7 +74,7 @@ class EdgeEvaluator(PointLikelihood):
         held = [Sensitivity(ids, np.tile(pull, (len(ids), 1, 1))) for pull in pulls if self._tether]
         return [Sensitivity(ids[self._seen], (slopes * stiffness[:, None])[:, None]), *held]
 
-    def with_noise_for(self, points: Array, spent: float) -> "EdgeEvaluator":
+    def with_noise_for(self, points: Array, effective_dof: float) -> "EdgeEvaluator":
         check_overlap(points, self.potential, "The fit")
         fitted, within = copy.copy(self), self.potential.distances.contains(points)
         fitted._seen = slice(None) if within.all() else np.flatnonzero(within)
@@ -79,7 +85,7 @@ class EdgeEvaluator(PointLikelihood):
             fitted.mixture = DistanceMixture(std, self.mixture.reach, _DENSE_SHARES)
             fitted._home, fitted._tether = points, 1 / (len(points) * (_TETHER * rms_radius(points)) ** 2)
         else:
-            fitted.mixture = self.mixture.refitted(self.potential(points[within]) ** 2, spent, self._least_std)
+            fitted.mixture = self.mixture.refitted(self.potential(points[within]) ** 2, effective_dof, self._least_std)
         fitted._estimated = True
         return fitted
 
@@ -109,40 +115,19 @@ class EdgeEvaluator(PointLikelihood):
             f"{math.sqrt(self.mixture.inlier_variance):.3g}{rest}.{outside}"
         ]
 
+    def starts(self, stage: Stage) -> list[Sample]:
+        return edge_starts(stage)
+
+    def check(self, stage: Stage, modes: Sequence[LocalMode]) -> Conflicts:
+        conflicts, sample = Conflicts(), modes[0].sample
+        for term in stage.terms:
+            far = max(3 * term.std, 0.1 * term.model.radius * sample.scale)
+            if (missing := (term.potential(sample.points(term.part)) > far).mean()) > _MOST_MISSING:
+                conflicts.add(
+                    f"{missing:.0%} of the fitted shape has no edge within {far:.3g}. The start may be too far off, "
+                    "or the edges may miss part of the subject."
+                )
+        return conflicts
+
     def _strain(self, points: Array) -> Any:
         return 0.5 * self._tether * ((points - self._home) ** 2).sum(axis=(-2, -1)) if self._tether else 0.0
-
-
-def edge_places(model: Model, midpoints: bool = True) -> Anchors:
-    """Where the model is compared with edges: its surface's vertices, or an even choice of them.
-
-    With `midpoints`, the middles of an outline's segments count too, so that it does not cut corners.
-    """
-    cells = model.mean_shape().surface_cells()
-    places = model.locate(np.arange(model.n_points) if cells is None else np.unique(cells))
-    if midpoints and cells is not None and cells.shape[1] == 2:
-        places = Anchors.joined([places, Anchors(cells, np.full(cells.shape, 0.5), np.zeros((len(cells), model.dim)))])
-    if len(places.ids) > _MOST_PLACES:
-        places = places.select(np.sort(spread_points(places.interpolate(model.mean), _MOST_PLACES)[0]))
-    return places
-
-
-def redundancy(part: Model, length: float | None = None) -> float:
-    """How many of these points carry the information of one, if errors have correlation exp(−r²/length²)."""
-    squares = ((part.mean[:, None] - part.mean) ** 2).sum(axis=2)
-    return float(np.exp(-squares / (length or _SHARED_LENGTH * part.radius) ** 2).sum() / part.n_points)
-
-
-def check_potential(potential: EdgePotential, dim: int) -> None:
-    if not isinstance(potential, EdgePotential):
-        raise ValueError(f"Edges must be an EdgePotential, such as from_hessian gives, not {type(potential).__name__}.")
-    if dim != potential.dim:
-        raise ValueError(f"The model has dimension {dim}, but the image {potential.dim}.")
-
-
-def check_overlap(points: Array, potential: EdgePotential, what: str) -> None:
-    if (share := potential.distances.contains(points).mean()) < 0.5:
-        raise ValueError(
-            f"{what} lies outside the image: {1 - share:.0%} of its points do. "
-            + describe_boxes(points, potential.distances)
-        )

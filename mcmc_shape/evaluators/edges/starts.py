@@ -1,23 +1,17 @@
-"""Moving a rough start onto the edges, before `fit` climbs from it, and noticing if it never got there."""
+"""Moving a rough start onto the edges, before `fit` optimises from it, and noticing if it never got there."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.evaluators.edges.likelihood import EdgeEvaluator
-from mcmc_shape.fitting.adapt import Search, as_start
+from mcmc_shape.evaluators.edges.adaptation import Search, as_start
 from mcmc_shape.geometry.mesh import rms_radius
-from mcmc_shape.inference.modes import Peak
-from mcmc_shape.inference.problem import Problem
+from mcmc_shape.inference.stage import Stage, as_sample
 from mcmc_shape.models.sample import Sample
 
 # In log size: how far the start may be from the model's size, unless its own subjects vary by more.
 _OTHER_SIZE = 0.5
-# The share of the places that may lack an edge in a sound fit.
-_MOST_MISSING = 0.25
 # The second, wider search: its starts, and its reach in shift, turn and size.
 _WIDE_STARTS, _WIDE_REACHES = 64, (3.5, 1.3, 1.3)
 # As shares of the radius: how far apart two fits are other places, and how far from the start one is doubtful, and
@@ -27,12 +21,12 @@ _APART, _DOUBTFUL, _NEIGHBOUR = 0.25, 0.6, 0.95
 _AS_GOOD, _AS_NEAR = 1.3, 1.5
 
 
-def start_on_edges(problem: Problem, start: Any) -> tuple[Any, list[str]]:
-    """The best of several fits about `start` if the problem has edges, and otherwise `start` itself; and any doubts."""
-    edges = [term for term in problem.terms if isinstance(term, EdgeEvaluator)]
-    if not edges or problem.fixed is not None or (start is None and (problem.landmarks or problem.scans)):
-        return start, []
-    model, potential = problem.model, edges[0].potential
+def edge_starts(stage: Stage) -> list[Sample]:
+    """The best of several fits about the user's start, unless the pose is fixed or other data alone have found it."""
+    problem, start = stage.problem, stage.start
+    if problem.fixed is not None or (start is None and stage.earlier):
+        return stage.general_starts()
+    model, potential = problem.model, stage.terms[0].potential
     origin = start if isinstance(start, Sample) else as_start(model, potential, start)
     usual = max(_OTHER_SIZE, 4 * getattr(model, "size_std", 0.0))
     if not problem.free_scale and abs(math.log(origin.scale)) > usual:
@@ -41,9 +35,11 @@ def start_on_edges(problem: Problem, start: Any) -> tuple[Any, list[str]]:
             "unknown, fit the scale too."
         )
     search = Search(model, potential, origin.points(model))
-    if problem.landmarks or problem.scans:
-        return search.run()[0].points, []
-    return _look_around(search, Search(model, potential, origin.points(model), _WIDE_REACHES))
+    if len(problem.likelihoods) > len(stage.terms):
+        return [as_sample(problem, search.run()[0].points)]
+    points, doubts = _look_around(search, Search(model, potential, origin.points(model), _WIDE_REACHES))
+    stage.conflicts.extend(doubts)
+    return [as_sample(problem, points)]
 
 
 def _look_around(search: Search, wide: Search) -> tuple[Array, list[str]]:
@@ -67,16 +63,3 @@ def _look_around(search: Search, wide: Search) -> tuple[Array, list[str]]:
     elif moves[chosen] > _DOUBTFUL:
         doubts = [f"The fit lies {moves[chosen] * search.radius:.3g} from the start, so it may be on a neighbour."]
     return ends[chosen].points, [f"{doubt} Look at the picture, and give a closer start." for doubt in doubts]
-
-
-def edge_conflicts(peak: Peak) -> Iterator[str]:
-    """What is amiss with the edges at the best mode."""
-    for term in peak.density.likelihoods:
-        if isinstance(term, EdgeEvaluator):
-            distances = term.potential(peak.sample.points(term.part))
-            far = max(3 * term.std, 0.1 * term.model.radius * peak.sample.scale)
-            if (missing := (distances > far).mean()) > _MOST_MISSING:
-                yield (
-                    f"{missing:.0%} of the fitted shape has no edge within {far:.3g}. The start may be too far off, "
-                    "or the edges may miss part of the subject."
-                )

@@ -13,6 +13,7 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.closest import Closest, MovingSurface
+from mcmc_shape.geometry.image import Image
 from mcmc_shape.geometry.rays import Rays
 from mcmc_shape.geometry.scan import Correlation, Neighbours
 from mcmc_shape.imaging.boundary import Candidates
@@ -57,13 +58,13 @@ class Evidence:
         candidates = self.candidates._replace(variances=self.candidates.variances * factor**2)
         return Evidence(candidates, self.std * factor, self.reach * factor)
 
-    def refitted(self, crossings: Array, spent: float, least: float) -> "Evidence":
-        """With the std that suits these crossings (q,), if fitting has used up `spent` of them."""
+    def refitted(self, crossings: Array, effective_dof: float, least: float) -> "Evidence":
+        """With the std that suits these crossings (q,), if fitting has used up `effective_dof` of them."""
         fitted = self
         for _ in range(_EM_STEPS):
             _, errors, chances, weights = fitted.parts(crossings)
             count = float(chances.sum())
-            expected = float(np.vdot(chances, fitted._precisions)) * max(1 - spent / max(count, 1e-9), 0.1)
+            expected = float(np.vdot(chances, fitted._precisions)) * max(1 - effective_dof / max(count, 1e-9), 0.1)
             if not expected > 0:
                 break
             # At the most likely std, this ratio is 1.
@@ -111,6 +112,9 @@ class SurfaceCrossings(PointLikelihood):
     until the rays tell no more than independent ones with the error `least_shared_std` would.
     """
 
+    image: Image
+    """What the rays were cast in."""
+
     def __init__(
         self, model: Model, surface: MovingSurface, rays: Rays, evidence: Evidence, least: tuple[float, float]
     ) -> None:
@@ -139,9 +143,9 @@ class SurfaceCrossings(PointLikelihood):
         directions = self._directions(crossings, gaps) * stiffness[:, None]
         return [Sensitivity(self.surface.cells[closest.cells], closest.weights[:, :, None] * directions[:, None])]
 
-    def with_noise_for(self, points: Array, spent: float) -> Self:
+    def with_noise_for(self, points: Array, effective_dof: float) -> Self:
         crossings, fitted = self._cross(points)[0], copy.copy(self)
-        fitted.evidence = self.evidence.refitted(crossings, spent, self.least_std)
+        fitted.evidence = self.evidence.refitted(crossings, effective_dof, self.least_std)
         _, errors, chances, weights = fitted.evidence.parts(crossings)
         count, information = float(chances.sum()), float(weights.sum()) + 1e-300
         # Each ray's pull on the surface, as a length: far errors and doubtful candidates count for little.

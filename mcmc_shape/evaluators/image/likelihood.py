@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,12 +11,17 @@ from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array, as_positive
 from mcmc_shape.evaluators.image.crossings import Evidence, PlaneCrossings, SurfaceCrossings
+from mcmc_shape.evaluators.image.starts import image_conflicts, image_modes, with_fixed_rays
 from mcmc_shape.geometry.closest import MovingSurface
 from mcmc_shape.geometry.image import Image, as_image
 from mcmc_shape.geometry.rays import Rays, RaySites
 from mcmc_shape.imaging.boundary import STDS_IN_REACH, Finder, ThresholdFinder, reach_for, spread_anchors
 from mcmc_shape.imaging.profiles import Profiles
+from mcmc_shape.inference.conflicts import Conflicts
 from mcmc_shape.inference.likelihood import PointLikelihood
+from mcmc_shape.inference.modes import LocalMode
+from mcmc_shape.inference.problem import Problem
+from mcmc_shape.inference.stage import Stage
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.quadrature import spread_points
 from mcmc_shape.models.sample import Sample
@@ -32,6 +38,8 @@ class ImageEvaluator(PointLikelihood):
     `fit` searches coarse to fine with these lines, then fixes them where it ends and samples the shapes
     that cross them where the image says: `find_mode(...).target` is that density.
     """
+
+    search_order = 30
 
     def __init__(
         self, model: Model, finder: Finder, image: Image | ArrayLike, std: float | None, reach: float | None
@@ -60,6 +68,15 @@ class ImageEvaluator(PointLikelihood):
         rays = self._sites.cast(points)
         weight = min(1.0, _SEARCH_COUNTS_AS[self.model.dim] / len(rays.origins))
         return weight * self._evidence(rays, self.finest).score(np.zeros(len(rays.origins)))[0]
+
+    def starts(self, stage: Stage) -> list[LocalMode]:
+        return image_modes(stage)
+
+    def fixed_near(self, stage: Stage, sample: Sample) -> tuple[Problem, Sample]:
+        return with_fixed_rays(stage, sample)
+
+    def check(self, stage: Stage, modes: Sequence[LocalMode]) -> Conflicts:
+        return image_conflicts(stage, modes)
 
     def searching(self, sample: Sample, std: float) -> PlaneCrossings:
         """What a few lines from this sample's surface show, blurred by `std`."""

@@ -11,6 +11,8 @@ from mcmc_shape.evaluators.surface.likelihood import SurfaceEvaluator
 from mcmc_shape.geometry.image import Image, as_image
 from mcmc_shape.geometry.outlines import count_pieces
 from mcmc_shape.imaging.edges import level_edges
+from mcmc_shape.imaging.overlap import check_overlap
+from mcmc_shape.inference.stage import Stage
 from mcmc_shape.models.base import Model
 
 _MOST_LABELS = 256
@@ -19,7 +21,7 @@ _MOST_LABELS = 256
 class MaskEvaluator(SurfaceEvaluator):
     """Fits to the border of a mask, of the `labels` in a label map, or of probabilities above one half.
 
-    The border is taken as a scan, so no start is needed, stray islands are passed over, and where the image cuts
+    The border is taken as a scan, so no start is needed, outlying islands are passed over, and where the image cuts
     the object off nothing is assumed. Cavities are filled, unless the model's surface has several pieces.
     `std` is the least error that `fit` may infer.
     """
@@ -36,6 +38,10 @@ class MaskEvaluator(SurfaceEvaluator):
             raise ValueError(f"The model has dimension {model.dim}, but the mask {self.image.dim}.")
         cells = model.mean_shape().surface_cells()
         super().__init__(model, border_points(self.image, labels, fill=cells is None or count_pieces(cells) == 1), std)
+
+    def check_start(self, stage: Stage) -> None:
+        if stage.given or stage.problem.fixed:
+            check_overlap((stage.given or stage.at_rest).points(self.model), self.image, "The model, where it starts,")
 
 
 def border_points(mask: Image, labels: int | Iterable[int] | None, fill: bool) -> Array:

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.geometry.mesh import rms_radius
+from mcmc_shape.geometry.mesh import principal_axes, rms_radius
 from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.geometry.rotations import angles_from_matrix, spread_rotations
 from mcmc_shape.imaging.boundary import STDS_IN_REACH
 from mcmc_shape.inference.density import SmoothDensity
-from mcmc_shape.inference.modes import climb, with_noise
+from mcmc_shape.inference.modes import optimise, with_noise
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.models.sample import Sample
 
@@ -28,12 +28,16 @@ class Runner(NamedTuple):
     score: float = -math.inf
 
 
+def images_of(problem: Problem) -> list[Any]:
+    return [term for term in problem.terms if hasattr(term, "searching")]
+
+
 def search_near(problem: Problem, start: Sample) -> list[Runner]:
     """The distinct ends, the best first, of searches from `start` and from places about it."""
     # A good start can be lost in a wide blur.
     runners = [Runner(start, joins) for joins in (1.0, 0.5, 0.0)]
     if problem.fixed is None:
-        axes, step = principal_axes(start.points(problem.model)), 0.4 * max(term.reach for term in problem.images)
+        axes, step = principal_axes(start.points(problem.model)), 0.4 * max(term.reach for term in images_of(problem))
         runners += [Runner(start.replace(translation=start.translation + step * way), 0.7) for way in (*axes, *-axes)]
     return race(problem, runners)
 
@@ -41,7 +45,7 @@ def search_near(problem: Problem, start: Sample) -> list[Runner]:
 def polished(problem: Problem, ends: list[Runner]) -> list[Runner]:
     """The same with the best one tried again under some blur, which frees a part that was caught on the way."""
     again = race(problem, [Runner(ends[0].sample, joins) for joins in (0.45, 0.25, 0.0)])
-    return _distinct(problem, again + ends, problem.images[0].finest)
+    return _distinct(problem, again + ends, images_of(problem)[0].finest)
 
 
 def turned_starts(problem: Problem, start: Sample, *, quarters: bool) -> list[Runner]:
@@ -59,10 +63,10 @@ def moved(sample: Sample, turn: Array, about: Array) -> Sample:
 
 
 def race(problem: Problem, runners: list[Runner]) -> list[Runner]:
-    """Look along the normals and climb, again and again with less blur. Returns the distinct ends, the best first."""
-    images: list[Any] = problem.images
-    given = SmoothDensity([problem.prior, *problem.landmarks])
-    landmarks = with_noise(given, runners[0].sample, [0.0] * len(problem.landmarks))
+    """Look along the normals and optimise, with less and less blur. Returns the distinct ends, the best first."""
+    images: list[Any] = images_of(problem)
+    given = SmoothDensity([problem.prior, *problem.gaussian])
+    landmarks = with_noise(given, runners[0].sample, [0.0] * len(problem.gaussian))
     end = min(1.0, *(term.finest * STDS_IN_REACH / term.reach for term in images))
     blurs = [*_COOLING ** np.arange(math.ceil(math.log(end) / math.log(_COOLING))), *[end] * _LAST_ROUNDS]
     for done, blur in enumerate(blurs):
@@ -71,9 +75,9 @@ def race(problem: Problem, runners: list[Runner]) -> list[Runner]:
         for runner in (runner for runner in runners if blur <= max(runner.joins, end)):
             terms = [term.searching(runner.sample, std) for term, std in zip(images, stds, strict=True)]
             chart = problem.swapping(images, terms).chart(runner.sample)
-            peak = climb(SmoothDensity([problem.prior, *terms, *landmarks]), chart, tolerance=0.05, most_steps=2)
-            ahead.append(Runner(peak.sample, 1.0, peak.log_density))
-            evidence.append(sum(term.log_density(peak.sample) for term in terms))
+            mode = optimise(SmoothDensity([problem.prior, *terms, *landmarks]), chart, tolerance=0.05, most_steps=2)
+            ahead.append(Runner(mode.sample, 1.0, mode.log_density))
+            evidence.append(sum(term.log_density(mode.sample) for term in terms))
         if ahead and done >= _FIRST_CUT:
             least = max(runner.score for runner in ahead) - (1 - _BEHIND) * max(evidence)
             ahead = [runner for runner in ahead if runner.score >= least]
@@ -81,14 +85,9 @@ def race(problem: Problem, runners: list[Runner]) -> list[Runner]:
     return runners
 
 
-def principal_axes(points: Array) -> Array:
-    """As rows, the longest first."""
-    return np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[2]
-
-
 def apart(problem: Problem, first: Sample, second: Sample) -> float:
     """The root mean square distance between the same points of two samples."""
-    gaps = first.points(problem.images[0].part) - second.points(problem.images[0].part)
+    gaps = first.points(images_of(problem)[0].part) - second.points(images_of(problem)[0].part)
     return math.hypot(rms_radius(gaps), *gaps.mean(axis=0))
 
 

@@ -1,29 +1,31 @@
 """From a problem with images to one whose lines are fixed on the boundary, and judging what was found."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.image.crossings import SurfaceCrossings
-from mcmc_shape.evaluators.image.likelihood import ImageEvaluator
 from mcmc_shape.evaluators.image.search import (
     Runner,
     apart,
+    images_of,
     moved,
     polished,
-    principal_axes,
     race,
     search_near,
     turned_starts,
 )
-from mcmc_shape.evaluators.surface.starts import scan_modes
+from mcmc_shape.geometry.mesh import principal_axes
 from mcmc_shape.imaging.overlap import check_overlap, likely_cause
 from mcmc_shape.imaging.potential import describe_boxes
-from mcmc_shape.inference.conflicts import MIRRORED, Conflicts
-from mcmc_shape.inference.modes import Peak, settle
+from mcmc_shape.inference.conflicts import Conflicts
+from mcmc_shape.inference.density import SmoothDensity
+from mcmc_shape.inference.mirrored import MIRRORED
+from mcmc_shape.inference.modes import LocalMode, expanded_at, optimise_with_noise
 from mcmc_shape.inference.problem import Problem
+from mcmc_shape.inference.stage import Stage
 from mcmc_shape.models.sample import Sample
 
 _RECASTS = 3
@@ -38,49 +40,59 @@ _FEWEST_LINES = 10
 # The error, as a share of the model's radius and in pixels, above which the model is not on the boundary.
 _POOR_FIT, _POOR_PIXELS = 0.03, 1.5
 _FAR_OUT = 3.0
-_STARTING = "The model, where it starts,"
 
 
-def find_in_images(
-    problem: Problem, given: Sample | None, by_landmarks: Sample | None, at_rest: Sample, conflicts: Conflicts
-) -> tuple[Problem, Sample | None]:
-    """The problem with each image's lines fixed on the boundary, and the fit there. What is amiss joins `conflicts`.
+def image_modes(stage: Stage) -> list[LocalMode]:
+    """The best end of a search from the user's start, or else from where other data put the model, or else at rest."""
+    problem, start = stage.problem, _start(stage)
+    for term in stage.terms:
+        check_overlap(start.points(problem.model), term.image, "The model, where it starts,")
+    best, *others = _look_around(problem, start, not stage.known, stage.conflicts)
+    for other in [] if stage.conflicts else others:
+        gap, term = apart(problem, best.sample, other.sample), stage.terms[0]
+        if other.score > best.score - _RIVAL and gap > max(0.5 * term.reach, 4 * term.finest):
+            stage.conflicts.add(
+                f"The image fits about as well with the model {gap:.3g} away, which the intervals do not cover. "
+                "Add a landmark or two, or give a closer start and a smaller reach."
+            )
+            break
+    return [expanded_at(SmoothDensity([problem.prior]), problem.chart(best.sample))]
 
-    The search begins at the start that was `given`, or else where landmarks or a scan put the model, or else `at_rest`.
-    """
-    if given is not None or problem.fixed is not None:
-        for mask in (scan.image for scan in problem.scans if scan.image is not None):
-            check_overlap((given or at_rest).points(problem.model), mask, _STARTING)
-    if not problem.images:
-        return problem, given
-    start = given or by_landmarks
-    if start is None and problem.scans and problem.fixed is None:
-        start = scan_modes(problem, [], search=True).peaks[0].sample
-    return _search(problem, start or at_rest, start is None, conflicts)
 
-
-def _search(problem: Problem, start: Sample, is_guess: bool, conflicts: Conflicts) -> tuple[Problem, Sample]:
-    images: list[Any] = problem.images
-    begun = start.points(problem.model)
-    for term in images:
-        check_overlap(begun, term.image, _STARTING)
-    best, *others = _look_around(problem, start, is_guess, conflicts)
-    sample, rest = best.sample, problem.swapping(problem.scans, [scan.for_search() for scan in problem.scans])
+def with_fixed_rays(stage: Stage, sample: Sample) -> tuple[Problem, Sample]:
+    """The problem with each image's lines fixed on the boundary near `sample`, and the fit there."""
     for _ in range(_RECASTS):
-        fixed = [term.fixed_at(sample) for term in images]
-        for term, own in zip(images, fixed, strict=True):
+        fixed = [term.fixed_at(sample) for term in stage.terms]
+        for term, own in zip(stage.terms, fixed, strict=True):
             if len(own.rays.origins) < _FEWEST_LINES:
-                raise ValueError(f"The image shows no boundary near the model. {_advice(begun, term)}")
-        settled = rest.swapping(images, fixed)
-        peak = settle(settled.smooth, settled.chart(sample), tolerance=0.05, most_steps=10)
-        sample = peak.sample
+                raise ValueError(f"The image shows no boundary near the model. {_advice(stage, term)}")
+        problem = stage.problem.swapping(stage.terms, fixed)
+        sample = optimise_with_noise(problem.smooth, problem.chart(sample), tolerance=0.05, most_steps=10).sample
+    return problem, sample
 
-    fitted = [term for term in peak.density.likelihoods if isinstance(term, SurfaceCrossings)]
-    for term, own in zip(images, fitted, strict=True):
-        _judge(conflicts, own, term, begun)
-    if not conflicts:
-        _judge_shape(conflicts, problem, peak, best, others)
-    return problem.swapping(images, fixed), sample
+
+def image_conflicts(stage: Stage, modes: Sequence[LocalMode]) -> Conflicts:
+    conflicts, mode = Conflicts(), modes[0]
+    fitted = [term for term in mode.density.likelihoods if isinstance(term, SurfaceCrossings)]
+    for term, own in zip(stage.terms, fitted, strict=True):
+        _, seen, found, std = own.tally
+        share = found / max(seen, 1)
+        if share < _DOUBTFUL or std > max(_POOR_FIT * term.model.radius, _POOR_PIXELS * term.finest / 0.7):
+            conflicts.add(
+                f"The model does not fit the image: {share:.0%} of its surface lies on something like the boundary, "
+                f"with an error of {std:.3g}. {_advice(stage, term)}",
+                fatal=share < _HOPELESS,
+            )
+    if not conflicts and (size := math.sqrt(mode.shape_squares / max(sum(mode.effective_dof), 10.0))) > _FAR_OUT:
+        conflicts.add(
+            f"To match the image, the shape lies {size:.1f} times as far from the mean as the model's subjects do. "
+            "Check the start, the side and the unit, or use a model with more variation."
+        )
+    return conflicts
+
+
+def _start(stage: Stage) -> Sample:
+    return (stage.known or [stage.at_rest])[0]
 
 
 def _look_around(problem: Problem, start: Sample, is_guess: bool, conflicts: Conflicts) -> list[Runner]:
@@ -89,13 +101,13 @@ def _look_around(problem: Problem, start: Sample, is_guess: bool, conflicts: Con
     A long bone fits its image fairly well upside down, and so does the other side's, so only a comparison can tell.
     """
     ends = search_near(problem, start)
-    if problem.fixed is not None or problem.landmarks or problem.scans:
+    if problem.fixed is not None or len(problem.terms) > len(images_of(problem)) + (problem.prior in problem.terms):
         return polished(problem, ends)
     points = start.points(problem.model)
     others = turned_starts(problem, start, quarters=is_guess)
     if is_guess:
         in_ras = moved(start, np.diag([-1.0, -1.0, 1.0][: points.shape[1]]), np.zeros(points.shape[1]))
-        centre = np.mean(problem.images[0].image.bounds(), axis=0) - points.mean(axis=0)
+        centre = np.mean(images_of(problem)[0].image.bounds(), axis=0) - points.mean(axis=0)
         others += [Runner(in_ras), Runner(start.replace(translation=start.translation + centre))]
     ends, turned = polished(problem, ends), race(problem, others)
     if turned[0].score > ends[0].score + _SURELY:
@@ -109,7 +121,7 @@ def _against_mirror(problem: Problem, ends: list[Runner], conflicts: Conflicts) 
     best = ends[0].sample
     points = best.points(problem.model)
     middle, normal = points.mean(axis=0), principal_axes(points)[-1]
-    reflected = problem.swapping(problem.images, [term.reflected(middle, normal) for term in problem.images])
+    reflected = problem.swapping(images_of(problem), [term.reflected(middle, normal) for term in images_of(problem)])
     plain = best.replace(coefficients=np.zeros(problem.model.rank))
     mirror = race(reflected, turned_starts(problem, plain, quarters=False))[0]
     if mirror.score > ends[0].score + _SURELY:
@@ -122,34 +134,7 @@ def _against_mirror(problem: Problem, ends: list[Runner], conflicts: Conflicts) 
     return ends
 
 
-def _judge(conflicts: Conflicts, fitted: SurfaceCrossings, term: ImageEvaluator, begun: Array) -> None:
-    _, seen, found, std = fitted.tally
-    share = found / max(seen, 1)
-    if share < _DOUBTFUL or std > max(_POOR_FIT * term.model.radius, _POOR_PIXELS * term.finest / 0.7):
-        conflicts.add(
-            f"The model does not fit the image: {share:.0%} of its surface lies on something like the boundary, "
-            f"with an error of {std:.3g}. {_advice(begun, term)}",
-            fatal=share < _HOPELESS,
-        )
-
-
-def _judge_shape(conflicts: Conflicts, problem: Problem, peak: Peak, best: Runner, others: list[Runner]) -> None:
-    alpha, term = peak.sample.coefficients, problem.images[0]
-    if (size := math.sqrt(alpha @ alpha / max(sum(peak.spent), 10.0))) > _FAR_OUT:
-        conflicts.add(
-            f"To match the image, the shape lies {size:.1f} times as far from the mean as the model's subjects do. "
-            "Check the start, the side and the unit, or use a model with more variation."
-        )
-    for other in others:
-        gap = apart(problem, best.sample, other.sample)
-        if other.score > best.score - _RIVAL and gap > max(0.5 * term.reach, 4 * term.finest):
-            conflicts.add(
-                f"The image fits about as well with the model {gap:.3g} away, which the intervals do not cover. "
-                "Add a landmark or two, or give a closer start and a smaller reach."
-            )
-            break
-
-
-def _advice(begun: Array, term: ImageEvaluator) -> str:
+def _advice(stage: Stage, term: Any) -> str:
+    begun = _start(stage).points(term.model)
     general = "Give a closer start, or a few landmarks, and check the side and the threshold or profiles."
     return f"{likely_cause(begun, term.image) or general} {describe_boxes(begun, term.image)}"

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,11 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.evaluators.landmarks.checks import landmark_conflicts, landmark_rivals
 from mcmc_shape.evaluators.landmarks.compression import CompressedErrors
 from mcmc_shape.evaluators.landmarks.noise import PRIOR_SHARE, UnknownNoise
+from mcmc_shape.evaluators.landmarks.starts import landmark_modes
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.noise import PointNoise
+from mcmc_shape.inference.conflicts import Conflicts, Rival
 from mcmc_shape.inference.likelihood import Misfit, PointLikelihood, Sensitivity
+from mcmc_shape.inference.modes import LocalMode
+from mcmc_shape.inference.stage import Stage
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.pairing import Correspondences, pair_landmarks
@@ -33,6 +39,8 @@ class CorrespondenceEvaluator(PointLikelihood):
     these, one std is inferred. `observed` (k, d) is False for coordinates that were not measured.
     All three are in the target's order and frame. The model's `noise_variance` is added to the noise.
     """
+
+    search_order, is_gaussian = 0, True
 
     def __init__(
         self,
@@ -73,6 +81,20 @@ class CorrespondenceEvaluator(PointLikelihood):
         """The same likelihood for other target points; `rows` says whose noise each of them has."""
         noise = self.pairs.noise if rows is None else self.pairs.noise.select(rows)
         return self.from_pairs(self.model, replace(self.pairs, target=target, noise=noise))
+
+    def starts(self, stage: Stage) -> list[LocalMode]:
+        return landmark_modes(stage)
+
+    def reflected(self, point: Array, normal: Array) -> "CorrespondenceEvaluator":
+        pairs, flip = self.pairs, np.eye(len(point)) - 2 * np.outer(normal, normal)
+        noise = PointNoise(pairs.noise.axes @ flip, pairs.noise.variances)
+        return self.from_pairs(self.model, replace(pairs, target=(pairs.target - point) @ flip + point, noise=noise))
+
+    def rivals(self, stage: Stage, modes: Sequence[LocalMode]) -> list[Rival]:
+        return landmark_rivals(stage.problem, modes[0])
+
+    def check(self, stage: Stage, modes: Sequence[LocalMode]) -> Conflicts:
+        return landmark_conflicts(stage.problem, modes[0])
 
     def whitened_errors(self, points: Array) -> Array:
         """Errors of points (..., k, d), in units of the noise; in lengths if the noise is unknown."""

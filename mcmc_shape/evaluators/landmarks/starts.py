@@ -6,13 +6,14 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.geometry.pose import Pose, align
 from mcmc_shape.geometry.rotations import GENERATORS, angles_from_matrix, matrix_from_angles, spread_rotations
-from mcmc_shape.inference.modes import Peak, settle
+from mcmc_shape.inference.modes import LocalMode, distinct, optimise_with_noise
 from mcmc_shape.inference.problem import Problem
+from mcmc_shape.inference.searchable import Searchable
+from mcmc_shape.inference.stage import Stage
 from mcmc_shape.models.sample import Sample
 
-# Past these, the least-squares rotation need not be near the only mode.
+# Past this, the least-squares rotation need not be near the only mode.
 _UNEVEN_VARIANCES = 100.0
-_LOOSE_TURN = 0.15
 _COLLINEAR = 1e-4
 
 
@@ -27,17 +28,25 @@ def aligned_start(problem: Problem) -> Sample:
     return Sample.from_pose(align(source, target, center=problem.model.center, weights=weights, scale=scale), alpha)
 
 
-def landmark_peaks(problem: Problem, start: Sample | None = None) -> list[Peak]:
-    """Modes of the problem's smooth terms, found from one start or, if there may be several modes, from many."""
+def landmark_modes(stage: Stage) -> list[LocalMode]:
+    """The modes, found from one start or, if there may be several, from many. None if other data must fix the pose."""
+    problem, start = stage.problem, stage.given
+    try:
+        check_pose_is_determined(problem)
+    except ValueError:
+        if not stage.later:
+            raise
+        if any(isinstance(term, Searchable) for term in stage.later):
+            return []
     aligned, density = aligned_start(problem), problem.smooth
-    peaks = [settle(density, problem.chart(origin)) for origin in [aligned, start] if origin is not None]
+    modes = [optimise_with_noise(density, problem.chart(origin)) for origin in [aligned, start] if origin is not None]
     if problem.fixed is not None:
-        return peaks
+        return distinct(modes)
     source, target, variances = _stacked(problem)
-    laplace, prior = peaks[0].laplace, problem.prior
+    prior = problem.prior
     if (
         (variances.max(axis=1) > _UNEVEN_VARIANCES * variances.min(axis=1)).any()
-        or np.diag(laplace.covariance)[laplace.chart.turn].max() > _LOOSE_TURN**2
+        or modes[0].has_loose_rotation
         or prior.rotation_precision * (aligned.rotation @ aligned.rotation) > 25
     ):
         center = problem.model.center
@@ -47,8 +56,12 @@ def landmark_peaks(problem: Problem, start: Sample | None = None) -> list[Peak]:
         ]:
             translation = target.mean(axis=0) - center - aligned.scale * matrix @ (source.mean(axis=0) - center)
             pose = Pose(translation, angles_from_matrix(matrix), center, aligned.scale)
-            peaks.append(settle(density, problem.chart(Sample.from_pose(pose, aligned.coefficients)), tolerance=1e-3))
-    return peaks
+            modes.append(
+                optimise_with_noise(
+                    density, problem.chart(Sample.from_pose(pose, aligned.coefficients)), tolerance=1e-3
+                )
+            )
+    return distinct(modes)
 
 
 def check_pose_is_determined(problem: Problem) -> None:
@@ -72,7 +85,7 @@ def check_pose_is_determined(problem: Problem) -> None:
     if np.isfinite(variances).all():
         return
     # How the measured coordinates change with the pose, at a rotation that is nothing special.
-    axes = np.concatenate([term.noise.axes for term in problem.landmarks]) * np.isfinite(variances)[..., None]
+    axes = np.concatenate([term.noise.axes for term in problem.gaussian]) * np.isfinite(variances)[..., None]
     arms = (source - source.mean(axis=0)) @ matrix_from_angles(np.array([0.7, 0.4, 1.1])[: len(GENERATORS[dim])]).T
     motions = [] if prior.translation_precision else [axes]
     if not prior.rotation_precision:
@@ -86,6 +99,6 @@ def check_pose_is_determined(problem: Problem) -> None:
 
 def _stacked(problem: Problem) -> tuple[Array, Array, Array]:
     """The model's landmarks, the target's, and the variances (k, d) of their noise."""
-    parts = [(term.part.mean, term.pairs.target, term.noise.variances) for term in problem.landmarks]
+    parts = [(term.part.mean, term.pairs.target, term.noise.variances) for term in problem.gaussian]
     source, target, variances = map(np.concatenate, zip(*parts, strict=True))
     return source, target, variances

@@ -1,57 +1,60 @@
 """Noticing a scan that contradicts the model, and finding the likely cause."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.evaluators.surface.likelihood import SurfaceEvaluator
 from mcmc_shape.evaluators.surface.placing import place_scan
-from mcmc_shape.evaluators.surface.starts import FAR_CLOSER, ScanModes, scan_modes
+from mcmc_shape.evaluators.surface.starts import FAR_CLOSER, scan_modes, with_overlap
 from mcmc_shape.evaluators.surface.units import bulk_of
 from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.geometry.units import UNITS, likely_units
-from mcmc_shape.inference.conflicts import MIRRORED, Conflicts
-from mcmc_shape.inference.modes import Peak
-from mcmc_shape.inference.prior import PriorEvaluator
+from mcmc_shape.inference.conflicts import Conflicts
+from mcmc_shape.inference.modes import LocalMode, optimise_with_noise
 from mcmc_shape.inference.problem import Problem
+from mcmc_shape.inference.stage import Stage
 
 # Inferred noise, as a share of the model's radius, to look into and to report.
 _SUSPICIOUS, _POOR_FIT = 0.015, 0.04
-# The same for the share of strays.
-_FEW_STRAYS, _MANY_STRAYS = 0.05, 0.4
+# The same for the share of outliers.
+_FEW_OUTLIERS, _MANY_OUTLIERS = 0.05, 0.4
 # Coefficients to report, in standard deviations.
 _FAR_OUT = 3.0
 
 
-def scan_conflicts(problem: Problem, found: ScanModes) -> Conflicts:
-    """What is wrong with the scans of `problem`, given their modes. Quick unless the fit looks poor."""
-    if found.mirrored:
-        return Conflicts().add(MIRRORED, fatal=True)
-    conflicts, scans = _poor_fit(found.peaks[0]), _inferred(found.peaks[0])
+def scan_conflicts(stage: Stage, modes: Sequence[LocalMode]) -> Conflicts:
+    """What is wrong with the scans, given their modes. Quick unless the fit looks poor."""
+    problem = stage.problem
+    conflicts, scans = _poor_fit(modes[0]), _inferred(modes[0])
     if not scans:
         return conflicts
     noise, bulk = max(scan.inlier_std for scan in scans), bulk_of(scans[0].scan_points[:400])
     rough = bool(conflicts) or noise > _SUSPICIOUS * min(problem.model.radius, 2 * rms_radius(bulk))
-    if (rough or len(found.peaks) > 1) and not problem.free_scale and (advice := _other_unit(problem, bulk)):
+    if (rough or len(modes) > 1) and not modes[0].laplace.chart.free_scale and (advice := _other_unit(problem, bulk)):
         return Conflicts().add(advice, fatal=True)
     poor = bool(conflicts) or noise > _SUSPICIOUS * problem.model.radius
     # With a held pose, no mirror image has been tried yet.
-    untried = problem.fixed is not None and any(scan.misfit or scan.stray_share > _FEW_STRAYS for scan in scans)
-    if untried or (poor and (problem.landmarks or not found.searched)):
-        flat = PriorEvaluator(problem.model, scale_std=problem.prior.scale_std)
-        alone = scan_modes(replace(problem, terms=[flat, *problem.scans], prior=flat, fixed=None), [], search=True)
-        if alone.mirrored:
-            return Conflicts().add(MIRRORED, fatal=True)
-        if poor and max(scan.inlier_std for scan in _inferred(alone.peaks[0])) < FAR_CLOSER * noise:
-            held = "fixed pose" if problem.fixed else "landmarks" if problem.landmarks else "start"
+    untried = problem.fixed is not None and any(scan.misfit or scan.outlier_share > _FEW_OUTLIERS for scan in scans)
+    if untried or (poor and (problem.gaussian or not stage.pose_is_open)):
+        alone = Stage(replace(problem, terms=[problem.prior, *stage.terms]).with_free_pose(), stage.terms)
+        best = scan_modes(alone)[0].sample
+        if alone.conflicts:
+            return alone.conflicts
+        kept, best = with_overlap(alone, best)
+        closest = optimise_with_noise(kept.smooth, kept.chart(best), tolerance=0.02, most_steps=30)
+        if poor and max(scan.inlier_std for scan in _inferred(closest)) < FAR_CLOSER * noise:
+            held = "fixed pose" if problem.fixed else "landmarks" if problem.gaussian else "start"
             conflicts.add(f"The scan fits the model far more closely in another pose. Check the {held}.")
-            if held == "landmarks" and any(scan.stray_share > _MANY_STRAYS for scan in scans):
+            if held == "landmarks" and any(scan.outlier_share > _MANY_OUTLIERS for scan in scans):
                 conflicts.add("They may have been saved in RAS and the scan in LPS, or the reverse.", fatal=True)
     return conflicts
 
 
-def _inferred(peak: Peak) -> list[SurfaceEvaluator]:
-    return [term for term in peak.density.likelihoods if isinstance(term, SurfaceEvaluator) and not term.is_plain]
+def _inferred(mode: LocalMode) -> list[Any]:
+    """The scans whose noise was inferred."""
+    return [term for term in mode.density.likelihoods if hasattr(term, "scan_points") and term.noise_std]
 
 
 def _other_unit(problem: Problem, points: Array) -> str | None:
@@ -70,15 +73,15 @@ def _other_unit(problem: Problem, points: Array) -> str | None:
     return likely_units(factor)[1] if least < FAR_CLOSER * as_given else None
 
 
-def _poor_fit(peak: Peak) -> Conflicts:
-    conflicts, radius = Conflicts(), peak.density.prior.model.radius
-    for term in _inferred(peak):
-        if term.inlier_std > max(_POOR_FIT * radius, 1.5 * (term.std or 0)) or term.stray_share > _MANY_STRAYS:
+def _poor_fit(mode: LocalMode) -> Conflicts:
+    conflicts, radius = Conflicts(), mode.density.prior.model.radius
+    for term in _inferred(mode):
+        if term.inlier_std > max(_POOR_FIT * radius, 1.5 * (term.std or 0)) or term.outlier_share > _MANY_OUTLIERS:
             conflicts.add(
-                f"The model does not fit the scan: {term.stray_share:.0%} of its points lie far from the fit, and "
+                f"The model does not fit the scan: {term.outlier_share:.0%} of its points lie far from the fit, and "
                 f"the rest are {term.inlier_std:.3g} off. Check the unit, and that it shows this anatomy alone."
             )
-    size = math.sqrt(peak.sample.coefficients @ peak.sample.coefficients / max(sum(peak.spent), 10.0))
+    size = math.sqrt(mode.sample.coefficients @ mode.sample.coefficients / max(sum(mode.effective_dof), 10.0))
     if size > _FAR_OUT:
         conflicts.add(
             f"To match the data, the shape lies {size:.1f} times as far from the mean as the model's subjects do. "

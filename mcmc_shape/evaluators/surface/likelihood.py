@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from functools import cached_property, reduce
 from typing import Any
 
@@ -10,19 +11,26 @@ from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array, as_ids, as_positive
 from mcmc_shape.evaluators.landmarks.noise import PRIOR_SHARE
+from mcmc_shape.evaluators.surface.checks import scan_conflicts
 from mcmc_shape.evaluators.surface.distances import Distances, ModelToScan, ScanToModel
 from mcmc_shape.evaluators.surface.overlap import belongs_to_surface, covered_points
 from mcmc_shape.evaluators.surface.robust import DistanceMixture
 from mcmc_shape.evaluators.surface.scan_points import representative_points
 from mcmc_shape.evaluators.surface.side import Side
+from mcmc_shape.evaluators.surface.starts import scan_modes, with_overlap
 from mcmc_shape.evaluators.surface.units import check_scan_size
 from mcmc_shape.geometry.closest import FixedSurface, MovingSurface
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.geometry.scan import points_on
+from mcmc_shape.inference.conflicts import Conflicts
 from mcmc_shape.inference.likelihood import Misfit, PointLikelihood, Sensitivity
+from mcmc_shape.inference.modes import LocalMode
+from mcmc_shape.inference.problem import Problem
+from mcmc_shape.inference.stage import Stage
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.quadrature import spread_points
+from mcmc_shape.models.sample import Sample
 
 DIRECTIONS = ("target_to_model", "model_to_target", "both")
 # As shares of the model's radius: the least noise that we believe, and how far inside a scan's edge
@@ -38,7 +46,7 @@ class SurfaceEvaluator(PointLikelihood):
     For a model without cells and a denser target, the default is "model_to_target".
 
     By default, `max_points` points stand for the scan however finely it is meshed. `fit` infers
-    their noise and share of strays, discounts errors that neighbours share, and measures from the
+    their noise and share of outliers, discounts errors that neighbours share, and measures from the
     model only where the scan covers it. `std` is the least noise that it may infer.
 
     `point_ids` chooses the points to measure from: the model's vertices (the direction is then
@@ -46,7 +54,7 @@ class SurfaceEvaluator(PointLikelihood):
     `point_ids`, each distance is simply an independent N(0, std²).
     """
 
-    is_scan = True
+    search_order, is_dense = 20, True
 
     def __init__(
         self,
@@ -99,12 +107,12 @@ class SurfaceEvaluator(PointLikelihood):
     def sensitivities(self, points: Array) -> list[Sensitivity]:
         return [found for side in self._sides for found in side.sensitivities(points, self._tangent_std)]
 
-    def with_noise_for(self, points: Array, spent: float) -> "SurfaceEvaluator":
+    def with_noise_for(self, points: Array, effective_dof: float) -> "SurfaceEvaluator":
         if self.is_plain:
             return self
         fitted, count = copy.copy(self), sum(side.count for side in self._sides)
         guess = self.std or PRIOR_SHARE * self.model.radius
-        fitted._sides = [side.refitted(points, spent / count, self._least_std, guess) for side in self._sides]
+        fitted._sides = [side.refitted(points, effective_dof / count, self._least_std, guess) for side in self._sides]
         fitted._estimated = True
         return fitted
 
@@ -118,7 +126,7 @@ class SurfaceEvaluator(PointLikelihood):
         return fixed
 
     @property
-    def stray_share(self) -> float:
+    def outlier_share(self) -> float:
         return self._dropped_share + (1 - self._dropped_share) * self._sides[0].mixture.shares[2]
 
     @property
@@ -149,11 +157,25 @@ class SurfaceEvaluator(PointLikelihood):
         shared = f" Neighbours share their errors, so they count as {side.count / side.correlation.redundancy:.0f}."
         return [
             f"The scan was compared at {side.count} points, with an inferred noise of {self.inlier_std:.3g} and "
-            f"{self.stray_share:.0%} strays.{shared if side.correlation.share else ''}"
+            f"{self.outlier_share:.0%} outliers.{shared if side.correlation.share else ''}"
         ]
 
     def focus(self, points: Array) -> Array:
         return np.median(self.scan_points, axis=0)
+
+    def starts(self, stage: Stage) -> list[LocalMode]:
+        for term in stage.terms:
+            term.check_start(stage)
+        return scan_modes(stage)
+
+    def check_start(self, stage: Stage) -> None:
+        """Refuse a start or a fixed pose that cannot be meant for this target."""
+
+    def fixed_near(self, stage: Stage, sample: Sample) -> tuple[Problem, Sample]:
+        return with_overlap(stage, sample)
+
+    def check(self, stage: Stage, modes: Sequence[LocalMode]) -> Conflicts:
+        return scan_conflicts(stage, modes)
 
     def for_search(self, count: int | None = None) -> "SurfaceEvaluator":
         """A robust likelihood of the first `count` scan points, which holds wherever the scan lies on the model."""

@@ -13,7 +13,7 @@ _COMPANY = 8
 def belongs_to_surface(inlier_chances: Array, neighbours: Neighbours) -> Array:
     """Which scan points to keep: those among others that fit.
 
-    A stray may by chance lie on a part of the model that the scan missed, and would then pin it. The fit can
+    An outlier may by chance lie on a part of the model that the scan missed, and would then pin it. The fit can
     even bend to meet several, so where points are much sparser than in the rest of the scan, nearly all must fit.
     """
     company = inlier_chances[neighbours.ids[:, :_COMPANY]]

@@ -16,7 +16,7 @@ _GUESS_WEIGHT = 4
 
 @dataclass(frozen=True, eq=False)
 class DistanceMixture:
-    """Each distance is N(0, std²), N(0, (3·std)²) or a stray anywhere within `reach`, by `shares`.
+    """Each distance is N(0, std²), N(0, (3·std)²) or an outlier anywhere within `reach`, by `shares`.
 
     The wide part takes detail that the model lacks. The flat part exerts no pull at all, which a
     Student-t would, and even a slight pull drags the parts of a shape that nothing else holds.
@@ -56,15 +56,17 @@ class DistanceMixture:
         narrow, wide, total = self._parts(squares)
         return ((narrow + wide) / total)[..., 0, :]
 
-    def refitted(self, squares: Array, spent: float, floor: float, guess: float | None = None) -> "DistanceMixture":
-        """The mixture for these squared distances (q,), by EM, if fitting has used up `spent` of them.
+    def refitted(
+        self, squares: Array, effective_dof: float, floor: float, guess: float | None = None
+    ) -> "DistanceMixture":
+        """The mixture for these squared distances (q,), by EM, if fitting has used up `effective_dof` of them.
 
         A model can pass close to a few points, which is no evidence that they are exact. So a `guess` of the
         std counts as a few more distances, and the variance is a posterior mean.
         """
         # Fitted distances are smaller than the true errors by this factor.
-        unspent = max(1 - spent / len(squares), 0.1)
-        squares = squares / unspent
+        residual_share = max(1 - effective_dof / len(squares), 0.1)
+        squares = squares / residual_share
         fitted = DistanceMixture(np.array([max(1.48 * math.sqrt(np.median(squares)), floor)]), self.reach)
         for _ in range(_EM_STEPS):
             narrow, wide, total = (part[0] for part in fitted._parts(squares))
@@ -73,11 +75,11 @@ class DistanceMixture:
             counts[2] = len(squares) - counts.sum()
             variance = (narrow + wide / _WIDE**2) @ squares / max(counts[:2].sum(), 1.0)
             if guess is not None:
-                freedom = unspent * counts[:2].sum()
+                freedom = residual_share * counts[:2].sum()
                 variance = (freedom * variance + _GUESS_WEIGHT * guess**2) / (freedom + _GUESS_WEIGHT - 2)
-            narrow_share, wide_share, stray_share = (counts + 0.5) / (len(squares) + 1.5)
+            narrow_share, wide_share, outlier_share = (counts + 0.5) / (len(squares) + 1.5)
             std = np.array([max(math.sqrt(variance), floor)])
-            fitted = DistanceMixture(std, self.reach, (narrow_share, wide_share, stray_share))
+            fitted = DistanceMixture(std, self.reach, (narrow_share, wide_share, outlier_share))
         return fitted
 
     @cached_property

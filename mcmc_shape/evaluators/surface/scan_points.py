@@ -9,7 +9,7 @@ from mcmc_shape.models.quadrature import spread_points
 
 _CANDIDATES_PER_POINT, _MOST_EXAMINED = 5, 200_000
 _PATCH = 8
-# A patch's least variance over its next: about 0.5 among strays, and 0.1 on a sparsely sampled bone.
+# A patch's least variance over its next: about 0.5 among outliers, and 0.1 on a sparsely sampled bone.
 _FLAT = 0.25
 
 
@@ -21,7 +21,7 @@ def representative_points(scan: Mesh, count: int) -> Array:
         missed = _missed_surface(scan.points, chosen, rng) if scan.n_points > count else chosen[:0]
         if not len(missed):
             return chosen
-        # Spreading a whole cloud would favour its strays, so they only get their share of the first choice.
+        # Spreading a whole cloud would favour its outliers, so they only get their share of the first choice.
         candidates = np.concatenate([chosen, missed])
         return rng.permutation(candidates[spread_points(candidates, count)[0]])
     candidates = points_on(scan, _CANDIDATES_PER_POINT * count, rng)

@@ -52,10 +52,10 @@ class Side:
             directions += list(np.eye(points.shape[1])[:, None] / tangent_std)
         return [Sensitivity(ids, shares[:, :, None] * direction[:, None]) for direction in directions]
 
-    def refitted(self, points: Array, spent_share: float, least_std: float, guess: float) -> "Side":
-        """With the noise, the strays and the errors' correlation as they are at `points`."""
+    def refitted(self, points: Array, dof_share: float, least_std: float, guess: float) -> "Side":
+        """With the noise, the outliers and the errors' correlation as they are at `points`."""
         matches = self.distances.match(points)
-        mixture = self.mixture.refitted(matches.squares, spent_share * self.count, least_std, guess)
+        mixture = self.mixture.refitted(matches.squares, dof_share * self.count, least_std, guess)
         limit = 2 * math.sqrt(mixture.inlier_variance)
         shrink = mixture.inlier_chances(matches.squares) * limit / np.maximum(np.sqrt(matches.squares), limit)
         errors = matches.gaps * shrink[:, None]

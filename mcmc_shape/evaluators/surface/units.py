@@ -18,7 +18,7 @@ def principal_spreads(points: Array) -> Array:
 
 
 def bulk_of(points: Array) -> Array:
-    """The points without strays, and without other objects far away."""
+    """The points without outliers, and without other objects far away."""
     points = points[Neighbours.among(points).crowded()]
     reach = np.linalg.norm(points - np.median(points, axis=0), axis=1)
     return points[reach <= 4 * np.median(reach)]

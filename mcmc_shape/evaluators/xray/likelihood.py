@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 from mcmc_shape.arrays import Array, as_points
 from mcmc_shape.evaluators.landmarks.likelihood import CorrespondenceEvaluator
 from mcmc_shape.evaluators.landmarks.noise import PRIOR_SHARE, UnknownNoise
+from mcmc_shape.evaluators.xray.starts import with_sight_lines
 from mcmc_shape.geometry.camera import Camera
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.geometry.noise import PointNoise
 from mcmc_shape.inference.likelihood import PointLikelihood
+from mcmc_shape.inference.problem import Problem
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.pairing import pair_landmarks
 
@@ -51,6 +53,10 @@ class ProjectionEvaluator(PointLikelihood):
         if self.pairs.inferred:
             return UnknownNoise(self.pixels.size, PRIOR_SHARE * rms_radius(self.pixels) or 1.0).log_likelihood(squares)
         return self.pairs.noise.log_normaliser - 0.5 * squares
+
+    def restated(self, problem: Problem) -> Problem:
+        views = [term for term in problem.terms if isinstance(term, ProjectionEvaluator)]
+        return with_sight_lines(problem, views) if views else problem
 
     def split(self, points: Array) -> list[PointLikelihood]:
         """Two likelihoods whose product is this one, with the model's own residual added to the noise.

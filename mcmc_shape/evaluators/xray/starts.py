@@ -1,14 +1,14 @@
 """Turning landmarks in projections into lines of sight, which are fitted like any other landmarks."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from mcmc_shape.evaluators.landmarks.starts import check_pose_is_determined
-from mcmc_shape.evaluators.xray.likelihood import Perspective, ProjectionEvaluator
 from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.geometry.rotations import angles_from_matrix, random_rotations
-from mcmc_shape.inference.modes import settle
+from mcmc_shape.inference.modes import optimise_with_noise
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.sampling.protocols import Evaluator
@@ -16,32 +16,32 @@ from mcmc_shape.sampling.protocols import Evaluator
 _ROTATIONS = 2000
 
 
-def with_sight_lines(problem: Problem) -> Problem:
-    """The same posterior, with each projection split at about the depth where the subject is."""
-    views = [term for term in problem.terms if isinstance(term, ProjectionEvaluator)]
-    if not views:
-        return problem
+def with_sight_lines(problem: Problem, views: list[Any]) -> Problem:
+    """The same posterior, with each of the `views` split at about the depth where the subject is."""
     pose = problem.fixed or _rough_pose(problem, views)
     sample = Sample.from_pose(pose, np.zeros(problem.model.rank))
-    rough = _split(problem, sample)
-    alone = replace(rough, terms=[rough.prior, *rough.landmarks])
+    rough = _split(problem, views, sample)
+    alone = replace(rough, terms=[rough.prior, *rough.gaussian])
     try:
         check_pose_is_determined(alone)
     except ValueError:
-        if rough.only_landmarks and all(isinstance(term, Perspective) for term in rough.black_box):
+        if all(term is problem.prior or term in views or term in problem.gaussian for term in problem.terms):
             raise
         return rough
-    return _split(problem, settle(alone.smooth, alone.chart(sample), tolerance=0.1, most_steps=10).sample)
+    return _split(
+        problem, views, optimise_with_noise(alone.smooth, alone.chart(sample), tolerance=0.1, most_steps=10).sample
+    )
 
 
-def _split(problem: Problem, sample: Sample) -> Problem:
+def _split(problem: Problem, views: list[Any], sample: Sample) -> Problem:
     terms: list[Evaluator] = []
+    term: Any
     for term in problem.terms:
-        terms += term.split(sample.points(term.part)) if isinstance(term, ProjectionEvaluator) else [term]
+        terms += term.split(sample.points(term.part)) if term in views else [term]
     return replace(problem, terms=terms)
 
 
-def _rough_pose(problem: Problem, views: list[ProjectionEvaluator]) -> Pose:
+def _rough_pose(problem: Problem, views: list[Any]) -> Pose:
     """Of many rotations of the mean, each shifted onto the lines of sight, the one that looks most like the views."""
     center = problem.model.center
     rotations = random_rotations(_ROTATIONS, 3, np.random.default_rng(0))

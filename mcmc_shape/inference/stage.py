@@ -1,0 +1,113 @@
+"""One kind of likelihood's turn in initialisation: from its starts to the modes, and what is amiss with them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmc_shape.arrays import as_points
+from mcmc_shape.geometry.mesh import Mesh
+from mcmc_shape.geometry.pose import Pose, align
+from mcmc_shape.inference.conflicts import Conflicts
+from mcmc_shape.inference.modes import LocalMode, distinct, optimise, optimise_with_noise, plausible_margin, separate
+from mcmc_shape.inference.problem import Problem
+from mcmc_shape.inference.searchable import Searchable
+from mcmc_shape.models.sample import Sample
+from mcmc_shape.sampling.protocols import Evaluator
+
+Start: TypeAlias = ArrayLike | Mesh | Pose | Sample
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """`problem` has the prior, the kinds that have had their turn, and `terms`, whose turn it is."""
+
+    problem: Problem
+    terms: list[Any]
+    start: Start | None = None
+    """As the user gave it."""
+    earlier: list[LocalMode] = field(default_factory=list)
+    """The modes without `terms`, the best first."""
+    later: list[Evaluator] = field(default_factory=list)
+    """The terms that have yet to join."""
+    conflicts: Conflicts = field(default_factory=Conflicts)
+    """What is amiss. A kind may add what it notices on the way."""
+
+    @cached_property
+    def given(self) -> Sample | None:
+        """The user's start, as a sample."""
+        return None if self.start is None else as_sample(self.problem, self.start)
+
+    @property
+    def known(self) -> list[Sample]:
+        """The user's start, and the earlier modes."""
+        return ([self.given] if self.given else []) + [mode.sample for mode in self.earlier]
+
+    @property
+    def at_rest(self) -> Sample:
+        """The mean shape where it lies, or in the fixed pose."""
+        return as_sample(self.problem, Sample.initial(self.problem.model))
+
+    @property
+    def pose_is_open(self) -> bool:
+        """Whether neither the user nor the earlier kinds have said where the subject is."""
+        if self.start is not None or self.problem.fixed is not None:
+            return False
+        return len(self.earlier) != 1 or self.earlier[0].has_loose_rotation
+
+    def general_starts(self) -> list[Sample]:
+        return self.known or [self.at_rest]
+
+    def run(self) -> tuple[Problem, list[LocalMode]]:
+        """The problem with what this kind fixes, and its distinct modes, the best first."""
+        kind = self.terms[0] if self.terms else Searchable()
+        starts = kind.starts(self)
+        if not starts:
+            return self.problem, []
+        modes = list(starts) if isinstance(starts[0], LocalMode) else _modes_from(self.problem, starts)
+        self.conflicts.merge(explained := Conflicts().add_likeliest(kind.rivals(self, modes)))
+        problem, best = kind.fixed_near(self, modes[0].sample)
+        if problem is not self.problem or kind.is_dense:
+            # Data that are misread fit nowhere, so all their modes tie.
+            modes = _refined(problem, best, [] if self.conflicts.fatal else modes[1:], kind.is_dense)
+        if not explained and not self.conflicts.fatal:
+            self.conflicts.merge(kind.check(self, modes), first=True)
+        return problem, modes
+
+
+def _modes_from(problem: Problem, starts: Any) -> list[LocalMode]:
+    return distinct([optimise_with_noise(problem.smooth, problem.chart(start)) for start in starts])
+
+
+def _refined(problem: Problem, best: Sample, others: list[LocalMode], dense: bool) -> list[LocalMode]:
+    if not dense:
+        return _modes_from(problem, [best])
+    first = optimise_with_noise(problem.smooth, problem.chart(best), tolerance=0.02, most_steps=30)
+    rest = [optimise(first.density, problem.chart(mode.sample), tolerance=0.1, most_steps=15) for mode in others]
+    return separate(
+        sorted([first, *rest], key=lambda mode: -mode.log_mass), plausible_margin(first.density.likelihoods)
+    )
+
+
+def as_sample(problem: Problem, start: Start) -> Sample:
+    model = problem.model
+    if isinstance(start, Pose):
+        start = Sample.from_pose(start, np.zeros(model.rank))
+    if not isinstance(start, Sample):
+        points = as_points(start, "The start")
+        if points.shape != model.mean.shape:
+            raise ValueError(
+                f"start must be the model's points, posed, so of shape {model.mean.shape}, not {points.shape}."
+            )
+        pose = problem.fixed or align(model.mean, points, center=model.center, scale=problem.free_scale)
+        # Projecting with generous noise keeps a rough start from asking for wild coefficients.
+        start = Sample.from_pose(pose, model.coefficients(pose.inverse().apply(points), std=0.02 * model.radius))
+    if start.coefficients.shape != (model.rank,) or len(start.center) != model.dim:
+        raise ValueError(f"The start has {len(start.coefficients)} coefficients, but the model has rank {model.rank}.")
+    if problem.fixed is not None:
+        return Sample.from_pose(problem.fixed, start.coefficients)
+    scale = start.scale if problem.free_scale else 1.0
+    translation = start.pose.apply(model.center) - model.center
+    return Sample(translation, start.rotation, start.coefficients, model.center, scale)
