@@ -13,7 +13,7 @@ from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.inference.black_box import refine
 from mcmc_shape.inference.conflicts import Conflicts, DataConflictWarning
 from mcmc_shape.inference.density import is_smooth
-from mcmc_shape.inference.modes import LocalMode, separate
+from mcmc_shape.inference.modes import LocalMode, distinct
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.inference.searchable import Searchable
 from mcmc_shape.inference.stage import Stage, Start
@@ -35,7 +35,7 @@ class Initialisation:
     @property
     def separate_modes(self) -> list[LocalMode]:
         """The modes that are too far apart for local moves to pass between them."""
-        return separate(self.modes, math.inf)
+        return distinct(self.modes, math.inf, separate=True)
 
     def laplace(self, rng: np.random.Generator) -> Laplace:
         """The normal approximation of the whole target at its best mode."""
@@ -96,7 +96,8 @@ def initialise(problem: Problem, start: Start | None, strict: bool) -> Initialis
         later = _without(later, terms)
         joined = replace(problem, terms=_without(problem.terms, later))
         stage = Stage(joined, terms, start, modes, later)
-        fixed, modes = stage.run()
+        fixed, found = stage.run()
+        modes = found or modes
         problem = replace(fixed, terms=problem.swapping(joined.terms, fixed.terms).terms)
         conflicts.merge(stage.conflicts)
         conflicts.refuse_if_fatal(strict)

@@ -12,7 +12,7 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.fitting.initialisation import Initialisation
 from mcmc_shape.inference.black_box import possible_draws
 from mcmc_shape.inference.density import SmoothDensity
-from mcmc_shape.inference.modes import LocalMode, expanded_at, shares
+from mcmc_shape.inference.modes import LocalMode, shares
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.sample import Sample, Samples
@@ -188,7 +188,7 @@ class Warmup:
         A supple model slides along a scan to where the scan holds fewer of its modes, since there is more room there.
         """
         middle = chart.samples(chart.vectors(chains.samples).mean(axis=0, keepdims=True))[0]
-        ridge, guide = self._straightened(expanded_at(density, chart.about(middle)).laplace)
+        ridge, guide = self._straightened(LocalMode(density, chart.about(middle)).laplace)
         return self._tuned_turn(ridge, guide) if _by_chain(ridge, chains).max() < before else None
 
     def _landmark_proposal(self) -> LandmarkProposal:

@@ -1,62 +1,49 @@
 """The mirror test, which tells a left bone from a right one."""
 
+import math
 from collections.abc import Callable
-from typing import Any
-
-import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import principal_axes
-from mcmc_shape.inference.conflicts import Rival
-from mcmc_shape.inference.likelihood import PointLikelihood, Sensitivity
-from mcmc_shape.inference.modes import LocalMode
+from mcmc_shape.inference.conflicts import LIKELY, Rival
+from mcmc_shape.inference.density import SmoothDensity
+from mcmc_shape.inference.modes import LocalMode, optimise, optimise_with_noise
+from mcmc_shape.inference.multi_start import data_terms
 from mcmc_shape.inference.problem import Problem
 
 MIRRORED = (
     "The target is a mirror image of the model: the other side (a left bone for a right one), one flipped axis, "
     "or left and right labels exchanged. Mirror the target, or the model with mirror_model or `mcmc-shape mirror`."
 )
+_MORE_STEPS = 12
 
 
 def mirror_image(problem: Problem, best: LocalMode, search: Callable[[Problem], LocalMode]) -> Rival:
-    """How much better than at `best` the data fit once reflected. `search` finds the best mode of a problem.
+    """The odds that the data fit better reflected than at `best`. `search` finds the best mode of a problem.
 
     The mirror goes through the fitted shape where that is flattest, so the data stay about where they were.
+    Winning is not enough: a vertebra is nearly its own mirror image, and may resemble the model's a little more.
     """
-    points = best.sample.points(problem.model)
-    plane = points.mean(axis=0), principal_axes(points)[-1]
-    mirrored = problem.swapping(problem.likelihoods, [term.reflected(*plane) for term in problem.likelihoods])
-    return Rival(MIRRORED, search(mirrored).log_mass - best.log_mass)
+    plane, terms = mirror_plane(best.sample.points(problem.model)), data_terms(problem)
+    reflected = [term.reflected(*plane) for term in terms]
+    if None in reflected:
+        return Rival(MIRRORED, -math.inf)
+    mirror = search(problem.swapping(terms, reflected))
+    if mirror.log_mass > best.log_mass + LIKELY and any(term.noise_std for term in best.density.likelihoods):
+        # Noise that was estimated on the wrong side is too wide to tell the sides apart.
+        start, density = mirror.chart, SmoothDensity([problem.prior, *mirror.density.likelihoods])
+        mirror = optimise_with_noise(density, start, tolerance=0.3, most_steps=_MORE_STEPS)
+        back = [term.reflected(*plane) for term in mirror.density.likelihoods]
+        best = optimise(SmoothDensity([mirror.density.prior, *back]), best.chart, tolerance=0.3, most_steps=_MORE_STEPS)
+    gain, error = mirror.log_mass - best.log_mass, mirror.evidence_error
+    # A gain of z errors comes about by chance once in about exp(z²/2) times.
+    return Rival(MIRRORED, min(gain, 0.5 * (gain / error) ** 2) if error else gain)
 
 
-class Mirrored(PointLikelihood):
-    """`likelihood` of the posed points after their reflection in the plane x = `plane`."""
-
-    def __init__(self, likelihood: PointLikelihood, plane: float) -> None:
-        self.model, self.part, self._likelihood, self._plane = likelihood.model, likelihood.part, likelihood, plane
-        self.is_dense = likelihood.is_dense
-        self._signs = np.array([-1.0, 1.0, 1.0])[: self.model.dim]
-
-    def score(self, points: Array) -> Any:
-        return self._likelihood.score(reflect(points, self._plane))
-
-    def score_and_gradient(self, points: Array) -> tuple[Array, Array]:
-        values, gradient = self._likelihood.score_and_gradient(reflect(points, self._plane))
-        return values, gradient * self._signs
-
-    def sensitivities(self, points: Array) -> list[Sensitivity]:
-        found = self._likelihood.sensitivities(reflect(points, self._plane))
-        return [Sensitivity(ids, vectors * self._signs) for ids, vectors in found]
-
-    def with_noise_for(self, points: Array, effective_dof: float) -> "Mirrored":
-        return Mirrored(self._likelihood.with_noise_for(reflect(points, self._plane), effective_dof), self._plane)
-
-    @property
-    def noise_std(self) -> float | None:
-        return self._likelihood.noise_std
+def mirror_plane(points: Array) -> tuple[Array, Array]:
+    """A point and the normal of the plane in which these points are flattest."""
+    return points.mean(axis=0), principal_axes(points)[-1]
 
 
-def reflect(points: Array, plane: float) -> Array:
-    reflected = points.copy()
-    reflected[..., 0] = 2 * plane - points[..., 0]
-    return reflected
+def reflect(points: Array, point: Array, normal: Array) -> Array:
+    return points - 2 * ((points - point) @ normal)[..., None] * normal

@@ -1,12 +1,15 @@
-"""Gauss-Newton ascent to a mode, estimating unknown noise on the way."""
+"""Optimising a density to its local modes, estimating unknown noise on the way."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.optimisation import State, distinct_rows, gauss_newton
+from mcmc_shape.inference.conflicts import CERTAIN
 from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.inference.likelihood import PointLikelihood
 from mcmc_shape.inference.prior import PriorEvaluator
@@ -14,27 +17,38 @@ from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.proposals.laplace import Laplace
 
-_LONGEST_TURN = 0.8
-_FULL_STEPS_ON_TRUST = 3
+LONGEST_TURN = 0.8
 _NOISE_ROUNDS = 30
 # A rotation that is less sure than this, in radians, may have other modes.
 _LOOSE_TURN = 0.15
-# In log mass. Laplace's estimate is good to a few units.
-PLAUSIBLE = 12.0
 
 
 @dataclass(frozen=True, eq=False)
 class LocalMode:
-    """A mode of `density`, with the curvature that each of its likelihoods adds there."""
+    """`density` to second order about the origin of `chart`, which `optimise` moves to a mode."""
 
     density: SmoothDensity
-    laplace: Laplace
-    log_density: float
-    curvatures: list[Array]
+    chart: Chart
 
     @property
     def sample(self) -> Sample:
-        return self.laplace.chart.origin
+        return self.chart.origin
+
+    @cached_property
+    def log_density(self) -> float:
+        return float(self.density.log_density(Sample.stack([self.sample]))[0])
+
+    @cached_property
+    def curvatures(self) -> list[Array]:
+        """The prior's, then each likelihood's."""
+        return self.density.curvatures(self.chart, self.sample)
+
+    @cached_property
+    def laplace(self) -> Laplace:
+        precision = sum(self.curvatures[1:], self.curvatures[0].copy())
+        # Rounding in the data's curvature can outweigh the prior's when the noise is tiny.
+        precision[np.diag_indices(len(precision))] *= 1 + 1e-13
+        return Laplace(self.chart, precision)
 
     @property
     def log_mass(self) -> float:
@@ -42,13 +56,23 @@ class LocalMode:
         return self.log_density + self.laplace.log_volume
 
     @property
+    def evidence_error(self) -> float:
+        """By how much another mode's `log_mass` may differ by chance."""
+        return math.hypot(*(term.evidence_error for term in self.density.likelihoods))
+
+    @property
     def effective_dof(self) -> list[float]:
         """Effective degrees of freedom: how many parameters each likelihood has determined."""
-        return [float(np.vdot(self.laplace.covariance, curvature)) for curvature in self.curvatures]
+        return [float(np.vdot(self.laplace.covariance, curvature)) for curvature in self.curvatures[1:]]
+
+    @property
+    def turn_std(self) -> float:
+        """Of the least sure turn, in radians."""
+        return math.sqrt(self.laplace.covariance.diagonal()[self.chart.turn].max(initial=0.0))
 
     @property
     def has_loose_rotation(self) -> bool:
-        return bool(self.laplace.covariance.diagonal()[self.laplace.chart.turn].max(initial=0.0) > _LOOSE_TURN**2)
+        return self.turn_std > _LOOSE_TURN
 
     @property
     def shape_squares(self) -> float:
@@ -57,31 +81,8 @@ class LocalMode:
 
 
 def optimise(density: SmoothDensity, chart: Chart, *, tolerance: float = 1e-4, most_steps: int = 100) -> LocalMode:
-    """Ascend from the chart's origin until a step would gain less than `tolerance` in log density.
-
-    Pose and shape trade off along a narrow, curved ridge. A full step falls off it and the next one
-    comes back, far ahead of where a line search would have stopped, so a few bad steps are trusted.
-    """
-    best = current = expanded_at(density, chart)
-    trust = _FULL_STEPS_ON_TRUST
-    for _ in range(most_steps):
-        step, gain = _newton_step(current)
-        if current is best and not gain > tolerance:
-            break
-        if trust:
-            current = expanded_at(density, _moved(current, step))
-            trust = _FULL_STEPS_ON_TRUST if current.log_density > best.log_density else trust - 1
-        else:
-            shorter = _backtrack(best, _newton_step(best)[0])
-            if shorter is None:
-                break
-            current = expanded_at(density, shorter)
-        if current.log_density > best.log_density:
-            stalled = current.log_density - best.log_density < tolerance
-            best = current
-            if stalled:
-                break
-    return best
+    """Ascend from the chart's origin until a step would gain less than `tolerance` in log density."""
+    return gauss_newton(_state(LocalMode(density, chart)), _newton, _moved, tolerance, most_steps)[1][0]
 
 
 def optimise_with_noise(
@@ -93,26 +94,31 @@ def optimise_with_noise(
     noise starts at the misfit of the chart's origin and comes down as the fit improves.
     """
     effective_dof = [0.0] * len(density.likelihoods)
-    likelihoods = with_noise(density, chart.origin, effective_dof)
+    likelihoods = with_noise(density.likelihoods, chart.origin, effective_dof)
     if chart.free_scale and any(term.is_dense for term in likelihoods):
-        effective_dof = expanded_at(SmoothDensity([density.prior, *likelihoods]), chart).effective_dof
+        effective_dof = LocalMode(SmoothDensity([density.prior, *likelihoods]), chart).effective_dof
     known = all(fixed is given for fixed, given in zip(likelihoods, density.likelihoods, strict=True))
     for _ in range(0 if known else min(_NOISE_ROUNDS, most_steps)):
-        shared = SmoothDensity([prior_for(density, effective_dof), *likelihoods])
+        shared = SmoothDensity([prior_for(density.prior, likelihoods, effective_dof), *likelihoods])
         mode = optimise(shared, chart, tolerance=max(tolerance, 0.1), most_steps=3)
-        chart, before, effective_dof = mode.laplace.chart, likelihoods, mode.effective_dof
-        likelihoods = with_noise(density, mode.sample, effective_dof)
+        chart, before, effective_dof = mode.chart, likelihoods, mode.effective_dof
+        likelihoods = with_noise(density.likelihoods, mode.sample, effective_dof)
         ratios = [(new.noise_std or 1) / (old.noise_std or 1) for old, new in zip(before, likelihoods, strict=True)]
         if max(abs(math.log(ratio)) for ratio in ratios) < 0.02:
             break
-    shared = SmoothDensity([prior_for(density, effective_dof), *likelihoods])
+    shared = SmoothDensity([prior_for(density.prior, likelihoods, effective_dof), *likelihoods])
     return optimise(shared, chart, tolerance=tolerance, most_steps=most_steps)
 
 
-def prior_for(density: SmoothDensity, effective_dof: list[float]) -> PriorEvaluator:
+def prior_for(prior: PriorEvaluator, likelihoods: list[PointLikelihood], effective_dof: list[float]) -> PriorEvaluator:
     """The prior under which to seek a mode. Only dense data fit enough coefficients to mislead a free scale."""
-    dense = any(term.is_dense for term in density.likelihoods)
-    return density.prior.tilted(sum(effective_dof)) if dense else density.prior
+    return prior.tilted(sum(effective_dof)) if any(term.is_dense for term in likelihoods) else prior
+
+
+def with_noise(likelihoods: list[PointLikelihood], sample: Sample, effective_dof: list[float]) -> list[PointLikelihood]:
+    """The likelihoods, with unknown noise fixed at its estimate for this sample."""
+    pairs = zip(likelihoods, effective_dof, strict=True)
+    return [term.with_noise_for(sample.points(term.part), used) for term, used in pairs]
 
 
 def shares(modes: list[LocalMode]) -> Array:
@@ -121,79 +127,45 @@ def shares(modes: list[LocalMode]) -> Array:
     return np.exp(masses - np.logaddexp.reduce(masses))
 
 
-def plausible_margin(likelihoods: list[Any]) -> float:
-    """How far behind in log mass a mode stays plausible.
+def plausible_margin(best: LocalMode) -> float:
+    """How far behind the best in log mass a mode stays plausible."""
+    return CERTAIN + 4 * best.evidence_error
 
-    Where the model cannot represent the subject, it may by chance come closer in a wrong mode. That moves the
-    log likelihood by about one for each independent error, in either direction.
+
+def distinct(modes: Sequence[LocalMode], margin: float | None = None, *, separate: bool = False) -> list[LocalMode]:
+    """The modes within `margin` of the best, by default the plausible ones: the best first, and each only once.
+
+    With `separate`, modes between which local moves can pass count as one.
     """
-    return PLAUSIBLE + 4 * math.sqrt(sum(term.independent_misfits for term in likelihoods if term.is_dense))
+    if len(modes) == 1:
+        return list(modes)
+    ranked = sorted(modes, key=lambda mode: -mode.log_mass)
+    least = ranked[0].log_mass - (plausible_margin(ranked[0]) if margin is None else margin)
+    ranked, model = [mode for mode in ranked if mode.log_mass >= least], ranked[0].density.prior.model
+    samples = Sample.stack([mode.sample for mode in ranked])
+    points = samples.points(model) if separate else None
+
+    def apart(row: int, others: Array) -> Array:
+        stds = ranked[row].laplace.pose_distances(samples[others])
+        if points is None:
+            return stds > 1.5
+        return (stds > 4) & (((points[others] - points[row]) ** 2).sum(axis=2).mean(axis=1) > (model.radius / 20) ** 2)
+
+    return [ranked[row] for row in distinct_rows(len(ranked), apart)]
 
 
-def distinct(modes: list[LocalMode]) -> list[LocalMode]:
-    kept: list[LocalMode] = []
-    for mode in sorted(modes, key=lambda mode: -mode.log_mass):
-        if kept and mode.log_mass < kept[0].log_mass + math.log(1e-4):
-            break
-        if all(other.laplace.pose_distances(Sample.stack([mode.sample]))[0] > 1.5 for other in kept):
-            kept.append(mode)
-    return kept
+def _state(mode: LocalMode) -> State:
+    return np.array([-mode.log_density]), np.array([mode])
 
 
-def separate(modes: list[LocalMode], margin: float) -> list[LocalMode]:
-    """Of modes sorted by mass, those within `margin` of the best that lie clearly apart from the better ones."""
-    kept: list[LocalMode] = []
-    for mode in modes:
-        if kept and mode.log_mass < kept[0].log_mass - margin:
-            break
-        if all(_elsewhere(other, mode) for other in kept):
-            kept.append(mode)
-    return kept
+def _newton(state: State) -> tuple[Array, Array]:
+    mode: LocalMode = state[1][0]
+    gradient = mode.density.gradient(mode.chart, mode.laplace.mean[None])
+    step = mode.laplace.solve(gradient[0])
+    turn = float(np.linalg.norm(step[mode.chart.turn.start : mode.chart.n_pose]))
+    return step[None] * min(1.0, LONGEST_TURN / max(turn, 1e-300)), 0.5 * gradient @ step
 
 
-def _elsewhere(first: LocalMode, second: LocalMode) -> bool:
-    model = first.density.prior.model
-    shift = math.sqrt(((first.sample.points(model) - second.sample.points(model)) ** 2).sum(axis=1).mean())
-    return shift > 0.05 * model.radius and first.laplace.pose_distances(Sample.stack([second.sample]))[0] > 4
-
-
-def with_noise(density: SmoothDensity, sample: Sample, effective_dof: list[float]) -> list[PointLikelihood]:
-    """The likelihoods, with unknown noise fixed at its estimate for this sample."""
-    return [
-        term.with_noise_for(sample.points(term.part), used)
-        for term, used in zip(density.likelihoods, effective_dof, strict=True)
-    ]
-
-
-def _value(density: SmoothDensity, chart: Chart) -> float:
-    return float(density.log_density(Sample.stack([chart.origin]))[0])
-
-
-def expanded_at(density: SmoothDensity, chart: Chart) -> LocalMode:
-    """The density's value and curvature at the chart's origin, whether or not that is a mode."""
-    prior, *curvatures = density.curvatures(chart, chart.origin)
-    precision = sum(curvatures, prior)
-    # Rounding in the data's curvature can outweigh the prior's when the noise is tiny.
-    precision[np.diag_indices(len(precision))] *= 1 + 1e-13
-    return LocalMode(density, Laplace(chart, precision), _value(density, chart), curvatures)
-
-
-def _newton_step(mode: LocalMode) -> tuple[Array, float]:
-    chart = mode.laplace.chart
-    gradient = mode.density.gradient(chart, mode.laplace.mean[None])[0]
-    step = mode.laplace.solve(gradient)
-    turn = float(np.linalg.norm(step[chart.turn.start : chart.n_pose]))
-    return step * min(1.0, _LONGEST_TURN / max(turn, 1e-300)), 0.5 * float(gradient @ step)
-
-
-def _moved(mode: LocalMode, step: Array) -> Chart:
-    chart = mode.laplace.chart
-    return chart.about(chart.samples((mode.laplace.mean + step)[None])[0])
-
-
-def _backtrack(mode: LocalMode, step: Array) -> Chart | None:
-    for halvings in range(12):
-        chart = _moved(mode, step / 2**halvings)
-        if _value(mode.density, chart) > mode.log_density:
-            return chart
-    return None
+def _moved(state: State, steps: Array) -> State:
+    mode: LocalMode = state[1][0]
+    return _state(LocalMode(mode.density, mode.chart.about(mode.chart.samples(mode.chart.origin_vector + steps)[0])))

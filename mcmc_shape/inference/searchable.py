@@ -25,6 +25,18 @@ class Searchable:
     is_dense = False
     """Whether it has so many observations that they determine most coefficients, and are worth compiled code."""
 
+    blurs: Sequence[float] = ()
+    """If it has coarse versions: the blur for each round of the multi-start search, falling from 1."""
+
+    @property
+    def evidence_error(self) -> float:
+        """By how much it may favour one mode over another by chance, in log density.
+
+        Where the model cannot represent the subject, it may happen to come closer in a wrong mode. That moves the
+        log likelihood by about one for each independent error, in either direction.
+        """
+        return 0.0
+
     def restated(self, problem: Any) -> Any:
         """The same density, with this kind written in terms that are easier to fit. Each term is asked first."""
         return problem
@@ -36,9 +48,13 @@ class Searchable:
         """
         return stage.general_starts()
 
+    def coarse(self, sample: Sample, blur: float) -> Any:
+        """A cheaper or more forgiving version, with a gradient, for a few steps from `sample`."""
+        return self
+
     def reflected(self, point: Array, normal: Array) -> Any:
-        """This likelihood for the mirror image of its data in a plane. Only the mirror test asks for it."""
-        raise NotImplementedError
+        """This likelihood for the mirror image of its data in a plane. None rules out the mirror test."""
+        return None
 
     def rivals(self, stage: Any, modes: Sequence[Any]) -> list[Rival]:
         """Mistakes that might explain the data better, such as a mirror image, another unit or swapped labels."""

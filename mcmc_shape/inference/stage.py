@@ -11,7 +11,8 @@ from mcmc_shape.arrays import as_points
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.geometry.pose import Pose, align
 from mcmc_shape.inference.conflicts import Conflicts
-from mcmc_shape.inference.modes import LocalMode, distinct, optimise, optimise_with_noise, plausible_margin, separate
+from mcmc_shape.inference.modes import LocalMode, distinct, optimise, optimise_with_noise
+from mcmc_shape.inference.multi_start import data_terms, multi_start
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.inference.searchable import Searchable
 from mcmc_shape.models.sample import Sample
@@ -66,29 +67,22 @@ class Stage:
         starts = kind.starts(self)
         if not starts:
             return self.problem, []
-        modes = list(starts) if isinstance(starts[0], LocalMode) else _modes_from(self.problem, starts)
+        modes = list(starts) if isinstance(starts[0], LocalMode) else multi_start(self.problem, starts)
         self.conflicts.merge(explained := Conflicts().add_likeliest(kind.rivals(self, modes)))
         problem, best = kind.fixed_near(self, modes[0].sample)
-        if problem is not self.problem or kind.is_dense:
+        if problem is not self.problem or any(term.blurs for term in data_terms(problem)):
             # Data that are misread fit nowhere, so all their modes tie.
-            modes = _refined(problem, best, [] if self.conflicts.fatal else modes[1:], kind.is_dense)
+            modes = _refined(problem, best, [] if self.conflicts.fatal else modes[1:])
         if not explained and not self.conflicts.fatal:
             self.conflicts.merge(kind.check(self, modes), first=True)
         return problem, modes
 
 
-def _modes_from(problem: Problem, starts: Any) -> list[LocalMode]:
-    return distinct([optimise_with_noise(problem.smooth, problem.chart(start)) for start in starts])
-
-
-def _refined(problem: Problem, best: Sample, others: list[LocalMode], dense: bool) -> list[LocalMode]:
-    if not dense:
-        return _modes_from(problem, [best])
+def _refined(problem: Problem, best: Sample, others: list[LocalMode]) -> list[LocalMode]:
+    """From modes of coarse versions to those of the problem itself, all with the noise at the best."""
     first = optimise_with_noise(problem.smooth, problem.chart(best), tolerance=0.02, most_steps=30)
     rest = [optimise(first.density, problem.chart(mode.sample), tolerance=0.1, most_steps=15) for mode in others]
-    return separate(
-        sorted([first, *rest], key=lambda mode: -mode.log_mass), plausible_margin(first.density.likelihoods)
-    )
+    return distinct([first, *rest], separate=True)
 
 
 def as_sample(problem: Problem, start: Start) -> Sample:

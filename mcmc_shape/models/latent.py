@@ -12,10 +12,11 @@ from mcmc_shape.arrays import Array, as_points
 from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import Mesh, as_cells, describe_domain
+from mcmc_shape.geometry.optimisation import State, gauss_newton, newton_steps
 from mcmc_shape.models.base import Model
 
 _PROJECTION_VARIANCE = 1e-5
-_PROJECTION_STEPS = 50
+_PROJECTION_STEPS = 100
 
 
 class Prediction(NamedTuple):
@@ -192,19 +193,20 @@ class LatentModel(Model):
             )
         noise = self.noise_variance + (std or 0.0) ** 2 or _PROJECTION_VARIANCE
 
-        def cost(alpha: Array) -> float:
-            return float(((self.instance(alpha) - points) ** 2).sum() + noise * alpha @ alpha)
+        def measure(alpha: Array) -> State:
+            errors = (self.instance(alpha) - points).reshape(1, -1)
+            return 0.5 * (np.vecdot(errors, errors) + noise * np.vecdot(alpha, alpha)), alpha, errors
 
-        alpha = np.zeros(self.rank)
-        for _ in range(_PROJECTION_STEPS):  # Gauss-Newton, halving a step until it helps.
-            design, before = self.jacobian(alpha).reshape(-1, self.rank), cost(alpha)
-            pull = (points - self.instance(alpha)).ravel() @ design - noise * alpha
-            step = np.linalg.solve(design.T @ design + noise * np.eye(self.rank), pull)
-            step /= max(1.0, np.abs(step[: self.latent_dim + 1]).max() / 3)
-            alpha = next((moved for half in range(12) if cost(moved := alpha + step / 2**half) < before), alpha)
-            if before - cost(alpha) < 1e-6 * noise:
-                break
-        return alpha
+        def newton(state: State) -> tuple[Array, Array]:
+            _, alpha, errors = state
+            design = self.jacobian(alpha[0]).reshape(-1, self.rank)
+            steps, gains = newton_steps(errors @ design + noise * alpha, design.T @ design + noise * np.eye(self.rank))
+            return steps / max(1.0, np.abs(steps[0, : self.latent_dim + 1]).max() / 3), gains
+
+        def move(state: State, steps: Array) -> State:
+            return measure(state[1] + steps)
+
+        return gauss_newton(measure(np.zeros((1, self.rank))), newton, move, 1e-6 * noise, _PROJECTION_STEPS)[1][0]
 
     def marginal(self, where: ArrayLike | Landmarks | Anchors) -> "LatentModel":
         anchors, process = self.locate(where), self.process

@@ -55,7 +55,7 @@ def test_gradients_of_fixed_rays(rng, dim):
     model, (truth, start) = pebble(dim), subject(pebble(dim), 3)
     evaluator = KINDS["gradient"](model, picture(truth, noise=200))
     sample = ms.find_mode(model, evaluator, start=start).sample
-    for term in (evaluator.searching(sample, 2.0), evaluator.fixed_at(sample).with_noise_for(truth.points + 0.3, 5)):
+    for term in (evaluator.coarse(sample, 0.5), evaluator.fixed_at(sample).with_noise_for(truth.points + 0.3, 5)):
         points = sample.points(term.part) + rng.normal(0, 0.3, term.part.mean.shape)
         directions = rng.standard_normal((*points.shape, 5))
         value, gradient = term.score_and_gradient(points[None])

@@ -6,7 +6,6 @@ from scipy import stats
 import mcmc_shape as ms
 from mcmc_shape.evaluators.surface.likelihood import DIRECTIONS
 from mcmc_shape.inference.density import SmoothDensity
-from mcmc_shape.inference.mirrored import Mirrored
 from mcmc_shape.models.chart import Chart
 from tests.support.checks import finite_differences
 from tests.support.problems import blob
@@ -52,7 +51,7 @@ def test_the_gradient_matches_finite_differences(kind, direction, dim, rng):
     if kind in ("estimated noise", "mirrored"):
         surface = surface.with_noise_for(sample.points(surface.part), 5.0)
     if kind == "mirrored":
-        surface = Mirrored(surface, model.center[0])
+        surface = surface.coarse(sample, 1.0).reflected(model.center, np.eye(dim)[0])
     density, chart = SmoothDensity([ms.PriorEvaluator(model), surface]), Chart(sample, model.center)
     vector = chart.vectors(ms.Sample.stack([sample]))[0]
     expected = finite_differences(lambda moved: density.log_density(chart.samples(moved[None]))[0], vector, 1e-7)

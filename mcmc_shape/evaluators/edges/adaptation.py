@@ -11,6 +11,7 @@ from mcmc_shape.arrays import Array, as_points
 from mcmc_shape.evaluators.edges.rough_start import start_in_region
 from mcmc_shape.evaluators.edges.sites import check_overlap, check_potential, edge_places, redundancy
 from mcmc_shape.geometry.mesh import Mesh, rms_radius
+from mcmc_shape.geometry.optimisation import State, distinct_points, gauss_newton, newton_steps
 from mcmc_shape.geometry.pose import Pose, align
 from mcmc_shape.geometry.rotations import GENERATORS, angles_from_matrix, matrix_from_turn, n_angles, turn_jacobian
 from mcmc_shape.imaging.potential import EdgePotential
@@ -25,6 +26,10 @@ _SHIFT_STD, _TURN_STD, _GROWTH_STD = 0.15, 0.12, 0.07
 # In standard deviations. Without bounds, the least energy is that of a shape shrunk onto one point of an edge.
 _POSE_BOUND, _SHAPE_BOUND = 3.5, 5.0
 _POSE_STEPS, _FULL_STEPS, _REFINED_SHARE = 10, 40, 0.25
+# In standard deviations: starts this close have come to the same pose.
+_SAME_POSE = 0.2
+# Without a prior, edges may leave some directions with no curvature at all.
+_DAMPING = 1e-4
 # In pixels: nearer to an edge than this, V is rounded off, so that Gauss-Newton steps exist.
 _ROUNDING = 0.3
 # The default prior weight, in units of the edges' std for each independent place.
@@ -110,26 +115,26 @@ class Search:
     def leaders(self, vectors: Array, values: Array) -> Array:
         """The best few vectors, passing over those that have come to the same pose."""
         ranked = vectors[np.argsort(values)]
-        close = np.abs(ranked[:, None, : self.n_pose] - ranked[:, : self.n_pose]).max(axis=2) < 0.15
-        return ranked[~np.tril(close, -1).any(axis=1)][: math.ceil(_REFINED_SHARE * len(vectors))]
+        kept = distinct_points(ranked[:, None, : self.n_pose], _SAME_POSE)
+        return ranked[kept[: math.ceil(_REFINED_SHARE * len(vectors))]]
 
     def descend(self, vectors: Array, free: int, steps: int) -> tuple[Array, Array]:
-        """Damped Gauss-Newton steps in the first `free` entries of all vectors at once. Returns their costs too."""
-        state, damping = [vectors, *self.expand(vectors, free)], np.full(len(vectors), 0.01)
-        for _ in range(steps):
-            vectors, values, gradients, curvatures = state
-            stiffness = damping * (np.trace(curvatures, axis1=1, axis2=2) / free + self.rounding)
-            step = np.linalg.solve(curvatures + stiffness[:, None, None] * np.eye(free), gradients[..., None])[..., 0]
-            if np.vecdot(step, gradients).max() < 0.01 * self.rounding:
-                break
-            moved = vectors.copy()
-            moved[:, :free] = np.clip(vectors[:, :free] - step, -self.bounds[:free], self.bounds[:free])
-            candidate = [moved, *self.expand(moved, free)]
-            better = candidate[1] < values
-            for kept, new in zip(state, candidate, strict=True):
-                kept[better] = new[better]
-            damping *= np.where(better, 0.3, 10.0)
-        return state[0], state[1]
+        """Optimise the first `free` entries of all vectors at once, within their bounds. Returns their costs too."""
+
+        def newton(state: State) -> tuple[Array, Array]:
+            _, gradients, curvatures, _ = state
+            damping = _DAMPING * (np.trace(curvatures, axis1=1, axis2=2) / free + self.rounding)
+            return newton_steps(gradients, curvatures + damping[:, None, None] * np.eye(free))
+
+        def move(state: State, steps: Array) -> State:
+            moved = state[-1].copy()
+            moved[:, :free] = np.clip(moved[:, :free] + steps, -self.bounds[:free], self.bounds[:free])
+            return *self.expand(moved, free), moved
+
+        costs, *_, ends = gauss_newton(
+            (*self.expand(vectors, free), vectors), newton, move, 0.005 * self.rounding, steps
+        )
+        return ends, costs
 
     def expand(self, vectors: Array, free: int) -> tuple[Array, Array, Array]:
         """The costs, with their gradients and curvatures in the first `free` entries."""

@@ -78,6 +78,8 @@ class Evidence:
 class PlaneCrossings(PointLikelihood):
     """For searching: each point of `part` stays on its own ray, and the surface is flat there."""
 
+    evidence_error = 7.0  # The rays count as 40 to 100 independent ones.
+
     def __init__(self, model: Model, part: Model, rays: Rays, evidence: Evidence, weight: float) -> None:
         self.model, self.part, self.rays, self.evidence, self.weight = model, part, rays, evidence, weight
 

@@ -28,6 +28,7 @@ from mcmc_shape.models.sample import Sample
 
 # As shares of the model's radius: how far off a start may be, and the least error that we believe.
 _REACH, _LEAST_NOISE = 0.2, 0.002
+_COOLING, _LAST_ROUNDS = 0.8, 4
 _SEARCH_RAYS, _SEARCH_COUNTS_AS = 300, {2: 40, 3: 100}
 
 
@@ -78,8 +79,14 @@ class ImageEvaluator(PointLikelihood):
     def check(self, stage: Stage, modes: Sequence[LocalMode]) -> Conflicts:
         return image_conflicts(stage, modes)
 
-    def searching(self, sample: Sample, std: float) -> PlaneCrossings:
-        """What a few lines from this sample's surface show, blurred by `std`."""
+    @cached_property
+    def blurs(self) -> list[float]:  # type: ignore[override]
+        end = min(1.0, self.finest * STDS_IN_REACH / self.reach)
+        return [*_COOLING ** np.arange(math.ceil(math.log(end) / math.log(_COOLING))), *[end] * _LAST_ROUNDS]
+
+    def coarse(self, sample: Sample, blur: float) -> PlaneCrossings:
+        """What a few lines from this sample's surface show."""
+        std = max(blur * self.reach / STDS_IN_REACH, self.finest)
         sites, part, ends = self._few
         rays = sites.cast(sample.points(part))
         weight = min(1.0, _SEARCH_COUNTS_AS[self.model.dim] / len(rays.origins))

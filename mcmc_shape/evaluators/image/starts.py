@@ -7,33 +7,21 @@ from typing import Any
 import numpy as np
 
 from mcmc_shape.evaluators.image.crossings import SurfaceCrossings
-from mcmc_shape.evaluators.image.search import (
-    Runner,
-    apart,
-    images_of,
-    moved,
-    polished,
-    race,
-    search_near,
-    turned_starts,
-)
 from mcmc_shape.geometry.mesh import principal_axes
 from mcmc_shape.imaging.overlap import check_overlap, likely_cause
 from mcmc_shape.imaging.potential import describe_boxes
-from mcmc_shape.inference.conflicts import Conflicts
-from mcmc_shape.inference.density import SmoothDensity
-from mcmc_shape.inference.mirrored import MIRRORED
-from mcmc_shape.inference.modes import LocalMode, expanded_at, optimise_with_noise
+from mcmc_shape.inference.conflicts import LIKELY, Conflicts
+from mcmc_shape.inference.mirrored import mirror_image, mirror_plane, reflect
+from mcmc_shape.inference.modes import LocalMode, distinct, optimise_with_noise
+from mcmc_shape.inference.multi_start import data_terms, multi_start, turned, turned_starts
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.inference.stage import Stage
 from mcmc_shape.models.sample import Sample
 
 _RECASTS = 3
-# In log density of the search: how close another place must come to be mentioned, and by how much a turned
-# or mirrored model must win to overrule the start.
+# In log mass: how close another mode must come to be mentioned, and by how much a turned model must win to
+# overrule the start.
 _RIVAL, _SURELY = 4.0, 12.0
-# By how much it must win to stop the fit.
-_MIRRORED = 30.0
 # The share of the lines within the image that must show the boundary: for a fit to be trusted, and to be made.
 _DOUBTFUL, _HOPELESS = 0.5, 0.25
 _FEWEST_LINES = 10
@@ -47,16 +35,17 @@ def image_modes(stage: Stage) -> list[LocalMode]:
     problem, start = stage.problem, _start(stage)
     for term in stage.terms:
         check_overlap(start.points(problem.model), term.image, "The model, where it starts,")
-    best, *others = _look_around(problem, start, not stage.known, stage.conflicts)
+    best, *others = _look_around(stage)
     for other in [] if stage.conflicts else others:
-        gap, term = apart(problem, best.sample, other.sample), stage.terms[0]
-        if other.score > best.score - _RIVAL and gap > max(0.5 * term.reach, 4 * term.finest):
+        term = stage.terms[0]
+        gap = math.sqrt(((best.sample.points(term.part) - other.sample.points(term.part)) ** 2).sum(axis=1).mean())
+        if other.log_mass > best.log_mass - _RIVAL and gap > max(0.5 * term.reach, 4 * term.finest):
             stage.conflicts.add(
                 f"The image fits about as well with the model {gap:.3g} away, which the intervals do not cover. "
                 "Add a landmark or two, or give a closer start and a smaller reach."
             )
             break
-    return [expanded_at(SmoothDensity([problem.prior]), problem.chart(best.sample))]
+    return [best]
 
 
 def with_fixed_rays(stage: Stage, sample: Sample) -> tuple[Problem, Sample]:
@@ -95,42 +84,57 @@ def _start(stage: Stage) -> Sample:
     return (stage.known or [stage.at_rest])[0]
 
 
-def _look_around(problem: Problem, start: Sample, is_guess: bool, conflicts: Conflicts) -> list[Runner]:
-    """The ends of the search, the best first. Unless landmarks vouch for the start, its turns and mirror image run too.
+def _look_around(stage: Stage) -> list[LocalMode]:
+    """The search's ends, the best first. With no other data, the turns and mirror image of the start run too.
 
     A long bone fits its image fairly well upside down, and so does the other side's, so only a comparison can tell.
     """
-    ends = search_near(problem, start)
-    if problem.fixed is not None or len(problem.terms) > len(images_of(problem)) + (problem.prior in problem.terms):
-        return polished(problem, ends)
-    points = start.points(problem.model)
+    problem, start, is_guess = stage.problem, _start(stage), not stage.known
+    ends = _search_near(stage, start)
+    if problem.fixed is not None or data_terms(problem) != stage.terms:
+        return ends
     others = turned_starts(problem, start, quarters=is_guess)
     if is_guess:
-        in_ras = moved(start, np.diag([-1.0, -1.0, 1.0][: points.shape[1]]), np.zeros(points.shape[1]))
-        centre = np.mean(images_of(problem)[0].image.bounds(), axis=0) - points.mean(axis=0)
-        others += [Runner(in_ras), Runner(start.replace(translation=start.translation + centre))]
-    ends, turned = polished(problem, ends), race(problem, others)
-    if turned[0].score > ends[0].score + _SURELY:
-        ends = polished(problem, search_near(problem, turned[0].sample))
+        dim = problem.model.dim
+        centre = np.mean(stage.terms[0].image.bounds(), axis=0) - start.points(problem.model).mean(axis=0)
+        in_ras = turned(start, np.diag([-1.0, -1.0, 1.0][:dim]), np.zeros(dim))
+        others += [in_ras, start.replace(translation=start.translation + centre)]
+    elsewhere = multi_start(problem, others)
+    if elsewhere[0].log_mass > ends[0].log_mass + _SURELY:
+        ends = _search_near(stage, elsewhere[0].sample)
     elif is_guess:
-        ends = sorted(ends + turned, key=lambda runner: -runner.score)
-    return _against_mirror(problem, ends, conflicts)
+        ends = distinct(ends + elsewhere, separate=True)
+    return _against_mirror(stage, ends)
 
 
-def _against_mirror(problem: Problem, ends: list[Runner], conflicts: Conflicts) -> list[Runner]:
-    best = ends[0].sample
-    points = best.points(problem.model)
-    middle, normal = points.mean(axis=0), principal_axes(points)[-1]
-    reflected = problem.swapping(images_of(problem), [term.reflected(middle, normal) for term in images_of(problem)])
-    plain = best.replace(coefficients=np.zeros(problem.model.rank))
-    mirror = race(reflected, turned_starts(problem, plain, quarters=False))[0]
-    if mirror.score > ends[0].score + _SURELY:
-        # It may only have come upon a better place, so the model gets to try that as well.
-        shift = mirror.sample.points(problem.model).mean(axis=0) - middle
-        there = plain.replace(translation=plain.translation + shift - 2 * (shift @ normal) * normal)
-        ends = sorted(ends + search_near(problem, there), key=lambda runner: -runner.score)
-    if (gain := mirror.score - ends[0].score) > _SURELY:
-        conflicts.add(MIRRORED if gain > _MIRRORED else f"Probably: {MIRRORED}", fatal=gain > _MIRRORED)
+def _search_near(stage: Stage, start: Sample) -> list[LocalMode]:
+    """The separate ends, the best first, of searches from `start` and from about it."""
+    problem, starts, joins = stage.problem, [start] * 3, [1.0, 0.5, 0.0]
+    if problem.fixed is None:
+        axes, step = principal_axes(start.points(problem.model)), 0.4 * max(term.reach for term in stage.terms)
+        starts += [start.replace(translation=start.translation + step * way) for way in (*axes, *-axes)]
+        joins += [0.7] * 2 * len(axes)
+    ends = multi_start(problem, starts, joins)
+    # Some blur again frees a part that was caught on the way.
+    return distinct(ends + multi_start(problem, [ends[0].sample] * 3, [0.45, 0.25, 0.0]), separate=True)
+
+
+def _against_mirror(stage: Stage, ends: list[LocalMode]) -> list[LocalMode]:
+    problem, best, mirrors = stage.problem, ends[0], []
+    plain = best.sample.replace(coefficients=np.zeros(problem.model.rank))
+
+    def search(mirrored: Problem) -> LocalMode:
+        mirrors.extend(multi_start(mirrored, turned_starts(problem, plain)))
+        return mirrors[0]
+
+    rival = mirror_image(problem, best, search)
+    if rival.log_odds > LIKELY:
+        # It may only have come upon a better mode, so the model gets to try that as well.
+        middle, normal = mirror_plane(best.sample.points(problem.model))
+        shift = reflect(mirrors[0].sample.points(problem.model).mean(axis=0), middle, normal) - middle
+        ends = distinct(ends + _search_near(stage, plain.replace(translation=plain.translation + shift)), separate=True)
+        rival = mirror_image(problem, ends[0], lambda _: mirrors[0])
+    stage.conflicts.add_likeliest([rival])
     return ends
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.surface.placing import place_scan
-from mcmc_shape.evaluators.surface.starts import FAR_CLOSER, scan_modes, with_overlap
+from mcmc_shape.evaluators.surface.starts import scans_in
 from mcmc_shape.evaluators.surface.units import bulk_of
 from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.geometry.units import UNITS, likely_units
 from mcmc_shape.inference.conflicts import Conflicts
-from mcmc_shape.inference.modes import LocalMode, optimise_with_noise
+from mcmc_shape.inference.modes import LocalMode
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.inference.stage import Stage
 
@@ -20,6 +20,8 @@ from mcmc_shape.inference.stage import Stage
 _SUSPICIOUS, _POOR_FIT = 0.015, 0.04
 # The same for the share of outliers.
 _FEW_OUTLIERS, _MANY_OUTLIERS = 0.05, 0.4
+# The ratio of misfits at which another reading of a scan is taken to be the right one.
+_FAR_CLOSER = 0.6
 # Coefficients to report, in standard deviations.
 _FAR_OUT = 3.0
 
@@ -32,19 +34,17 @@ def scan_conflicts(stage: Stage, modes: Sequence[LocalMode]) -> Conflicts:
         return conflicts
     noise, bulk = max(scan.inlier_std for scan in scans), bulk_of(scans[0].scan_points[:400])
     rough = bool(conflicts) or noise > _SUSPICIOUS * min(problem.model.radius, 2 * rms_radius(bulk))
-    if (rough or len(modes) > 1) and not modes[0].laplace.chart.free_scale and (advice := _other_unit(problem, bulk)):
+    if (rough or len(modes) > 1) and not modes[0].chart.free_scale and (advice := _other_unit(problem, bulk)):
         return Conflicts().add(advice, fatal=True)
     poor = bool(conflicts) or noise > _SUSPICIOUS * problem.model.radius
     # With a held pose, no mirror image has been tried yet.
     untried = problem.fixed is not None and any(scan.misfit or scan.outlier_share > _FEW_OUTLIERS for scan in scans)
     if untried or (poor and (problem.gaussian or not stage.pose_is_open)):
         alone = Stage(replace(problem, terms=[problem.prior, *stage.terms]).with_free_pose(), stage.terms)
-        best = scan_modes(alone)[0].sample
-        if alone.conflicts:
+        closest = alone.run()[1][0]
+        if alone.conflicts.fatal:
             return alone.conflicts
-        kept, best = with_overlap(alone, best)
-        closest = optimise_with_noise(kept.smooth, kept.chart(best), tolerance=0.02, most_steps=30)
-        if poor and max(scan.inlier_std for scan in _inferred(closest)) < FAR_CLOSER * noise:
+        if poor and max(scan.inlier_std for scan in _inferred(closest)) < _FAR_CLOSER * noise:
             held = "fixed pose" if problem.fixed else "landmarks" if problem.gaussian else "start"
             conflicts.add(f"The scan fits the model far more closely in another pose. Check the {held}.")
             if held == "landmarks" and any(scan.outlier_share > _MANY_OUTLIERS for scan in scans):
@@ -54,7 +54,7 @@ def scan_conflicts(stage: Stage, modes: Sequence[LocalMode]) -> Conflicts:
 
 def _inferred(mode: LocalMode) -> list[Any]:
     """The scans whose noise was inferred."""
-    return [term for term in mode.density.likelihoods if hasattr(term, "scan_points") and term.noise_std]
+    return [term for term in scans_in(mode.density.likelihoods) if term.noise_std]
 
 
 def _other_unit(problem: Problem, points: Array) -> str | None:
@@ -70,7 +70,7 @@ def _other_unit(problem: Problem, points: Array) -> str | None:
     if not factors or (as_given := misfit(1.0)) < 0.03:
         return None
     least, factor = min((misfit(factor), factor) for factor in factors)
-    return likely_units(factor)[1] if least < FAR_CLOSER * as_given else None
+    return likely_units(factor)[1] if least < _FAR_CLOSER * as_given else None
 
 
 def _poor_fit(mode: LocalMode) -> Conflicts:

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -17,14 +18,15 @@ from mcmc_shape.evaluators.surface.overlap import belongs_to_surface, covered_po
 from mcmc_shape.evaluators.surface.robust import DistanceMixture
 from mcmc_shape.evaluators.surface.scan_points import representative_points
 from mcmc_shape.evaluators.surface.side import Side
-from mcmc_shape.evaluators.surface.starts import scan_modes, with_overlap
+from mcmc_shape.evaluators.surface.starts import scan_rivals, scan_starts, with_overlap
 from mcmc_shape.evaluators.surface.units import check_scan_size
 from mcmc_shape.geometry.closest import FixedSurface, MovingSurface
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.geometry.scan import points_on
-from mcmc_shape.inference.conflicts import Conflicts
+from mcmc_shape.inference.conflicts import Conflicts, Rival
 from mcmc_shape.inference.likelihood import Misfit, PointLikelihood, Sensitivity
+from mcmc_shape.inference.mirrored import reflect
 from mcmc_shape.inference.modes import LocalMode
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.inference.stage import Stage
@@ -37,6 +39,7 @@ DIRECTIONS = ("target_to_model", "model_to_target", "both")
 # the model's points must lie to count as seen.
 _LEAST_NOISE, _MARGIN = 0.002, 0.04
 _POINTS_PER_MODE, _FEWEST_POINTS, _MOST_POINTS = 6, 1000, 3000
+_FEWEST_COARSE_POINTS = 250
 
 
 class SurfaceEvaluator(PointLikelihood):
@@ -55,6 +58,8 @@ class SurfaceEvaluator(PointLikelihood):
     """
 
     search_order, is_dense = 20, True
+    blurs = (1.0, 1.0)  # The noise takes their place: it falls as the fit improves.
+    _coarse: "SurfaceEvaluator | None"
 
     def __init__(
         self,
@@ -136,10 +141,9 @@ class SurfaceEvaluator(PointLikelihood):
         return not self.is_plain and (self.model.guessed or missed)
 
     @property
-    def independent_misfits(self) -> float:
-        """How many independent errors there are that come from the model's limits, and not from noise."""
+    def evidence_error(self) -> float:
         side = self._sides[0]
-        return side.correlation.share * side.count / side.correlation.redundancy
+        return 1 + math.sqrt(side.correlation.share * side.count / side.correlation.redundancy)
 
     @property
     def inlier_std(self) -> float:
@@ -163,13 +167,30 @@ class SurfaceEvaluator(PointLikelihood):
     def focus(self, points: Array) -> Array:
         return np.median(self.scan_points, axis=0)
 
-    def starts(self, stage: Stage) -> list[LocalMode]:
+    def starts(self, stage: Stage) -> list[Sample]:
         for term in stage.terms:
             term.check_start(stage)
-        return scan_modes(stage)
+        return scan_starts(stage)
 
     def check_start(self, stage: Stage) -> None:
         """Refuse a start or a fixed pose that cannot be meant for this target."""
+
+    def coarse(self, sample: Sample, blur: float) -> "SurfaceEvaluator":
+        if self._coarse is None:
+            self._coarse = self.for_search(max(_FEWEST_COARSE_POINTS, 2 * self.model.rank))
+        return self._coarse
+
+    def reflected(self, point: Array, normal: Array) -> "SurfaceEvaluator | None":
+        """With the same noise. Only distances from the scan's points are reflected, as a search has no others."""
+        if not isinstance(self._sides[-1].distances, ScanToModel):
+            return None
+        other, places = copy.copy(self), reflect(self._sides[0].distances.places, point, normal)
+        other.scan_points, other._coarse = reflect(self.scan_points, point, normal), None
+        other._sides = [replace(self._sides[0], distances=ScanToModel(self._model_surface, places))]
+        return other
+
+    def rivals(self, stage: Stage, modes: Sequence[LocalMode]) -> list[Rival]:
+        return scan_rivals(stage, modes[0])
 
     def fixed_near(self, stage: Stage, sample: Sample) -> tuple[Problem, Sample]:
         return with_overlap(stage, sample)
@@ -258,6 +279,7 @@ class SurfaceEvaluator(PointLikelihood):
         # Two directions look at the same errors, so each counts half.
         self._sides = [Side(side, mixture, share=1.0 if self.is_plain else 1 / len(sides)) for side in sides]
         self._estimated = False
+        self._coarse = None
 
     @property
     def _least_std(self) -> float:

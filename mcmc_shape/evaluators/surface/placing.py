@@ -9,6 +9,7 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.surface.units import bulk_of
 from mcmc_shape.geometry.closest import FixedSurface
 from mcmc_shape.geometry.mesh import rms_radius
+from mcmc_shape.geometry.optimisation import State, distinct_points, gauss_newton, newton_steps
 from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.geometry.rotations import (
     GENERATORS,
@@ -101,33 +102,31 @@ def _descend(surface: FixedSurface, points: Array, placements: Placements, steps
     """Damped, robust point-to-plane steps. Also returns each placement's mean distance, with large ones capped."""
     dim, size = points.shape[1], max(rms_radius(points), 1e-300)
     generators = GENERATORS[dim].reshape(-1, dim * dim).T
-    for step in range(steps + 1):
+
+    def measure(placements: Placements) -> State:
         moved = placements.apply(points)
         closest = surface.closest(moved)
         distances = np.sqrt(closest.squared_distances)
         typical = distances.mean(axis=1, keepdims=True) + 1e-9 * size
-        if step == steps:
-            break
-        normals = (closest.points - moved) / np.maximum(distances, 1e-300)[..., None]
-        arms = (moved - placements.centres[:, None]) / size
+        return np.minimum(distances, 4 * typical).mean(axis=1), *placements, moved, closest.points, distances, typical
+
+    def newton(state: State) -> tuple[Array, Array]:
+        _, _, centres, moved, closest, distances, typical = state
+        normals = (closest - moved) / np.maximum(distances, 1e-300)[..., None]
+        arms = (moved - centres[:, None]) / size
         design = np.concatenate(
             [normals, (normals[..., None] * arms[..., None, :]).reshape(*distances.shape, -1) @ generators], 2
         )
-        weighted = design / (1 + (distances / (3 * typical)) ** 2)[..., None]
-        damping = len(points) * (1e-3 + 0.1 * typical[..., None] / size) * np.eye(design.shape[2])
-        change = np.linalg.solve(weighted.mT @ design + damping, weighted.mT @ distances[..., None])[..., 0]
-        turned = matrix_from_turn(change[:, dim:] / size) @ placements.rotations
-        placements = Placements(turned, placements.centres + change[:, :dim])
-    return placements, np.minimum(distances, 4 * typical).mean(axis=1)
+        weighted = design / (len(points) * typical * (1 + (distances / (3 * typical)) ** 2))[..., None]
+        damping = (1e-3 / typical + 0.1 / size)[..., None] * np.eye(design.shape[2])
+        return newton_steps(-(distances[:, None] @ weighted)[:, 0], weighted.mT @ design + damping)
+
+    def move(state: State, steps: Array) -> State:
+        return measure(Placements(matrix_from_turn(steps[:, dim:] / size) @ state[1], state[2] + steps[:, :dim]))
+
+    costs, rotations, centres, *_ = gauss_newton(measure(placements), newton, move, 1e-5 * size, steps)
+    return Placements(rotations, centres), costs
 
 
 def _distinct(placements: Placements, points: Array, apart: float) -> Array:
-    """The placements that put the points at least `apart`, in root mean square, from every earlier one kept."""
-    flat = placements.apply(points).reshape(len(placements.centres), -1)
-    apart = min(apart, 0.5 * rms_radius(points))
-    kept, free = [], np.ones(len(flat), dtype=bool)
-    for row in range(len(flat)):
-        if free[row]:
-            kept.append(row)
-            free &= ((flat - flat[row]) ** 2).sum(axis=1) > len(points) * apart**2
-    return np.array(kept)
+    return distinct_points(placements.apply(points), min(apart, 0.5 * rms_radius(points)))
