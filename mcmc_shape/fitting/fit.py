@@ -94,7 +94,7 @@ def fit(
         shown.stage("Warming up")
         source: Sampler
         if isinstance(sampler, str) and sampler == "emcee":
-            source = ensembles = Ensembles(found.problem, found.laplace(rng), chains, rng, shown)
+            source = ensembles = Ensembles(found.problem, found.laplace, chains, rng, shown)
             first, most, warmup_acceptance = _EMCEE_DRAWS, _EMCEE_BUDGET, ensembles.warmup_acceptance
             places = found.separate_modes
         else:

@@ -12,16 +12,24 @@ from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.inference.black_box import refine
 from mcmc_shape.inference.conflicts import Conflicts, DataConflictWarning
-from mcmc_shape.inference.density import is_smooth
-from mcmc_shape.inference.modes import LocalMode, distinct
+from mcmc_shape.inference.density import SmoothDensity, is_smooth
+from mcmc_shape.inference.modes import LocalMode, distinct, optimise
+from mcmc_shape.inference.multi_start import data_terms
 from mcmc_shape.inference.problem import Problem
+from mcmc_shape.inference.pull import check_pull
+from mcmc_shape.inference.rotation_search import starts_over_rotations
 from mcmc_shape.inference.searchable import Searchable
 from mcmc_shape.inference.stage import Stage, Start
+from mcmc_shape.inference.stand_in import StandInPrior, stand_in_for
 from mcmc_shape.inference.threads import one_blas_thread
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.proposals.laplace import Laplace
 from mcmc_shape.sampling.protocols import Evaluator, EvaluatorLike, offers
+
+# A rotation that the smooth terms leave this unsure, in radians, is for the black boxes to find.
+_UNKNOWN_TURN = 1.0
+_MOST_REFINED = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,15 +39,13 @@ class Initialisation:
     problem: Problem
     modes: list[LocalMode]
     conflicts: Conflicts
+    laplace: Laplace
+    """The normal approximation of the whole target at its best mode."""
 
     @property
     def separate_modes(self) -> list[LocalMode]:
         """The modes that are too far apart for local moves to pass between them."""
         return distinct(self.modes, math.inf, separate=True)
-
-    def laplace(self, rng: np.random.Generator) -> Laplace:
-        """The normal approximation of the whole target at its best mode."""
-        return refine(self.problem, self.modes[0], rng) if self.problem.black_box else self.modes[0].laplace
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,39 +79,66 @@ def find_mode(
 
     Unknown noise is held at its best estimate.
     """
-    rng = np.random.default_rng(0)
     with one_blas_thread():
         found = initialise(Problem.of(model, evaluators, prior, pose, scale), start, strict)
-        laplace = found.laplace(rng)
+    laplace = found.laplace
     sample, target = laplace.chart.origin, found.problem.target
     return Mode(sample, Mesh(sample.points(model), model.cells), target.log_density(sample), laplace, target)
 
 
 def initialise(problem: Problem, start: Start | None, strict: bool) -> Initialisation:
-    """Find the modes, and raise or warn if the data contradict the model.
-
-    The kinds of likelihood join one at a time, and each may start from the modes of those before it.
-    """
+    """Find the modes, and raise or warn if the data contradict the model."""
     for term in [term for term in problem.terms if isinstance(term, Searchable)]:
         problem = term.restated(problem)
-    kinds, conflicts, modes = _kinds(problem), Conflicts(), list[LocalMode]()
-    later = [term for term in problem.terms if term is not problem.prior]
-    for terms in [*kinds, []]:  # The last turn is for problems in which no kind has found a mode.
+    flat, conflicts = problem.prior, Conflicts()
+    if problem.own_prior:
+        at_rest = problem.chart(Stage(problem, []).at_rest).origin
+        problem = replace(problem, prior=stand_in_for(problem.own_prior, flat, at_rest))
+    problem, modes = _smooth_modes(problem, start, conflicts, strict)
+    laplace = modes[0].laplace
+    if problem.black_box:
+        laplace, modes = _with_black_boxes(problem, start, modes, conflicts)
+    for finding in conflicts:
+        warnings.warn(finding, DataConflictWarning, stacklevel=3)
+    if isinstance(problem.prior, StandInPrior):  # The informed moves are made for the model's own prior.
+        problem = replace(problem, prior=flat)
+        modes = [optimise(SmoothDensity([flat, *mode.density.likelihoods]), mode.chart) for mode in modes]
+    pairs = zip(problem.likelihoods, modes[0].density.likelihoods, strict=True)
+    problem = problem.swapping(problem.likelihoods, [term.for_sampling(fixed) for term, fixed in pairs])
+    return Initialisation(problem, modes, conflicts, laplace)
+
+
+def _smooth_modes(
+    problem: Problem, start: Start | None, conflicts: Conflicts, strict: bool
+) -> tuple[Problem, list[LocalMode]]:
+    """The kinds of likelihood join one at a time, and each may start from the modes of those before it."""
+    modes, later = list[LocalMode](), data_terms(problem)
+    for terms in [*_kinds(problem), []]:  # The last turn is for problems in which no kind has found a mode.
         if modes and not terms:
             break
         later = _without(later, terms)
         joined = replace(problem, terms=_without(problem.terms, later))
         stage = Stage(joined, terms, start, modes, later)
-        fixed, found = stage.run()
-        modes = found or modes
+        fixed, modes = stage.run()
         problem = replace(fixed, terms=problem.swapping(joined.terms, fixed.terms).terms)
         conflicts.merge(stage.conflicts)
         conflicts.refuse_if_fatal(strict)
-    for finding in conflicts:
-        warnings.warn(finding, DataConflictWarning, stacklevel=3)
-    pairs = zip(problem.likelihoods, modes[0].density.likelihoods, strict=True)
-    problem = problem.swapping(problem.likelihoods, [term.for_sampling(fixed) for term, fixed in pairs])
-    return Initialisation(problem, modes, conflicts)
+    return problem, modes
+
+
+def _with_black_boxes(
+    problem: Problem, start: Start | None, modes: list[LocalMode], conflicts: Conflicts
+) -> tuple[Laplace, list[LocalMode]]:
+    """The whole target's Laplace approximation, and the smooth modes, moved there if they leave the pose open."""
+    best, starts = modes[0], distinct(modes, math.inf, separate=True)[:_MOST_REFINED]
+    if is_open := start is None and best.turn_std > _UNKNOWN_TURN:
+        starts = [LocalMode(best.density, problem.chart(own)) for own in starts_over_rotations(problem, best.sample)]
+    laplace = max((refine(problem, own) for own in starts), key=lambda pair: pair[1])[0]
+    if not conflicts:
+        smooth = LocalMode(best.density, laplace.chart).laplace.precision
+        dof = float(np.vdot(laplace.covariance, laplace.precision - smooth))
+        conflicts.merge(check_pull(problem.black_box, best, laplace.chart.origin, dof))
+    return laplace, [optimise(best.density, laplace.chart)] if is_open else modes
 
 
 def _kinds(problem: Problem) -> list[list[Any]]:

@@ -102,7 +102,7 @@ class Warmup:
 
     def crank_nicolson(self, others: Sequence[tuple[float, Proposal]] = ()) -> Plan:
         """Moves that need no gradient."""
-        laplace = self.found.laplace(self.rng)
+        laplace = self.found.laplace
         self.start_around(laplace)
         components = [*others, (0.6, self.tune(partial(CrankNicolsonProposal, laplace), 0.3, 1.0, 0.3, 300))]
         if laplace.chart.n_pose:
@@ -114,7 +114,7 @@ class Warmup:
     def closest_point(self) -> Plan:
         from mcmc_shape.proposals.closest_point import ClosestPointProposal
 
-        laplace = self.found.laplace(self.rng)
+        laplace = self.found.laplace
         self.start_around(laplace)
         proposal = self.tune(partial(ClosestPointProposal, laplace, self.problem.smooth), 0.2, 1.0, 0.5, 80)
         return Plan(proposal, self.samples, 500, 8000, self.found.separate_modes)
@@ -122,7 +122,7 @@ class Warmup:
     def hamiltonian(self) -> Plan:
         """Hamiltonian moves; if there are several places, each has its own, and its share of the chains."""
         places, density = self.found.separate_modes[: self.chains], self.problem.smooth
-        laplace = self.found.laplace(self.rng)
+        laplace = self.found.laplace
         # A term with no gradient, a wall above all, can reject at any step size, so it is left out of the tuning.
         self.target = ProductEvaluator(*density.terms)
         ridges = [self._straightened(mode.laplace) for mode in places]
@@ -151,7 +151,7 @@ class Warmup:
 
     def given(self, proposal: Proposal, draws: int | None) -> Plan:
         """The user's own moves, as they are."""
-        self.start_around(self.found.laplace(self.rng))
+        self.start_around(self.found.laplace)
         self.run(proposal, min(max(1000, (draws or 0) // 10), 10_000))
         return Plan(proposal, self.samples, first_draws=2000, alternatives=self.found.separate_modes)
 

@@ -15,6 +15,9 @@ from mcmc_shape.sampling.evaluators import ProductEvaluator, checked_log_densiti
 _TRIES_PER_SPREAD = 500
 # What an impossible point costs the optimiser, whose line search needs finite values.
 _WALL = 1e3
+# Curvature is left out once it would change the log density by less than this, over one standard deviation.
+_NEGLIGIBLE = 0.1
+_HALVINGS = 24
 
 
 def possible_draws(problem: Problem, laplace: Laplace, count: int, rng: np.random.Generator, spread: float) -> Samples:
@@ -29,36 +32,62 @@ def possible_draws(problem: Problem, laplace: Laplace, count: int, rng: np.rando
     raise density_error(problem.target, draws[int(values.argmin())], "at the start and all around it")
 
 
-def refine(problem: Problem, mode: LocalMode, rng: np.random.Generator) -> Laplace:
-    """The Laplace approximation of the whole target, from that of its smooth terms."""
+def refine(problem: Problem, mode: LocalMode) -> tuple[Laplace, float]:
+    """The Laplace approximation of the whole target from that of its smooth terms, and its log mass."""
     from scipy.optimize import minimize
 
-    chart = mode.laplace.chart
+    remainder, chart = _Remainder(problem), mode.chart
     if checked_log_densities(problem.target, Sample.stack([mode.sample]), "at the start")[0] == -np.inf:
-        chart = chart.about(possible_draws(problem, mode.laplace, 1, rng, 1.0)[0])
-    remainder = _Remainder(problem)
-    for _ in range(2):  # The second pass is preconditioned by the curvature that the first one found.
-        laplace = remainder.laplace(mode, chart)
-        floor = float(
-            mode.density.log_density(chart.samples(laplace.mean[None]))[0] + remainder(chart, laplace.mean)[0]
-        )
+        chart = chart.about(_nearest_possible(problem, mode.laplace, remainder))
 
-        def cost(whitened: Array, laplace: Laplace = laplace, floor: float = floor) -> tuple[float, Array]:
-            chart, vector = laplace.chart, laplace.colour(whitened[None])
-            value = remainder(chart, vector)[0] + mode.density.log_density(chart.samples(vector))[0]
-            if not value > -np.inf:
-                return _WALL, np.zeros(len(whitened))
-            steps = 1e-4 / np.sqrt(np.diag(laplace.precision))
-            gradient = mode.density.gradient(chart, vector)[0] + remainder.gradient(chart, vector[0], steps)
-            return floor - value, -laplace.root @ gradient
+    def log_density(chart: Chart, vector: Array) -> float:
+        return float(remainder(chart, vector)[0] + mode.density.log_density(chart.samples(vector[None]))[0])
 
-        options = {"maxiter": 60, "maxfun": 100, "gtol": 1e-3, "ftol": 1e-7}
+    def cost(whitened: Array) -> tuple[float, Array]:
+        vector = laplace.colour(whitened)
+        if not (value := log_density(chart, vector)) > -np.inf:
+            return _WALL, np.zeros(len(whitened))
+        steps = 1e-5 / np.sqrt(laplace.precision.diagonal())
+        gradient = mode.density.gradient(chart, vector[None])[0] + remainder.gradient(chart, vector, steps)
+        return floor - value, -laplace.root @ gradient
+
+    laplace = remainder.laplace(mode, chart)
+    for _ in range(2):  # The second pass is preconditioned by the curvature where the first one ended.
+        floor, options = log_density(chart, laplace.mean), {"maxiter": 60, "maxfun": 100, "gtol": 3e-3, "ftol": 1e-5}
         best = minimize(cost, np.zeros(len(laplace.mean)), jac=True, method="L-BFGS-B", options=options)
         if best.fun < 0:
             chart = chart.about(chart.samples(laplace.colour(best.x[None]))[0])
         if best.fun > -2:
-            return Laplace(chart, laplace.precision)
-    return remainder.laplace(mode, chart)
+            break
+        laplace = remainder.laplace(mode, chart)
+    return Laplace(chart, laplace.precision), log_density(chart, chart.origin_vector) + laplace.log_volume
+
+
+def _nearest_possible(problem: Problem, laplace: Laplace, remainder: "_Remainder") -> Sample:
+    """The possible sample nearest to an impossible mode, if the wall between them is flat; otherwise one near it.
+
+    In whitened coordinates, the ray through x meets a wall a·x = 1 at x/(a·x). So rays next to each other give a.
+    """
+
+    def possible(whitened: Array) -> Array:
+        return remainder(laplace.chart, laplace.colour(whitened)) > -np.inf
+
+    def shortest(ends: Array) -> Array:
+        """The least share of each of these possible points that is possible too."""
+        shares = np.ones(len(ends))
+        for halving in range(1, _HALVINGS):
+            shares -= 0.5**halving * possible((shares - 0.5**halving)[:, None] * ends)
+        return shares
+
+    inside = laplace.whiten(laplace.chart.vectors(possible_draws(problem, laplace, 1, np.random.default_rng(0), 1.0)))
+    nudge = 1e-3 * np.linalg.norm(inside)
+    depth, *beside = 1 / shortest(inside + nudge * np.eye(inside.size + 1, inside.size, -1))
+    normal = (np.array(beside) - depth) / nudge
+    if normal.any() and possible(straight := depth * normal[None] / (normal @ normal))[0]:
+        inside = min(inside, straight, key=np.linalg.norm)
+    # A little way inside, so that rounding does not put it back.
+    nearer = min(1.01 * shortest(inside)[0], 1.0) * inside
+    return laplace.chart.samples(laplace.colour(nearer if possible(nearer)[0] else inside))[0]
 
 
 class _Remainder:
@@ -66,43 +95,50 @@ class _Remainder:
 
     def __init__(self, problem: Problem) -> None:
         self._black_box = ProductEvaluator(*problem.black_box)
-        self._guide: PriorEvaluator | None = None if problem.prior in problem.terms else problem.prior
+        self._stand_in: PriorEvaluator | None = None if problem.prior in problem.terms else problem.prior
         self._radius = problem.model.radius
+        self._steps: Array | None = None
 
     def __call__(self, chart: Chart, vectors: Array) -> Array:
         samples = chart.samples(np.atleast_2d(vectors))
         values = checked_log_densities(self._black_box, samples, "near the mode")
-        if self._guide is None:
+        if self._stand_in is None:
             return values
-        return values - self._guide.log_densities(samples) + log_uniform_density(samples.rotation)
+        return values - self._stand_in.log_densities(samples) + log_uniform_density(samples.rotation)
 
     def gradient(self, chart: Chart, vector: Array, steps: Array) -> Array:
-        ahead, behind = self(chart, vector + np.diag(steps)), self(chart, vector - np.diag(steps))
-        return _difference(ahead, behind) / (2 * steps)
+        return _difference(self(chart, vector + np.diag(steps)), self(chart, vector)) / steps
 
     def laplace(self, mode: LocalMode, chart: Chart) -> Laplace:
-        """The smooth curvature plus this remainder's, measured over about one conditional sd."""
-        smooth = np.sum(mode.density.curvatures(chart, chart.origin), axis=0)
-        vector = Laplace(chart, smooth).mean
-        here = self(chart, vector)
-        widest = np.full(len(vector), 0.5)
+        """The smooth curvature, plus what this remainder adds to it over a quarter of a conditional sd.
+
+        That is found by Cholesky's method with pivoting, which asks for the Hessian's diagonal and then for one row
+        for each direction that the remainder holds. So a caliper reading costs a few evaluations per dimension.
+        """
+        smooth, vector = np.sum(mode.density.curvatures(chart, chart.origin), axis=0), chart.origin_vector
+        here, widest = self(chart, vector), np.full(len(vector), 0.5)
         widest[: chart.n_pose] = 0.05
         widest[: chart.turn.start] *= self._radius
-        steps = widest = np.minimum(widest, 1 / np.sqrt(np.diag(smooth)))
-        for _ in range(3):
-            ahead, behind = self(chart, vector + np.diag(steps)), self(chart, vector - np.diag(steps))
-            steps = np.minimum(widest, steps / np.sqrt(np.abs(_difference(2 * here, ahead + behind)) + 1e-6) / 4)
-        shifts = np.diag(steps)
-        ahead = self(chart, vector + shifts)
-        bend = np.zeros(smooth.shape)
-        for row in range(len(vector)):
-            both = self(chart, vector + shifts[row] + shifts[row:])
-            bend[row, row:] = bend[row:, row] = _difference(ahead[row] + ahead[row:], both + here)
-        # Only what sharpens the density is kept, judged against the smooth curvature or the widest steps.
-        root = Laplace(chart, smooth + np.diag(0.01 / widest**2)).factor
-        whitened = np.linalg.solve(root, np.linalg.solve(root, bend / np.outer(steps, steps)).T)
-        values, vectors = np.linalg.eigh(whitened)
-        return Laplace(chart, smooth + (root @ vectors * np.maximum(values, 0)) @ (root @ vectors).T)
+        steps = np.minimum(widest, 1 / np.sqrt(smooth.diagonal())) if self._steps is None else self._steps
+        for left in reversed(range(4)):
+            ahead = self(chart, vector + np.diag(steps))
+            bends = _difference(2 * ahead, here + self(chart, vector + 2 * np.diag(steps)))
+            if np.abs(bends).max() < 0.25 or not left:
+                break
+            steps = steps / np.maximum(4 * np.sqrt(np.abs(bends)), 1)
+        self._steps, shifts, roots = steps, np.diag(steps), np.zeros((0, len(vector)))
+        # Where the smooth terms leave a direction free, what counts is ten times the widest step.
+        reaches = Laplace(chart, smooth + np.diag(0.01 / widest**2)).covariance.diagonal() / steps**2
+        while (effects := 0.5 * np.maximum(bends, 0) * reaches).sum() > _NEGLIGIBLE:
+            pivot, free, row = int(effects.argmax()), np.flatnonzero(bends > 0), np.zeros(len(vector))
+            both = self(chart, vector + shifts[pivot] + shifts[free])
+            row[free] = _difference(ahead[pivot] + ahead[free], both + here) - roots[:, pivot] @ roots[:, free]
+            # Only what sharpens the density is kept, so no entry may outgrow its diagonal.
+            limit = np.sqrt(np.maximum(bends, 0))
+            row = np.clip(row / limit[pivot], -limit, limit)
+            roots, bends = np.vstack([roots, row]), bends - row**2
+            bends[pivot] = 0
+        return Laplace(chart, smooth + (roots / steps).T @ (roots / steps))
 
 
 def _difference(first: Array, second: Array) -> Array:

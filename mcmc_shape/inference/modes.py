@@ -13,6 +13,7 @@ from mcmc_shape.inference.conflicts import CERTAIN
 from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.inference.likelihood import PointLikelihood
 from mcmc_shape.inference.prior import PriorEvaluator
+from mcmc_shape.inference.stand_in import StandInPrior
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.proposals.laplace import Laplace
@@ -77,7 +78,9 @@ class LocalMode:
     @property
     def shape_squares(self) -> float:
         """The coefficients' squared distance from the middle of their prior, in its standard deviations."""
-        return float(self.sample.coefficients @ self.sample.coefficients)
+        prior = self.density.prior
+        alpha = (prior.standardised(self.sample) if isinstance(prior, StandInPrior) else self.sample).coefficients
+        return float(alpha @ alpha)
 
 
 def optimise(density: SmoothDensity, chart: Chart, *, tolerance: float = 1e-4, most_steps: int = 100) -> LocalMode:

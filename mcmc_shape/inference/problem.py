@@ -1,5 +1,6 @@
 """What a call to `fit` asks for, checked and sorted into parts."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -36,6 +37,8 @@ class Problem:
     widening: float = 1.0
     """How much further from their mean than the draws the subject's points are taken to lie."""
     notes: tuple[str, ...] = ()
+    own_prior: Sequence[Evaluator] = ()
+    """The terms that the user gave in place of the built-in prior."""
 
     @classmethod
     def of(
@@ -65,7 +68,8 @@ class Problem:
                 raise ValueError(f"The {name_of(term)} was made for another model, {term.model!r}, not {model!r}.")
         guide = priors[0] if priors and is_smooth(priors[0]) else flat
         free_scale = scale or bool(priors and priors[0].scale_precision)
-        return cls(model, terms, guide, _as_fixed(pose, model), free_scale, default)
+        own = () if guide in terms else priors if prior is None else terms_of(prior)
+        return cls(model, terms, guide, _as_fixed(pose, model), free_scale, default, own_prior=own)
 
     @property
     def target(self) -> ProductEvaluator:
@@ -111,7 +115,8 @@ class Problem:
 
     def with_free_pose(self) -> "Problem":
         """The same data, with the pose neither fixed nor held by its prior."""
-        flat = PriorEvaluator(self.model, scale_std=self.prior.scale_std)
+        flat = copy.copy(self.prior)
+        PriorEvaluator.__init__(flat, self.model, scale_std=self.prior.scale_std)
         return replace(self.swapping([self.prior], [flat]), fixed=None)
 
     def swapping(self, old: Sequence[Any], new: Sequence[Any]) -> "Problem":

@@ -11,9 +11,12 @@ from mcmc_shape.arrays import as_points
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.geometry.pose import Pose, align
 from mcmc_shape.inference.conflicts import Conflicts
+from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.inference.modes import LocalMode, distinct, optimise, optimise_with_noise
 from mcmc_shape.inference.multi_start import data_terms, multi_start
 from mcmc_shape.inference.problem import Problem
+from mcmc_shape.inference.pull import check_pull
+from mcmc_shape.inference.rotation_search import starts_over_rotations
 from mcmc_shape.inference.searchable import Searchable
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.sampling.protocols import Evaluator
@@ -58,8 +61,17 @@ class Stage:
             return False
         return len(self.earlier) != 1 or self.earlier[0].has_loose_rotation
 
+    @property
+    def before(self) -> LocalMode:
+        """The best mode without `terms`."""
+        if self.earlier:
+            return self.earlier[0]
+        return optimise(SmoothDensity([self.problem.prior]), self.problem.chart(self.at_rest))
+
     def general_starts(self) -> list[Sample]:
-        return self.known or [self.at_rest]
+        if self.known or self.problem.fixed is not None or not self.terms:
+            return self.known or [self.at_rest]
+        return starts_over_rotations(self.problem, self.at_rest)
 
     def run(self) -> tuple[Problem, list[LocalMode]]:
         """The problem with what this kind fixes, and its distinct modes, the best first."""
@@ -75,7 +87,14 @@ class Stage:
             modes = _refined(problem, best, [] if self.conflicts.fatal else modes[1:])
         if not explained and not self.conflicts.fatal:
             self.conflicts.merge(kind.check(self, modes), first=True)
+        if self.terms and not self.conflicts:
+            self._check_pull(modes[0])
         return problem, modes
+
+    def _check_pull(self, best: LocalMode) -> None:
+        rows = [row for row, term in enumerate(data_terms(self.problem)) if term in self.terms]
+        dof = np.take(best.effective_dof, rows).sum()
+        self.conflicts.merge(check_pull(self.terms, self.before, best.sample, dof))
 
 
 def _refined(problem: Problem, best: Sample, others: list[LocalMode]) -> list[LocalMode]:

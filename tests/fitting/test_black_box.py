@@ -39,6 +39,7 @@ def test_a_hard_constraint_truncates_the_posterior_even_if_it_excludes_the_mode(
     assert z_from(posterior, PLAIN.exact_draws[np.flatnonzero(heights > table)]) < MOST_Z
 
 
+@pytest.mark.filterwarnings("ignore::mcmc_shape.DataConflictWarning")
 def test_a_very_informative_term_far_from_the_landmarks_answer_is_met():
     direction, value, std = np.arange(12.0) / 20, 4.0, 1e-3
     design = FIXED.pose.matrix @ MODEL.basis[:5]
@@ -54,6 +55,19 @@ def test_a_very_informative_term_far_from_the_landmarks_answer_is_met():
     assert posterior.converged
     means, stds = shown @ covariance @ rows.T @ wanted, np.sqrt(np.diag(shown @ covariance @ shown.T))
     assert largest_z(posterior.coefficients @ shown.T, means, stds) < MOST_Z
+
+
+def test_the_curvature_of_a_term_of_low_rank_takes_few_evaluations(rng):
+    model, calls = ms.build_gp_model(MODEL.mean_shape(), ms.GaussianKernel(2, 3), 100, residual=False), []
+    design = rng.standard_normal((2, model.rank)) * [[30], [0.3]]
+
+    def readings(sample):
+        calls.append(None)
+        return -0.5 * np.sum((design @ sample.coefficients) ** 2)
+
+    precision = ms.find_mode(model, readings, pose="fixed").laplace.precision
+    np.testing.assert_allclose(precision, np.eye(model.rank) + design.T @ design, atol=1e-3)
+    assert len(calls) < 15 * model.rank  # All the second differences would take 50 for each coefficient.
 
 
 def test_an_own_prior_replaces_the_default():

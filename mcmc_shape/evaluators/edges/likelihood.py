@@ -40,7 +40,7 @@ class EdgeEvaluator(PointLikelihood):
     to the best fit near the start, and has the posterior's shapes carry the rest of `std` as a smooth error.
     """
 
-    search_order = 40
+    search_order, allows_for_discrepancy = 40, True
 
     def __init__(
         self, model: Model, potential: EdgePotential, std: float | None = None, *, length: float | None = None

@@ -40,7 +40,7 @@ class ImageEvaluator(PointLikelihood):
     that cross them where the image says: `find_mode(...).target` is that density.
     """
 
-    search_order = 30
+    search_order, allows_for_discrepancy = 30, True
 
     def __init__(
         self, model: Model, finder: Finder, image: Image | ArrayLike, std: float | None, reach: float | None

@@ -27,7 +27,6 @@ _DOUBTFUL, _HOPELESS = 0.5, 0.25
 _FEWEST_LINES = 10
 # The error, as a share of the model's radius and in pixels, above which the model is not on the boundary.
 _POOR_FIT, _POOR_PIXELS = 0.03, 1.5
-_FAR_OUT = 3.0
 
 
 def image_modes(stage: Stage) -> list[LocalMode]:
@@ -72,11 +71,6 @@ def image_conflicts(stage: Stage, modes: Sequence[LocalMode]) -> Conflicts:
                 f"with an error of {std:.3g}. {_advice(stage, term)}",
                 fatal=share < _HOPELESS,
             )
-    if not conflicts and (size := math.sqrt(mode.shape_squares / max(sum(mode.effective_dof), 10.0))) > _FAR_OUT:
-        conflicts.add(
-            f"To match the image, the shape lies {size:.1f} times as far from the mean as the model's subjects do. "
-            "Check the start, the side and the unit, or use a model with more variation."
-        )
     return conflicts
 
 

@@ -1,6 +1,5 @@
 """Noticing a scan that contradicts the model, and finding the likely cause."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -22,8 +21,6 @@ _SUSPICIOUS, _POOR_FIT = 0.015, 0.04
 _FEW_OUTLIERS, _MANY_OUTLIERS = 0.05, 0.4
 # The ratio of misfits at which another reading of a scan is taken to be the right one.
 _FAR_CLOSER = 0.6
-# Coefficients to report, in standard deviations.
-_FAR_OUT = 3.0
 
 
 def scan_conflicts(stage: Stage, modes: Sequence[LocalMode]) -> Conflicts:
@@ -81,10 +78,4 @@ def _poor_fit(mode: LocalMode) -> Conflicts:
                 f"The model does not fit the scan: {term.outlier_share:.0%} of its points lie far from the fit, and "
                 f"the rest are {term.inlier_std:.3g} off. Check the unit, and that it shows this anatomy alone."
             )
-    size = math.sqrt(mode.sample.coefficients @ mode.sample.coefficients / max(sum(mode.effective_dof), 10.0))
-    if size > _FAR_OUT:
-        conflicts.add(
-            f"To match the data, the shape lies {size:.1f} times as far from the mean as the model's subjects do. "
-            "Check the landmarks, the side and the unit, or use a model with more variation."
-        )
     return conflicts

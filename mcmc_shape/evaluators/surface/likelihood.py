@@ -57,7 +57,7 @@ class SurfaceEvaluator(PointLikelihood):
     `point_ids`, each distance is simply an independent N(0, std²).
     """
 
-    search_order, is_dense = 20, True
+    search_order, is_dense, allows_for_discrepancy = 20, True, True
     blurs = (1.0, 1.0)  # The noise takes their place: it falls as the fit improves.
     _coarse: "SurfaceEvaluator | None"
 
