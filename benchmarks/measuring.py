@@ -14,8 +14,12 @@ TRANSLATION_STD, ROTATION_STD = 50.0, 0.1
 HEADER = f"{'':52}{'CPU s':>9}{'ESS':>9}{'R-hat':>8}{'ESS/s':>10}{'max z':>7}"
 
 
+def data_folder():
+    return Path(os.environ["MCMC_SHAPE_DATA"])
+
+
 def femur(name):
-    return Path(os.environ["MCMC_SHAPE_DATA"], "femur", name)
+    return data_folder() / "femur" / name
 
 
 def femur_model(rank):

@@ -14,14 +14,22 @@ from mcmc_shape.geometry.anchors import Anchors, anchor
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import Mesh, rms_radius
 from mcmc_shape.models.description import model_table
-from mcmc_shape.models.noise_field import redundancy, wave_basis
+from mcmc_shape.models.fields import FieldKernel
+from mcmc_shape.models.noise_field import redundancy
+
+USUAL_SCALE_STD = 0.03
+"""The spread of the log size factor, for a model whose modes hold size already."""
+
+# As a share of the radius: places this close are the same one, whatever a file's rounding did.
+_SAME_PLACE = 1e-4
+_SPECTRUM_POINTS, _EMPTY_MODE = 2000, 1e-6
 
 
 class Model(ABC):
     """Turns coefficients α ~ N(0, I) into points, and gives the derivative. That is all that fitting needs.
 
-    `noise_variance` is what the model cannot represent: a variance on every coordinate. Points within about
-    `noise_length` share it. On cells it is then drawn as a field with correlation exp(−r²/noise_length²).
+    `noise_variance` is the residual that the model states: a variance on every coordinate. Points within about
+    `noise_length` share it, with correlation exp(−r²/noise_length²); without cells, they share half of it.
     """
 
     mean: Array
@@ -33,6 +41,10 @@ class Model(ABC):
     noise_length: float = 0.0
     guessed: bool = False
     """Whether the variation comes from a kernel that someone chose, and not from examples."""
+    discrepancy_std: float | None = None
+    """The prior median of the discrepancy's std, beyond the stated residual. If None, the modes imply one."""
+    scale_std: float | None = None
+    """The spread of the subjects' log size, if size was taken out of the modes. Fits then always allow for it."""
 
     @property
     @abstractmethod
@@ -86,6 +98,24 @@ class Model(ABC):
         """Root mean square distance of the mean's vertices from their average."""
         return rms_radius(self.mean)
 
+    @cached_property
+    def left_out_std(self) -> float:
+        """What the modes' spectrum implies that they miss of a new subject, on each coordinate.
+
+        A PCA of r + 1 shapes, with variances λ, leaves one that it has not seen about r²/Σ(1/λ) of squared error.
+        """
+        modes = self.jacobian(np.zeros(self.rank))[:: math.ceil(self.n_points / _SPECTRUM_POINTS)]
+        columns = modes.reshape(-1, self.rank)
+        variances = np.linalg.eigvalsh(columns.T @ columns) / len(columns)
+        variances = variances[variances > _EMPTY_MODE * variances[-1]]
+        return len(variances) / math.sqrt((1 / variances).sum()) if len(variances) else 0.0
+
+    def residual_kernel(self) -> FieldKernel:
+        """The covariance of the stated residual."""
+        share = 0.0 if not self.noise_length else 0.5 if self.cells is None else 1.0
+        smooth = np.array([[share * self.noise_variance], [self.noise_length]])[:, : bool(share * self.noise_variance)]
+        return FieldKernel(smooth[0], smooth[1], (1 - share) * self.noise_variance, _SAME_PLACE * self.radius)
+
     def shared_noise_variance(self, places: Array) -> float:
         """`noise_variance` for a likelihood of these places on the mean: more, if they are close enough to share it."""
         if not self.noise_length:
@@ -101,13 +131,10 @@ class Model(ABC):
     def sample(self, seed: int | np.random.Generator | None = None) -> Mesh:
         """A random subject, with the variation that the basis cannot represent."""
         rng = np.random.default_rng(seed)
-        points = self.instance(rng.standard_normal(self.rank))
-        if self.noise_length and self.cells is not None:
-            waves = wave_basis(self.mean, self.noise_length, rng)
-            noise = waves @ rng.standard_normal((waves.shape[1], self.dim))
-        else:
-            noise = rng.standard_normal(points.shape)
-        return Mesh(points + math.sqrt(self.noise_variance) * noise, self.cells)
+        points, kernel = self.instance(rng.standard_normal(self.rank)), self.residual_kernel()
+        waves = kernel.waves(self.mean, rng)
+        points = points + waves @ rng.standard_normal((waves.shape[1], self.dim))
+        return Mesh(points + math.sqrt(kernel.nugget) * rng.standard_normal(points.shape), self.cells)
 
     def log_density(self, coefficients: ArrayLike | Mesh) -> Any:
         """log N(α; 0, I) for coefficients (..., rank). A Mesh is first projected onto the model."""

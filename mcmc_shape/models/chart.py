@@ -1,9 +1,10 @@
 """Smooth coordinates for samples near one rotation, and the chain rule through the pose."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
+from itertools import product
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -22,21 +23,28 @@ from mcmc_shape.geometry.rotations import (
 )
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample, Samples
+from mcmc_shape.models.unknowns import Unknowns
 
-PointTerm: TypeAlias = tuple[Model, Callable[[Array], tuple[Array, Array]]]
-"""A model, and what gives the scores of its posed points and their gradients."""
+
+class PointTerm(Protocol):
+    """A function of the posed points of `part`, and of named parameters."""
+
+    part: Model
+
+    def gradients(self, points: Array, unknowns: Unknowns, extras: Array) -> tuple[Array, Any]:
+        """With respect to `points` (b, k, d) and, with those held, to `extras` (b, size)."""
 
 
 @dataclass(frozen=True, eq=False)
 class Chart:
-    """Vectors (position of the pivot, turn from the origin's rotation, log scale, coefficients).
+    """Vectors (position of the pivot, turn from the origin's rotation, log scale, coefficients, extras).
 
     Unlike Euler angles, these are regular at any pose. `pivot` is a point in the model's frame: turning
     about the part that the data hold keeps position and turn nearly independent. Whatever is not free
     is left out of the vector and keeps the origin's value.
 
     Derivatives are first gathered in *body terms*: a shift of the pivot, a turn about the body's own
-    axes, log scale and the coefficients. `free` picks from those.
+    axes, log scale, the coefficients and the extras. `free` picks from those.
     """
 
     origin: Sample
@@ -63,14 +71,19 @@ class Chart:
 
     @cached_property
     def free(self) -> Array:
-        rigid, rank = self.dim + n_angles(self.dim), len(self.origin.coefficients)
+        rigid, rank = self.dim + n_angles(self.dim), len(self.origin.normals)
         return np.flatnonzero([self.free_pose] * rigid + [self.free_scale] + [True] * rank)
 
     @cached_property
     def origin_vector(self) -> Array:
         logs = [np.log(self.origin.scale)] if self.free_scale else []
         pose = [*self._origin_frame[-1], *np.zeros(n_angles(self.dim))] if self.free_pose else []
-        return np.concatenate([pose, logs, self.origin.coefficients])
+        return np.concatenate([pose, logs, self.origin.normals])
+
+    @cached_property
+    def first_extra(self) -> int:
+        """Where the extras begin in a vector."""
+        return self.n_pose + len(self.origin.coefficients)
 
     def about(self, origin: Sample) -> "Chart":
         return replace(self, origin=origin)
@@ -83,21 +96,21 @@ class Chart:
     def samples(self, vectors: Array) -> Samples:
         count, origin = len(vectors), self.origin
         scale = np.exp(vectors[:, self.turn.stop]) if self.free_scale else np.full(count, origin.scale)
-        coefficients = vectors[:, self.n_pose :]
+        rest = vectors[:, self.n_pose : self.first_extra], origin.center, scale, vectors[:, self.first_extra :]
         if not self.free_pose:
             translation, angles = np.tile(origin.translation, (count, 1)), np.tile(origin.rotation, (count, 1))
-            return Samples(translation, angles, coefficients, origin.center, scale)
+            return Samples(translation, angles, *rest, origin.unknowns)
         rotation = self.turned(vectors[:, self.turn])
         matrix = rotation * scale[:, None, None]
         translation = vectors[:, : self.dim] - origin.center - matrix @ (self.pivot - origin.center)
-        return Samples(translation, angles_from_matrix(rotation), coefficients, origin.center, scale).knowing(matrix)
+        return Samples(translation, angles_from_matrix(rotation), *rest, origin.unknowns).knowing(matrix)
 
     def vectors(self, samples: Samples) -> Array:
         parts = [np.log(samples.scale)[:, None]] if self.free_scale else []
         if self.free_pose:
             position = transform(self.pivot[None], samples.matrix, samples.center, samples.translation)[:, 0]
             parts = [position, turn_from_matrix(self.base.T @ samples.matrix / samples.scale[:, None, None]), *parts]
-        return np.hstack([*parts, samples.coefficients])
+        return np.hstack([*parts, samples.coefficients, samples.extras])
 
     def covers(self, vectors: Array) -> Array:
         """Whether each vector is the one that `vectors` would give for its sample."""
@@ -128,18 +141,26 @@ class Chart:
         """Shifts (b, d), turned as the body is from the origin's rotation to each of `rotations`."""
         return np.vecdot(rotations, (shifts @ self.base)[:, None])
 
-    def pull_back(self, terms: Sequence[PointTerm], frames: Array, coefficients: Array) -> tuple[Array, Array]:
-        """The gradient of the sum of `terms` with respect to `frames` and to `coefficients`."""
-        on_frames, on_shape, dim = np.zeros(frames.shape), np.zeros(coefficients.shape), self.dim
-        for model, score_and_gradient in terms:
-            points = model.instance(coefficients)
+    def pull_back(
+        self, terms: Sequence[PointTerm], frames: Array, normals: Array, *, rough: bool = False
+    ) -> tuple[Array, Array]:
+        """The gradient of the sum of `terms` with respect to `frames` and to `normals`; if `rough`, to five digits."""
+        on_frames, on_normals, dim = np.zeros(frames.shape), np.zeros(normals.shape), self.dim
+        unknowns, rank = self.origin.unknowns, len(self.origin.coefficients)
+        coefficients, extras = normals[:, :rank], normals[:, rank:]
+        for term in terms:
+            model = term.part.rough if rough else term.part
+            points = unknowns.displaced(term.part, model.instance(coefficients), extras)
             arms = np.empty((len(frames), dim + 1, points.shape[1]))
             arms[:, dim] = 1
             np.subtract(points.mT, self.pivot[:, None], out=arms[:, :dim])
-            gradient = score_and_gradient(arms.mT @ frames)[1]
+            gradient, on_extras = term.gradients(arms.mT @ frames, unknowns, extras)
             on_frames += arms @ gradient
-            on_shape += model.pull_back(coefficients, (frames[:, :dim] @ gradient.mT).mT)
-        return on_frames, on_shape
+            on_points = (frames[:, :dim] @ gradient.mT).mT
+            on_normals[:, :rank] += model.pull_back(coefficients, on_points)
+            if unknowns.size:
+                on_normals[:, rank:] += unknowns.pull_back(term.part, extras, on_points) + on_extras
+        return on_frames, on_normals
 
     def in_body_terms(self, frames: Array, on_frames: Array) -> Array:
         """A gradient with respect to frames, as one with respect to the pose's body terms."""
@@ -153,13 +174,17 @@ class Chart:
 
     def derivatives(self, model: Model, sample: Sample, ids: Array, vectors: Array) -> Array:
         """Derivative (q, free), in body terms, of each Σⱼ vectors[i, j]·(posed point ids[i, j])."""
-        arms, basis = model.instance(sample.coefficients)[ids] - self.pivot, model.jacobian(sample.coefficients)
+        unknowns, first = sample.unknowns, self.first_extra
+        arms = unknowns.displaced(model, model.instance(sample.coefficients), sample.extras)[ids] - self.pivot
+        bases = [(slice(self.n_pose, first), model.jacobian(sample.coefficients))]
+        if unknowns.discrepancy:
+            bases.append((slice(first, None), unknowns.jacobian(model, sample.extras)))
         local = vectors @ sample.matrix
         pose = np.concatenate([vectors.sum(axis=1), self._moments(local, arms)], axis=1)
         result = np.zeros((len(ids), len(self.free)))
         result[:, : self.n_pose] = pose[:, self.free[: self.n_pose]]
-        for corner in range(ids.shape[1]):
-            result[:, self.n_pose :] += (local[:, corner, None] @ basis[ids[:, corner]])[:, 0]
+        for (columns, basis), corner in product(bases, range(ids.shape[1])):
+            result[:, columns] += (local[:, corner, None] @ basis[ids[:, corner]])[:, 0]
         return result
 
     def translation_jacobian(self, samples: Samples) -> Array:

@@ -1,17 +1,14 @@
 """A model in a few facts, for notebooks and the report."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from mcmc_shape.display import Table
 
-if TYPE_CHECKING:
-    from mcmc_shape.models.base import Model
 
-
-def model_table(model: "Model") -> Table:
+def model_table(model: Any) -> Table:
     """A latent model's variation is that of its linearisation at the mean."""
     columns, unit = model.jacobian(np.zeros(model.rank)).reshape(-1, model.rank), model.unit or "model units"
     variances = np.linalg.eigvalsh(columns.T @ columns)[::-1].clip(0)

@@ -7,7 +7,7 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcmc_shape.arrays import Array, as_ids, as_points
+from mcmc_shape.arrays import Array, as_ids, as_points, as_positive
 from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import Mesh, as_cells, describe_domain
@@ -18,6 +18,10 @@ from mcmc_shape.models.base import Model
 _PROJECTION_VARIANCE = 1e-5
 _WORTH_FACTORING = 40_000
 
+ARRAYS = ("mean", "basis", "cells", "reference")
+NUMBERS = ("noise_variance", "noise_length", "guessed", "discrepancy_std", "scale_std")
+"""With ARRAYS, all that makes up a ShapeModel."""
+
 
 @final
 class ShapeModel(Model):
@@ -27,6 +31,8 @@ class ShapeModel(Model):
     need not be orthogonal. `reference` is the mesh that the model was built on, by default the mean.
     `noise_variance` is what the model cannot represent: a variance on every coordinate, independent unless
     `noise_length` gives the distance over which it is shared. `guessed` marks a model of a chosen kernel.
+    `discrepancy_std` is the usual std of what else a subject may have, and `scale_std` the spread of its log size
+    if the modes leave size out; `build_model` sets both.
     """
 
     def __init__(
@@ -39,8 +45,12 @@ class ShapeModel(Model):
         noise_variance: float = 0.0,
         noise_length: float = 0.0,
         guessed: bool = False,
+        discrepancy_std: float | None = None,
+        scale_std: float | None = None,
     ) -> None:
         self.guessed = bool(guessed)
+        self.discrepancy_std = None if discrepancy_std is None else as_positive(discrepancy_std, "discrepancy_std")
+        self.scale_std = None if scale_std is None else as_positive(scale_std, "scale_std")
         self.mean = as_points(mean, "The model's mean")
         self.basis = _as_basis(basis, self.mean.shape)
         self.cells = as_cells(cells, len(self.mean))
@@ -125,15 +135,13 @@ class ShapeModel(Model):
         residual = np.einsum("kij,kj->ki", whitener, points - seen.mean).ravel()
         values, vectors = np.linalg.eigh(design.T @ design)
         root = vectors / np.sqrt(1 + np.clip(values, 0, None))
-        return ShapeModel(
-            self.instance(root @ (residual @ design @ root)),
-            self._columns @ root,
-            self.cells,
-            reference=self.reference,
-            noise_variance=self.noise_variance,
-            noise_length=self.noise_length,
-            guessed=self.guessed,
-        )
+        return self.changed(mean=self.instance(root @ (residual @ design @ root)), basis=self._columns @ root)
+
+    def changed(self, **changes: Any) -> "ShapeModel":
+        """A model with these arguments in place of this one's."""
+        other = ShapeModel(**{name: getattr(self, name) for name in (*ARRAYS, *NUMBERS)} | changes)
+        other.unit = self.unit
+        return other
 
     def _few_instances(self, coefficients: Array) -> Array:
         return self._instances(coefficients, self._factor)

@@ -1,4 +1,4 @@
-"""Variance that a model has no modes for, as a smooth random field."""
+"""Variance that a model has no modes for, as a smooth random field: how rough it is, and how far it is shared."""
 
 import math
 
@@ -7,19 +7,9 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import Mesh
 
-_WAVES = 16
 _PROBES = 256
 # Below this correlation between neighbouring vertices, the mesh cannot tell a field from independent noise.
 _LEAST_CORRELATION = 0.3
-
-
-def wave_basis(places: Array, length: float, rng: np.random.Generator) -> Array:
-    """Random plane waves (k, w) at `places`. With standard normal weights they sum to a field of variance 1.
-
-    Averaged over the waves, its correlation is exp(−r²/length²).
-    """
-    phases = places @ rng.normal(0, math.sqrt(2) / length, (places.shape[1], _WAVES))
-    return np.hstack([np.cos(phases), np.sin(phases)]) / math.sqrt(_WAVES)
 
 
 def redundancy(places: Array, lengths: Array) -> Array:

@@ -1,7 +1,5 @@
 """New models from old ones. Each function leaves its argument alone."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -66,8 +64,8 @@ def decimate_model(model: ShapeModel, n_points: int) -> ShapeModel:
     coarse = coarsen(model.mean_shape(), n_points)
     anchors = anchor(coarse.points, model.mean, model.cells)
     reference = anchors.interpolate(model.reference) + anchors.offsets
-    return _changed(
-        model, mean=coarse.points, basis=anchors.interpolate(model.basis), cells=coarse.cells, reference=reference
+    return model.changed(
+        mean=coarse.points, basis=anchors.interpolate(model.basis), cells=coarse.cells, reference=reference
     )
 
 
@@ -108,27 +106,20 @@ def _with_basis(model: ShapeModel, basis: Array, variance: float = 0.0, step: fl
     mesh, total, length = model.mean_shape(), model.noise_variance + variance, model.noise_length
     if variance:
         length = field_length(mesh, total, step + field_step_variance(mesh, model.noise_variance, length)) or length
-    return _changed(model, basis=basis, noise_variance=total, noise_length=length)
+    return model.changed(basis=basis, noise_variance=total, noise_length=length)
 
 
 def _transformed(model: ShapeModel, matrix: Array, shift: Array, cells: Array | None) -> ShapeModel:
     growth = np.vdot(matrix, matrix) / model.dim
-    moved = _changed(
-        model,
+    moved = model.changed(
         mean=model.mean @ matrix.T + shift,
         basis=matrix @ model.basis,
         cells=cells,
         reference=model.reference @ matrix.T + shift,
         noise_variance=model.noise_variance * growth,
         noise_length=model.noise_length * np.sqrt(growth),
+        discrepancy_std=model.discrepancy_std and model.discrepancy_std * np.sqrt(growth),
     )
     if abs(growth - 1) > 0.01:  # Scaling is how a model gets another unit.
         moved.unit = None
     return moved
-
-
-def _changed(model: ShapeModel, **changes: Any) -> ShapeModel:
-    names = ("mean", "basis", "cells", "reference", "noise_variance", "noise_length", "guessed")
-    other = ShapeModel(**{name: getattr(model, name) for name in names} | changes)
-    other.unit = model.unit
-    return other

@@ -1,5 +1,6 @@
 """Building a linear model from example shapes."""
 
+import math
 from collections.abc import Iterable
 from typing import Literal
 
@@ -7,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.mesh import rms_radius
+from mcmc_shape.models.base import USUAL_SCALE_STD
 from mcmc_shape.models.building.correspondence import check_correspondence
 from mcmc_shape.models.building.gaussian_process import MAX_RANK
 from mcmc_shape.models.building.missing import completions, fill_roughly
@@ -19,6 +22,8 @@ from mcmc_shape.models.linear import ShapeModel
 
 # From this many points on, a set without cells is taken to sample a surface or a curve.
 _DENSE = 50
+# As a share of the radius: the discrepancy of a model that has measured its own residual. Data can still raise it.
+_LEAST_DISCREPANCY = 0.003
 
 
 def build_model(
@@ -37,7 +42,8 @@ def build_model(
     """Align shapes in correspondence, and model them by their principal components (divisor N − 1).
 
     `shapes` are Meshes, Landmarks or arrays (n, d); a row with NaN is a missing landmark. `rank` or `variance`, a
-    share, limits the principal modes. `scale` removes size too, and `align=False` takes the shapes as they lie.
+    share, limits the principal modes. `scale` takes size out of the modes, and the model remembers its range.
+    `align=False` takes the shapes as they lie.
 
     Leaving subjects out shows what the modes cannot represent. For landmarks, that `residual` becomes the
     model's `noise_variance`. For meshes, outlines and 50 points or more it is mostly a smooth deformation, in up
@@ -65,7 +71,20 @@ def build_model(
             rest = (independent_residual if residual == "independent" else landmark_residual)(components, folds, pose)
     basis = np.hstack([components.directions[:, :count], rest.columns])
     basis[:, :count] *= np.sqrt(components.variances[:count])
-    return ShapeModel(mean, basis, cells, noise_variance=rest.variance, noise_length=rest.length)
+    return ShapeModel(
+        mean,
+        basis,
+        cells,
+        noise_variance=rest.variance,
+        noise_length=rest.length,
+        discrepancy_std=_LEAST_DISCREPANCY * rms_radius(mean) if residual else None,
+        scale_std=None if components.sizes is None else _scale_std(components.sizes[: len(components.sizes) // components.copies]),
+    )
+
+
+def _scale_std(sizes: Array) -> float:
+    """The spread of a new subject's log size about the median. One more subject of the usual spread steadies it."""
+    return math.sqrt((np.log(sizes) @ np.log(sizes) + USUAL_SCALE_STD**2) / len(sizes) * (1 + 1 / len(sizes)))
 
 
 def analyse(
@@ -86,6 +105,5 @@ def analyse(
         check_correspondence(points, names, scale=scale)
     if missing.any():
         points = completions(points, missing, aligned=not align, scale=scale)
-    if align:
-        superimpose(points, scale=scale)
-    return principal_components(points, len(points) // count), cells
+    sizes = superimpose(points, scale=scale) if align else None
+    return principal_components(points, len(points) // count)._replace(sizes=sizes if scale else None), cells

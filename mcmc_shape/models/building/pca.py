@@ -27,12 +27,14 @@ class Components(NamedTuple):
     """Row i of the data is `mean + directions·scores[i]`, with q orthonormal directions (n·d, q).
 
     A shape with missing landmarks has several plausible completions, so each shape fills `copies` rows.
+    `sizes` are those that the rows had, as multiples of the median, if size was taken out.
     """
 
     mean: Array
     directions: Array
     scores: Array
     copies: int
+    sizes: Array | None = None
 
     @property
     def variances(self) -> Array:

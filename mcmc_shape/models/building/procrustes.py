@@ -9,11 +9,12 @@ _MOST_ROUNDS = 100
 _TOLERANCE = 1e-10
 
 
-def superimpose(shapes: Array, *, scale: bool = False) -> None:
+def superimpose(shapes: Array, *, scale: bool = False) -> Array:
     """Move complete shapes (count, n, d), in place, to where they are closest to their mean.
 
     The mean gets their average position and orientation, so shapes that came aligned keep their frame.
-    With `scale`, it gets their median size, and no shape differs from it by a change of size.
+    With `scale`, it gets their median size, and no shape differs from it by a change of size. Returns the sizes
+    that they had, as multiples of the median.
     """
     centers = np.array([np.einsum("nd->d", shape) for shape in shapes]) / shapes.shape[1]
     shapes -= centers[:, None]
@@ -33,6 +34,7 @@ def superimpose(shapes: Array, *, scale: bool = False) -> None:
     center = centers.mean(axis=0)
     for shape, matrix in zip(shapes, matrices, strict=True):
         shape[:] = shape @ matrix + center
+    return sizes / np.median(sizes)
 
 
 def pose_directions(points: Array, *, scale: bool = False) -> Array:

@@ -17,7 +17,7 @@ _ROUNDS = 30
 _LEAST_GAIN = 0.01
 # Regions are hidden on this many nodes, this many times in all, and should be covered at this level.
 _REGION_NODES, _REGIONS, _LEVEL = 120, 160, 0.9
-_TRIAL_WIDENING, _MOST_WIDENING = 2.0, 4.0
+_TRIAL_FACTOR, _MOST_FACTOR = 2.0, 4.0
 
 
 class FittedKernel(NamedTuple):
@@ -104,8 +104,8 @@ def fit_kernel(components: Components, folds: list[Fold], pose: Array, ids: Arra
     kernel = LocalKernel(nodes, lengths, amplitudes[:-1], fields @ fields.mT, expected, subjects)
     fitted = FittedKernel(kernel, float(amplitudes[-1]), trust)
     # The subjects' own spread is only estimated, which widens a prediction as in Student's t distribution.
-    widening = _widening(fitted, fields, evidence) * (1 + 1 / subjects)
-    return fitted._replace(kernel=replace(kernel, amplitudes=kernel.amplitudes * _factors(kernel, widening)))
+    factor = _cut_factor(fitted, fields, evidence) * (1 + 1 / subjects)
+    return fitted._replace(kernel=replace(kernel, amplitudes=kernel.amplitudes * _factors(kernel, factor)))
 
 
 def _fit_amplitudes(parts: Array, evidence: _Evidence) -> tuple[Array, float, _Errors]:
@@ -151,15 +151,15 @@ def _expected_moments(part: Array, errors: _Errors) -> Array:
     return alone[:, None, None] * np.eye(solved.shape[1]) - turned @ solved.mT
 
 
-def _factors(kernel: LocalKernel, widening: float) -> Array:
-    """The finest scale says little about a large hidden part, so it is not widened."""
-    return np.append(np.full(len(kernel.lengths) - 1, widening), 1.0)
+def _factors(kernel: LocalKernel, factor: float) -> Array:
+    """The finest scale says little about a large hidden part, so it is left alone."""
+    return np.append(np.full(len(kernel.lengths) - 1, factor), 1.0)
 
 
-def _widening(fitted: FittedKernel, fields: Array, evidence: _Evidence) -> float:
-    """The factor, 1 or more, on the kernel that makes intervals hold when a third of a subject is cut away.
+def _cut_factor(fitted: FittedKernel, fields: Array, evidence: _Evidence) -> float:
+    """The factor on the kernel that makes intervals hold when a third of a subject is cut away.
 
-    The likelihood is that of whole shapes, in which fine detail outvotes all else, so it leaves a kernel too sure
+    The likelihood is that of whole shapes, in which fine detail outvotes all else, so it says little
     of how a shape goes on beyond what was seen. Each fold's subjects are also left out of the kernel's pattern.
     """
     from scipy.special import chdtri
@@ -168,7 +168,7 @@ def _widening(fitted: FittedKernel, fields: Array, evidence: _Evidence) -> float
     nodes = kernel.nodes[:_REGION_NODES]
     size, dim = nodes.shape
     frame = evidence.frame[:size].reshape(nodes.size, -1)
-    squares: dict[float, list[Array]] = {1.0: [], _TRIAL_WIDENING: []}
+    squares: dict[float, list[Array]] = {1.0: [], _TRIAL_FACTOR: []}
     bounds = np.cumsum([fold.held_out.shape[1] for fold in evidence.folds])
     for (modes, held_out), own in zip(evidence.folds, np.split(fields, bounds[:-1], axis=3), strict=True):
         others = replace(kernel, observed=kernel.observed - own @ own.mT, count=kernel.count - own.shape[3])
@@ -176,15 +176,15 @@ def _widening(fitted: FittedKernel, fields: Array, evidence: _Evidence) -> float
         fixed = modes @ modes.T + (fitted.nugget + 1e-4 * evidence.level) * np.eye(nodes.size)
         regions = random_thirds(nodes, _REGIONS // len(bounds), rng)
         rows = (regions[..., None] * dim + np.arange(dim)).reshape(len(regions), -1)
-        for widening, found in squares.items():
-            precision = np.linalg.inv(fixed + np.tensordot(_factors(kernel, widening), scales, 1))
+        for factor, found in squares.items():
+            precision = np.linalg.inv(fixed + np.tensordot(_factors(kernel, factor), scales, 1))
             found.append(_hidden_squares(precision, frame @ held_out, rows, dim).ravel())
     excess = [np.quantile(np.concatenate(found), _LEVEL) / chdtri(dim, 1 - _LEVEL) for found in squares.values()]
-    if not excess[0] > max(excess[1], 1.0):
+    if not excess[0] > excess[1]:
         return 1.0
     # The excess falls about as a power of the factor.
     steps = np.log(excess[0]) / np.log(excess[0] / excess[1])
-    return float(np.exp(min(steps * np.log(_TRIAL_WIDENING), np.log(_MOST_WIDENING))))
+    return float(np.exp(np.clip(steps * np.log(_TRIAL_FACTOR), -np.log(_MOST_FACTOR), np.log(_MOST_FACTOR))))
 
 
 def _hidden_squares(precision: Array, shapes: Array, rows: Array, dim: int) -> Array:

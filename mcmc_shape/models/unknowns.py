@@ -1,0 +1,159 @@
+"""What a sample holds beside its pose and coefficients: named parameters, and the discrepancy.
+
+Each is stored as a standard normal, like a coefficient, so every move for coefficients serves them too.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.models.base import Model
+from mcmc_shape.models.discrepancy import AMPLITUDE_SPREAD, Discrepancy
+
+AMPLITUDE = "discrepancy_std"
+NORMALS = np.linspace(-8, 8, 1025)
+"""The standard normal values at which a prior's quantiles are tabulated."""
+
+_RESERVED = ("translation", "rotation", "coefficients", "scale", "chain", "draw", "axis", "angle", "component")
+_MOST_REMEMBERED = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """A distribution of one number, as its `quantiles` at the probabilities of NORMALS. `text` names it."""
+
+    quantiles: Array
+    text: str
+
+    @classmethod
+    def of(cls, distribution: Any, name: str) -> "Prior":
+        """From a frozen, continuous distribution of scipy.stats."""
+        if isinstance(distribution, Prior):
+            return distribution
+        if not (is_distribution(distribution) and hasattr(distribution.dist, "pdf")):
+            raise ValueError(
+                f"The prior of {name!r} must be a continuous distribution of scipy.stats with its parameters, "
+                f"such as stats.norm(0, 3), but it is {distribution!r}."
+            )
+        from scipy.special import ndtr
+
+        given = [*map(repr, distribution.args), *(f"{key}={own!r}" for key, own in distribution.kwds.items())]
+        text, tails = f"{distribution.dist.name}({', '.join(given)})", ndtr(NORMALS[: len(NORMALS) // 2 + 1])
+        if np.ndim(median := distribution.median()) or not np.isfinite(median):
+            raise ValueError(f"The prior of {name!r} must describe one number, but {text} has the median {median}.")
+        quantiles = np.concatenate([distribution.ppf(tails), distribution.isf(tails[-2::-1])])
+        # Some distributions cannot work out their farthest quantiles.
+        finite = np.isfinite(quantiles)
+        return cls(np.interp(NORMALS, NORMALS[finite], quantiles[finite]), text)
+
+    @classmethod
+    def log_normal(cls, median: float, spread: float) -> "Prior":
+        return cls(median * np.exp(spread * NORMALS), f"lognorm({spread:g}, scale={median:.3g})")
+
+    def value(self, normal: Any) -> Any:
+        return np.interp(normal, NORMALS, self.quantiles)
+
+    def same_as(self, other: "Prior") -> bool:
+        return self is other or np.array_equal(self.quantiles, other.quantiles)
+
+
+def is_distribution(value: object) -> bool:
+    return isinstance(value, Prior) or (hasattr(value, "dist") and hasattr(value, "ppf"))
+
+
+class Unknowns:
+    """The layout of a sample's `extras`: one normal for each of `priors`, then the `discrepancy`'s β, axis by axis."""
+
+    def __init__(self, priors: dict[str, Prior] | None = None, discrepancy: Discrepancy | None = None) -> None:
+        self.priors, self.discrepancy = priors or {}, discrepancy
+        self.names = list(self.priors)
+        self.size = len(self.priors) + (discrepancy.size if discrepancy else 0)
+        self.field = slice(len(self.priors), self.size)
+        self._amplitude = self.names.index(AMPLITUDE) if discrepancy and AMPLITUDE in self.priors else None
+        self._bases: dict[Model, Array] = {}
+
+    @classmethod
+    def of(cls, named: Iterable[tuple[str, Prior]], discrepancy: Discrepancy | None, uncertain: bool) -> "Unknowns":
+        """One name with one prior is one unknown; with another prior, it gets a number.
+
+        If `uncertain`, the discrepancy's amplitude is an unknown too.
+        """
+        priors: dict[str, Prior] = {}
+        if discrepancy and uncertain:
+            priors[AMPLITUDE] = Prior.log_normal(math.sqrt(discrepancy.kernel.variance), AMPLITUDE_SPREAD)
+        for name, prior in named:
+            if not (isinstance(name, str) and name.isidentifier()) or name in (*_RESERVED, AMPLITUDE):
+                raise ValueError(f"{name!r} cannot name a parameter. Use letters, digits and _, and a name of its own.")
+            spellings = (f"{name}_{number}" if number > 1 else name for number in range(1, len(priors) + 2))
+            next(own for own in spellings if priors.setdefault(own, prior).same_as(prior))
+        return cls(priors, discrepancy)
+
+    def index(self, name: str, prior: Prior | None = None) -> int:
+        """Where a parameter lies in `extras`. Its `prior` tells it from others of the same name."""
+        if name not in self.priors:
+            raise ValueError(
+                f"There is no parameter {name!r}, " + (f"only {', '.join(self.names)}." if self.names else "nor any.")
+            )
+        if prior is not None and f"{name}_2" in self.priors:
+            alike = (own for own in self.names if own.startswith(name) and self.priors[own].same_as(prior))
+            name = next(alike, name)
+        return self.names.index(name)
+
+    def value(self, name: str, extras: Array) -> Any:
+        """A parameter's value for `extras` (..., size)."""
+        normal = extras[..., self.index(name)]
+        return self.priors[name].value(normal)
+
+    def amplitude(self, extras: Array) -> Array:
+        """The discrepancy's amplitude (...), as a multiple of its prior median."""
+        if self._amplitude is None:
+            return np.ones(extras.shape[:-1])
+        return np.exp(AMPLITUDE_SPREAD * np.clip(extras[..., self._amplitude], NORMALS[0], NORMALS[-1]))
+
+    def basis(self, part: Model) -> Array:
+        """The discrepancy's basis at the points of `part`."""
+        if part not in self._bases:
+            assert self.discrepancy
+            if len(self._bases) >= _MOST_REMEMBERED:
+                self._bases.clear()
+            self._bases[part] = self.discrepancy.basis(part.mean)
+        return self._bases[part]
+
+    def displaced(self, part: Model, instances: Array, extras: Array) -> Array:
+        """`instances` (..., k, d) of `part`, plus the discrepancy there."""
+        if not self.discrepancy:
+            return instances
+        basis, weights = self.basis(part), extras[..., self.field] * self.amplitude(extras)[..., None]
+        moves = weights.reshape(-1, basis.shape[1]) @ basis.T
+        return instances + moves.reshape(*extras.shape[:-1], -1, len(basis)).mT
+
+    def jacobian(self, part: Model, extras: Array) -> Array:
+        """Derivative (k, d, size) of `displaced` with respect to `extras` (size,)."""
+        jacobian = np.zeros((*part.mean.shape, self.size))
+        if self.discrepancy:
+            basis = self.basis(part) * self.amplitude(extras)
+            for axis, start in enumerate(range(self.field.start, self.size, basis.shape[1])):
+                jacobian[:, axis, start : start + basis.shape[1]] = basis
+            if self._amplitude is not None:
+                jacobian[..., self._amplitude] = AMPLITUDE_SPREAD * basis @ extras[self.field].reshape(part.dim, -1).T
+        return jacobian
+
+    def pull_back(self, part: Model, extras: Array, gradient: Array) -> Array:
+        """Turn gradients with respect to `displaced`, (b, k, d), into ones for `extras`, (b, size)."""
+        result = np.zeros(extras.shape)
+        if self.discrepancy:
+            on_field = (gradient.mT @ self.basis(part)).reshape(len(extras), -1) * self.amplitude(extras)[:, None]
+            result[:, self.field] = on_field
+            if self._amplitude is not None:
+                result[:, self._amplitude] = AMPLITUDE_SPREAD * np.vecdot(on_field, extras[:, self.field])
+        return result
+
+    def __reduce__(self) -> Any:
+        return (Unknowns, (self.priors, self.discrepancy)) if self.size else "NO_UNKNOWNS"
+
+
+NO_UNKNOWNS = Unknowns()
