@@ -85,6 +85,7 @@ from .proposals.collapsed import LandmarkProposal as LandmarkProposal
 from .proposals.hamiltonian import HamiltonianProposal as HamiltonianProposal
 from .proposals.laplace import CrankNicolsonProposal as CrankNicolsonProposal
 from .proposals.laplace import PoseWalkProposal as PoseWalkProposal
+from .proposals.random_walk import ExtrasUpdateProposal as ExtrasUpdateProposal
 from .proposals.random_walk import RotationUpdateProposal as RotationUpdateProposal
 from .proposals.random_walk import ScaleUpdateProposal as ScaleUpdateProposal
 from .proposals.random_walk import ShapeUpdateProposal as ShapeUpdateProposal

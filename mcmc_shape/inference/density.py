@@ -1,6 +1,6 @@
 """A product of evaluators as a function of a chart's vectors, with derivatives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,14 @@ from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.sample import Sample, Samples
 from mcmc_shape.sampling.protocols import Evaluator, offers
 
+# For second derivatives: in a parameter's standard normal.
+_STEP = 0.1
+
 
 def is_smooth(term: object) -> bool:
-    """Whether this term brings its own gradient and curvature."""
+    """Whether this term has a gradient and a curvature."""
     if isinstance(term, PointLikelihood):
-        return offers(term, "score_and_gradient", "score") and offers(term, "score_and_gradient", "log_density")
+        return term.is_smooth
     return isinstance(term, PriorEvaluator) and offers(term, "body_gradient", "log_density")
 
 
@@ -39,11 +42,8 @@ class SmoothDensity:
 
     def gradient(self, chart: Chart, vectors: Array) -> Array:
         """With respect to the chart's vectors."""
-        samples, frames = chart.samples(vectors), chart.frames((vectors - chart.origin_vector)[:, : chart.n_pose])
-        terms = [(term.part, term.score_and_gradient) for term in self.likelihoods]
-        on_frames, on_shape = chart.pull_back(terms, frames, samples.coefficients)
-        on_body = np.concatenate([chart.in_body_terms(frames, on_frames), on_shape], axis=1)
-        return chart.from_body(vectors, on_body + self.prior.body_gradient(chart, samples))
+        on_body = _body_gradient(self.likelihoods, chart, vectors)
+        return chart.from_body(vectors, on_body + self.prior.body_gradient(chart, chart.samples(vectors)))
 
     def curvatures(self, chart: Chart, sample: Sample) -> list[Array]:
         """The prior's Gauss-Newton curvature in body terms, then each likelihood's."""
@@ -53,10 +53,41 @@ class SmoothDensity:
             floors = np.full(chart.turn.stop, 0.3)
             floors[: chart.dim] = (100 * self.prior.model.radius) ** -2.0
             prior[np.diag_indices(len(floors))] += floors
-        return [prior, *(_curvature(likelihood, chart, sample) for likelihood in self.likelihoods)]
+        return [prior, *(_curvature(likelihood, chart, sample, prior) for likelihood in self.likelihoods)]
 
 
-def _curvature(likelihood: PointLikelihood, chart: Chart, sample: Sample) -> Array:
-    parts = likelihood.sensitivities(sample.points(likelihood.part))
-    design = np.concatenate([chart.derivatives(likelihood.part, sample, *part) for part in parts])
-    return design.T @ design
+def design(term: PointLikelihood, chart: Chart, sample: Sample, redirect: Callable[..., Array] = np.asarray) -> Array:
+    """Derivative (q, free) of a likelihood's whitened errors, in body terms. `redirect` changes what they measure."""
+    term, points = term.at(sample), sample.points(term.part)
+    rows = [chart.derivatives(term.part, sample, ids, redirect(vectors)) for ids, vectors in term.sensitivities(points)]
+    return term.decorrelate(np.concatenate(rows), points)
+
+
+def _body_gradient(terms: Sequence[PointLikelihood], chart: Chart, vectors: Array) -> Array:
+    frames = chart.frames((vectors - chart.origin_vector)[:, : chart.n_pose])
+    on_frames, on_normals = chart.pull_back(terms, frames, vectors[:, chart.n_pose :])
+    return np.concatenate([chart.in_body_terms(frames, on_frames), on_normals], axis=1)
+
+
+def _curvature(term: PointLikelihood, chart: Chart, sample: Sample, prior: Array) -> Array:
+    rows = design(term, chart, sample)
+    curvature = rows.T @ rows
+    if not (term.priors and sample.unknowns.priors):
+        return curvature
+    own = [chart.first_extra + sample.unknowns.index(name, given) for name, given in term.priors.items()]
+    here = chart if sample is chart.origin else chart.about(sample)
+    vectors = np.tile(here.origin_vector, (2, len(own), 1))
+    vectors[:, range(len(own)), own] += [[_STEP], [-_STEP]]
+    ahead, behind = np.split(_body_gradient([term], here, np.concatenate(vectors))[:, chart.free], 2)
+    cross = (behind - ahead) / (2 * _STEP)
+    # Far from the mode, a curvature as large as the slope keeps Newton's step within one prior std.
+    block = np.diag(np.maximum(cross[:, own].diagonal(), np.abs(ahead + behind)[:, own].diagonal() / 2))
+    cross[:, own] = 0
+    if term.is_gaussian:  # The noise of a Gaussian is orthogonal to its mean.
+        cross[:] = 0
+    else:  # The whole must stay positive definite.
+        least = cross @ np.linalg.solve(curvature + prior, cross.T)
+        block = least + np.diag(np.maximum((block - least).diagonal(), 0))
+    curvature[own], curvature[:, own] = cross, cross.T
+    curvature[np.ix_(own, own)] = block
+    return curvature

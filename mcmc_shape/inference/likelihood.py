@@ -1,17 +1,26 @@
 """The base of likelihoods that look only at posed points."""
 
-from typing import Any, NamedTuple
+import copy
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.geometry.pose import transform
+from mcmc_shape.geometry.rotations import random_rotations
+from mcmc_shape.inference.differences import curvature_root, difference, point_gradient
 from mcmc_shape.inference.searchable import Searchable
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample, Samples
+from mcmc_shape.models.unknowns import Prior, Unknowns
+from mcmc_shape.sampling.protocols import name_of, offers
 
 # Long batches are scored in parts of this many coordinates, which stay in the processor's cache.
 _COORDINATES_AT_ONCE = 100_000
+# Finite differences: the most coordinates, their step as a share of the radius, and that of a parameter's normal.
+_MOST_DIFFERENCED, _POINT_STEP, _NORMAL_STEP = 300, 1e-4, 1e-4
+_PROBES = 16
 
 
 class Sensitivity(NamedTuple):
@@ -33,26 +42,119 @@ class Misfit(NamedTuple):
 
 
 class PointLikelihood(Searchable):
-    """A likelihood of the posed points of `part`, the marginal of `model` that it needs.
+    """A likelihood of the subject's posed points at `where`: vertex ids or landmarks on `model`, by default all.
 
-    A subclass gives `score`, and for `fit` to use gradients, `score_and_gradient` and `sensitivities`.
-    The pose and the chain rule are not its concern.
+    A subclass gives `pointwise`. Its `parameters` map names to numbers, or to distributions of scipy.stats, which are
+    sampled; `self["name"]` is the present value. The pose, the discrepancy and the chain rule are not its concern.
     """
 
     model: Model
     part: Model
+    """The marginal of `model` at the points that this likelihood is given."""
+    parameters: Mapping[str, Any] = {}
+
+    allows_for_discrepancy = False
+    """Whether it makes its own allowance for what the model lacks. Then only the stated residual is sampled."""
+
+    _values: Mapping[str, Any] = {}
+    # Whether the methods also take a value of each parameter for each subject of a batch.
+    _takes_arrays = False
+
+    def __init__(self, model: Model, where: Any = None, parameters: Mapping[str, Any] | None = None) -> None:
+        self.model, self.part = model, model if where is None else model.marginal(where)
+        self.parameters = dict(parameters or {})
+
+    def pointwise(self, points: Array) -> Array:
+        """The log density (..., n) of each observation, given posed points (..., k, d)."""
+        raise NotImplementedError(f"{name_of(self)} needs a method pointwise(points).")
 
     def score(self, points: Array) -> Any:
-        """The log likelihood of posed points (..., k, d)."""
-        raise NotImplementedError
+        """The log likelihood (...). By default, the sum of `pointwise`."""
+        values, batch = np.asarray(self.pointwise(points)), points.shape[:-2]
+        if values.shape[: len(batch)] != batch:
+            raise ValueError(
+                f"{name_of(self)}.pointwise gives shape {values.shape} for points of shape {points.shape}. "
+                "It must keep their leading axes, so index from the end, as in points[..., 0, :] and axis=-1."
+            )
+        return values.reshape(*batch, -1).sum(axis=-1)
 
     def score_and_gradient(self, points: Array) -> tuple[Array, Array]:
-        """For points (b, k, d): the scores, and their gradients (b, k, d)."""
-        raise NotImplementedError
+        """For points (b, k, d): the scores, and their gradients (b, k, d). By default, from finite differences."""
+        step = _POINT_STEP * self.model.radius
+        return self.score(points), np.array([point_gradient(self.score, own, step) for own in points])
 
     def sensitivities(self, points: Array) -> list[Sensitivity]:
         """The Gauss-Newton curvature of minus the score at points (k, d), as a sum of squares."""
-        raise NotImplementedError
+        ids = np.repeat(np.arange(len(points)), points.shape[1])[:, None]
+        return [Sensitivity(ids, np.tile(np.eye(points.shape[1]), (len(points), 1))[:, None])]
+
+    def decorrelate(self, design: Array, points: Array) -> Array:
+        """Combine the rows of `sensitivities`, as derivatives (q, n), if their errors are not independent."""
+        if type(self).sensitivities is not PointLikelihood.sensitivities:
+            return design
+        return curvature_root(self.score, points, _POINT_STEP * self.model.radius) @ design
+
+    def merged_with(self, other: object) -> "PointLikelihood | None":
+        """One likelihood for the data of both, if their errors have unknowns in common."""
+        return None
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self._values:
+            return self._values[name]
+        if name not in self.parameters:
+            raise ValueError(f"{name_of(self)} has no parameter {name!r}. It has: {', '.join(self.parameters)}.")
+        if name in self.priors:
+            raise ValueError(f"{name!r} is sampled, so it needs a sample from `fit` or `find_mode`.")
+        return self.parameters[name]
+
+    __iter__ = None
+
+    @cached_property
+    def priors(self) -> dict[str, Prior]:
+        """The parameters that are sampled."""
+        numbers = int | float | np.number | np.ndarray
+        return {name: Prior.of(own, name) for name, own in self.parameters.items() if not isinstance(own, numbers)}
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        """Whether it has a gradient: its own, or one by finite differences if it has few points and no walls."""
+        if type(self).log_density is not PointLikelihood.log_density:
+            return False
+        if self._has_gradient:
+            return True
+        if self.part.mean.size > _MOST_DIFFERENCED or offers(self, "starts", "score"):
+            return False
+        rng, model = np.random.default_rng(0), self.model
+        shapes = self.part.instance(3 * rng.standard_normal((_PROBES, model.rank))) - model.center
+        probes = shapes @ random_rotations(_PROBES, model.dim, rng) + model.center
+        probes += rng.normal(0, model.radius, (_PROBES, 1, model.dim))
+        median = self._holding({name: prior.value(0.0) for name, prior in self.priors.items()})
+        with np.errstate(all="ignore"):
+            return bool(np.isfinite(median.score(probes)).all())
+
+    def given(self, unknowns: Unknowns, extras: Array) -> Self:
+        """This likelihood with its parameters at their values for these `extras` of a sample."""
+        if not (self.priors and unknowns.priors):
+            return self
+        normals = {name: extras[..., unknowns.index(name, prior)] for name, prior in self.priors.items()}
+        return self._holding({name: self.priors[name].value(normal) for name, normal in normals.items()})
+
+    def at(self, sample: Sample) -> Self:
+        return self.given(sample.unknowns, sample.extras)
+
+    def gradients(self, points: Array, unknowns: Unknowns, extras: Array) -> tuple[Array, Any]:
+        """Of the score: with respect to `points` (b, k, d) and, with those held, to `extras` (b, size)."""
+        method = type(self).score_and_gradient if self._has_gradient else PointLikelihood.score_and_gradient
+        on_points = self._each(lambda term, own: method(term, own)[1], points, unknowns, extras, self._has_gradient)
+        if not (self.priors and unknowns.priors):
+            return on_points, 0.0
+        columns = [unknowns.index(name, prior) for name, prior in self.priors.items()]
+        shifts, on_extras = np.zeros((2, len(columns), 1, unknowns.size)), np.zeros(extras.shape)
+        shifts[:, range(len(columns)), 0, columns] = [[_NORMAL_STEP], [-_NORMAL_STEP]]
+        repeated, shifted = np.tile(points, (2 * len(columns), 1, 1)), (extras + shifts).reshape(-1, unknowns.size)
+        ahead, behind = self._each(type(self).score, repeated, unknowns, shifted).reshape(2, len(columns), -1)
+        on_extras[:, columns] = difference(ahead, behind).T / (2 * _NORMAL_STEP)
+        return on_points, on_extras
 
     def with_noise_for(self, points: Array, spent: float) -> "PointLikelihood":
         """A copy whose unknown noise is fixed at the estimate from `points`; itself if nothing is unknown.
@@ -84,17 +186,28 @@ class PointLikelihood(Searchable):
         return []
 
     def log_density(self, sample: Sample) -> float:
-        return float(self.score(sample.points(self.part)))
+        return float(self.at(sample).score(sample.points(self.part)))
 
     def log_densities(self, samples: Samples) -> Array:
-        return self.over_batch(self.score, samples)
-
-    def over_batch(self, function: Any, samples: Samples) -> Array:
-        """`function` of each sample's posed points, in bounded memory."""
         size = max(16, _COORDINATES_AT_ONCE // self.part.mean.size)
         if len(samples) > size:
-            return np.concatenate(
-                [self.over_batch(function, samples[i : i + size]) for i in range(0, len(samples), size)]
-            )
+            return np.concatenate([self.log_densities(samples[i : i + size]) for i in range(0, len(samples), size)])
         instances = (self.part._few_instances if self.is_dense else self.part.instance)(samples.coefficients)
-        return function(transform(instances, samples.matrix, samples.center, samples.translation))
+        return self._each(type(self).score, samples.posed(self.part, instances), samples.unknowns, samples.extras)
+
+    @property
+    def _has_gradient(self) -> bool:
+        own = type(self).score_and_gradient is not PointLikelihood.score_and_gradient
+        return own and offers(self, "score_and_gradient", "score")
+
+    def _holding(self, values: Mapping[str, Any]) -> Self:
+        other = copy.copy(self)
+        other._values = values
+        return other
+
+    def _each(self, method: Any, points: Array, unknowns: Unknowns, extras: Array, together: bool = True) -> Array:
+        """`method` of a batch of subjects, each with its own values of the parameters."""
+        if not self.priors or (self._takes_arrays and together):
+            return method(self.given(unknowns, extras), points)
+        rows = range(len(points))
+        return np.concatenate([method(self.given(unknowns, extras[row]), points[row : row + 1]) for row in rows])

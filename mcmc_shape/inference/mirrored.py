@@ -34,8 +34,14 @@ class Mirrored(PointLikelihood):
 
     def __init__(self, likelihood: PointLikelihood, plane: float) -> None:
         self.model, self.part, self._likelihood, self._plane = likelihood.model, likelihood.part, likelihood, plane
-        self.is_dense = likelihood.is_dense
+        self.is_dense, self.is_gaussian, self.priors = likelihood.is_dense, likelihood.is_gaussian, likelihood.priors
         self._signs = np.array([-1.0, 1.0, 1.0])[: self.model.dim]
+
+    def given(self, unknowns: Any, extras: Array) -> "Mirrored":
+        return Mirrored(self._likelihood.given(unknowns, extras), self._plane)
+
+    def decorrelate(self, design: Array, points: Array) -> Array:
+        return self._likelihood.decorrelate(design, reflect(points, self._plane))
 
     def score(self, points: Array) -> Any:
         return self._likelihood.score(reflect(points, self._plane))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.inference.density import SmoothDensity
+from mcmc_shape.inference.density import SmoothDensity, design
 from mcmc_shape.inference.likelihood import PointLikelihood
 from mcmc_shape.inference.prior import PriorEvaluator
 from mcmc_shape.models.chart import Chart
@@ -17,6 +17,8 @@ from mcmc_shape.proposals.laplace import Laplace
 _LONGEST_TURN = 0.8
 _FULL_STEPS_ON_TRUST = 3
 _NOISE_ROUNDS = 30
+# In a named parameter's standard normal: a move that ends those rounds, and the step of finite differences.
+_SETTLED, _NUDGE = 0.1, 0.02
 # A rotation that is less sure than this, in radians, may have other modes.
 _LOOSE_TURN = 0.15
 # In log mass. Laplace's estimate is good to a few units.
@@ -87,32 +89,52 @@ def optimise(density: SmoothDensity, chart: Chart, *, tolerance: float = 1e-4, m
 def optimise_with_noise(
     density: SmoothDensity, chart: Chart, *, tolerance: float = 1e-4, most_steps: int = 100
 ) -> LocalMode:
-    """The mode with each unknown noise fixed where its evidence is greatest.
+    """The mode, with the size, each unknown noise and each named parameter where its evidence is greatest.
 
     The joint mode of shape and noise would pass through the data and call the noise zero. Here the
     noise starts at the misfit of the chart's origin and comes down as the fit improves.
     """
-    effective_dof = [0.0] * len(density.likelihoods)
-    likelihoods = with_noise(density, chart.origin, effective_dof)
-    if chart.free_scale and any(term.is_dense for term in likelihoods):
-        effective_dof = expanded_at(SmoothDensity([density.prior, *likelihoods]), chart).effective_dof
-    known = all(fixed is given for fixed, given in zip(likelihoods, density.likelihoods, strict=True))
-    for _ in range(0 if known else min(_NOISE_ROUNDS, most_steps)):
-        shared = SmoothDensity([prior_for(density, effective_dof), *likelihoods])
-        mode = optimise(shared, chart, tolerance=max(tolerance, 0.1), most_steps=3)
-        chart, before, effective_dof = mode.laplace.chart, likelihoods, mode.effective_dof
-        likelihoods = with_noise(density, mode.sample, effective_dof)
+    likelihoods, prior = with_noise(density, chart.origin, [0.0] * len(density.likelihoods)), density.prior
+    if not (chart.free_scale or chart.origin.unknowns.priors) and likelihoods == density.likelihoods:
+        return optimise(density, chart, tolerance=tolerance, most_steps=most_steps)
+    mode = expanded_at(SmoothDensity([prior, *likelihoods]), chart)
+    for _ in range(min(_NOISE_ROUNDS, most_steps)):
+        start, before = mode.sample, likelihoods
+        mode = optimise(_towards_evidence(prior, likelihoods, mode), chart, tolerance=max(tolerance, 0.1), most_steps=3)
+        chart, likelihoods = mode.laplace.chart, with_noise(density, mode.sample, mode.effective_dof)
         ratios = [(new.noise_std or 1) / (old.noise_std or 1) for old, new in zip(before, likelihoods, strict=True)]
-        if max(abs(math.log(ratio)) for ratio in ratios) < 0.02:
+        moves = (mode.sample.extras - start.extras)[: len(start.unknowns.priors)]
+        if max(abs(math.log(ratio)) for ratio in [1.0, *ratios]) < 0.02 and np.abs(moves).max(initial=0) < _SETTLED:
             break
-    shared = SmoothDensity([prior_for(density, effective_dof), *likelihoods])
-    return optimise(shared, chart, tolerance=tolerance, most_steps=most_steps)
+    return optimise(_towards_evidence(prior, likelihoods, mode), chart, tolerance=tolerance, most_steps=most_steps)
+
+
+def _towards_evidence(prior: PriorEvaluator, likelihoods: list[PointLikelihood], mode: LocalMode) -> SmoothDensity:
+    """The density whose mode is that of the size and the named parameters with all else integrated out, near `mode`.
+
+    Integrating gives the factor |precision|^(−½), whose slope is −½·tr(covariance·∂precision).
+    """
+    chart, sample, root = mode.laplace.chart, mode.sample, mode.laplace.root
+    unknowns, slopes = sample.unknowns, np.zeros(1 + len(sample.unknowns.priors))
+    named = chart.first_extra + np.arange(len(unknowns.priors))
+    slopes[0] = -max(sum(mode.effective_dof) - chart.n_pose - len(named), 0.0)
+
+    def determined(shift: Array) -> float:
+        moved = sample.replace(extras=sample.extras + shift)
+        return sum(float(np.sum((design(term, chart, moved) @ root.T) ** 2)) for term in likelihoods)
+
+    if len(named):
+        here, *ahead = map(determined, _NUDGE * np.eye(len(named) + 1, unknowns.size, -1))
+        slopes[1:] = -0.5 * (np.array(ahead) - here) / _NUDGE
+    return SmoothDensity([prior.tilted(slopes, sample), *likelihoods])
 
 
 def prior_for(density: SmoothDensity, effective_dof: list[float]) -> PriorEvaluator:
-    """The prior under which to seek a mode. Only dense data fit enough coefficients to mislead a free scale."""
-    dense = any(term.is_dense for term in density.likelihoods)
-    return density.prior.tilted(sum(effective_dof)) if dense else density.prior
+    """The prior over scale**dof, as integrating out the fitted coefficients makes it.
+
+    Without that, the joint mode would grow a flexible model, as that makes every deformation cheaper.
+    """
+    return density.prior.tilted(np.array([-sum(effective_dof)]), Sample.initial(density.prior.model))
 
 
 def shares(modes: list[LocalMode]) -> Array:

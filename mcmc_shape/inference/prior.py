@@ -1,4 +1,4 @@
-"""The prior over pose and coefficients."""
+"""The prior over pose, size, coefficients and the other unknowns."""
 
 import copy
 import math
@@ -8,20 +8,24 @@ import numpy as np
 
 from mcmc_shape.arrays import Array, as_positive
 from mcmc_shape.geometry.rotations import angle_rates, log_uniform_density, n_angles
-from mcmc_shape.models.base import Model
+from mcmc_shape.models.base import USUAL_SCALE_STD, Model
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.sample import Sample, Samples
 
+_SCALE_DOF = 3
+
 
 class PriorEvaluator:
-    """The model's density of the coefficients, and zero-mean normals on the pose.
+    """The model's density of the coefficients, zero-mean normals on the pose, and the priors of a sample's extras.
 
     `translation_std` is in the model's length unit and `rotation_std` in radians, on each Euler angle.
-    Left out, the translation is flat and the rotation uniform. `scale_std` frees the scale, with a
-    normal on its logarithm.
+    Left out, the translation is flat and the rotation uniform. `scale_std` gives the log scale a normal prior.
+    Left out, that is a Student-t with 3 degrees of freedom and the width `model.scale_std`, or else 0.03.
     """
 
-    _usual_log_scale = 0.0
+    usual_log_scale = 0.0
+    # A linear term in the log scale and the named parameters' normals: its slopes, and where it is zero.
+    _tilt: tuple[Array, Array] | None = None
 
     def __init__(
         self,
@@ -38,38 +42,73 @@ class PriorEvaluator:
         sizes = model.dim, n_angles(model.dim), 1
         self._constant = sum(n / 2 * math.log(p / (2 * math.pi)) for n, p in zip(sizes, precisions, strict=True) if p)
 
-    def tilted(self, spent: float) -> "PriorEvaluator":
-        """This prior over scale**`spent`, which is what integrating out `spent` fitted coefficients does to it.
-
-        Without that, the joint mode would grow a flexible model, as that makes every deformation cheaper.
-        """
+    def tilted(self, slopes: Array, sample: Sample) -> "PriorEvaluator":
+        """This prior times an exponential that is 1 at `sample`, with `slopes` in log scale and the named normals."""
         other = copy.copy(self)
-        other._usual_log_scale = -spent / self.scale_precision if self.scale_precision else 0.0
+        other._tilt = slopes, _tilted_values(sample)[: len(slopes)]
         return other
 
     def log_density(self, sample: Sample) -> float:
         squares = (
             self.translation_precision * math.hypot(*sample.translation.tolist()) ** 2
             + self.rotation_precision * math.hypot(*sample.rotation.tolist()) ** 2
-            + self.scale_precision * self._scale_squares(math.log(sample.scale))
         )
         value = float(self.model.log_density(sample.coefficients)) + self._constant - 0.5 * squares
+        if sample.scale != 1 or sample.unknowns.size or self.usual_log_scale or self._tilt:
+            value += float(self.beyond_pose_and_shape(sample))
         return value if self.rotation_precision else value + float(log_uniform_density(sample.rotation))
 
     def log_densities(self, samples: Samples) -> Array:
-        values = self.model.log_density(samples.coefficients) + self._constant - 0.5 * self.pose_squares(samples)
+        values = self.model.log_density(samples.coefficients) + self._constant - 0.5 * self._rigid_squares(samples)
+        values += self.beyond_pose_and_shape(samples)
         return values if self.rotation_precision else values + log_uniform_density(samples.rotation)
 
-    def pose_squares(self, samples: Samples) -> Array:
-        """Squared distance of each pose from zero, in standard deviations."""
-        squares = self.translation_precision * np.einsum("bi,bi->b", samples.translation, samples.translation)
-        squares += self.rotation_precision * np.einsum("bi,bi->b", samples.rotation, samples.rotation)
-        if self.scale_precision:
-            squares += self.scale_precision * self._scale_squares(np.log(samples.scale))
-        return squares
+    def beyond_pose_and_shape(self, samples: Sample | Samples, *, scale: bool = True) -> Any:
+        """The log density of the extras and, up to a constant, of the scale."""
+        extras = samples.extras
+        squares = np.vecdot(extras, extras) + extras.shape[-1] * math.log(2 * math.pi)
+        values = -0.5 * (squares + scale * self.scale_squares(samples.scale))
+        if self._tilt:
+            slopes, origin = self._tilt
+            values = values + (_tilted_values(samples)[..., : len(slopes)] - origin) @ slopes
+        return values
 
-    def _scale_squares(self, log_scale: Any) -> Any:
-        return log_scale * (log_scale - 2 * self._usual_log_scale)
+    def pose_squares(self, samples: Samples) -> Array:
+        """Squared distance of each pose from the usual one, in standard deviations."""
+        return self._rigid_squares(samples) + self.scale_squares(samples.scale)
+
+    def scale_squares(self, scale: Any) -> Any:
+        """Twice the drop in log density from the usual scale."""
+        squares = (np.log(scale) - self.usual_log_scale) ** 2
+        if self.scale_precision:
+            return self.scale_precision * squares
+        return (_SCALE_DOF + 1) * np.log1p(squares / self._scale_spread)
+
+    def scale_slope(self, log_scale: Any) -> Any:
+        return -self._scale_weight(log_scale) * (log_scale - self.usual_log_scale)
+
+    def describe(self, free_pose: bool, free_scale: bool) -> list[str]:
+        """The prior in words, a factor to a line."""
+        shift, turn = self.translation_std, self.rotation_std
+        pose = [
+            "translation: flat" if shift is None else f"translation ~ norm(0, {shift:g})",
+            "rotation: uniform" if turn is None else f"rotation ~ norm(0, {turn:g})",
+        ]
+        middle, width = self.usual_log_scale, self.model.scale_std or USUAL_SCALE_STD
+        size = f"norm({middle:.3g}, {self.scale_std:g})" if self.scale_std else f"t(3, {middle:.3g}, {width:.3g})"
+        return [*pose * free_pose, *[f"log scale ~ {size}"] * free_scale, "coefficients ~ norm(0, 1)"]
+
+    @property
+    def _scale_spread(self) -> float:
+        return _SCALE_DOF * (self.model.scale_std or USUAL_SCALE_STD) ** 2
+
+    def _scale_weight(self, log_scale: Any) -> Any:
+        """The curvature of the parabola that touches minus the log density here, and stays above it."""
+        return self.scale_precision or (_SCALE_DOF + 1) / (self._scale_spread + (log_scale - self.usual_log_scale) ** 2)
+
+    def _rigid_squares(self, samples: Samples) -> Array:
+        squares = self.translation_precision * np.einsum("bi,bi->b", samples.translation, samples.translation)
+        return squares + self.rotation_precision * np.einsum("bi,bi->b", samples.rotation, samples.rotation)
 
     def body_gradient(self, chart: Chart, samples: Samples) -> Array:
         """Gradient, in the chart's body terms, of the density relative to uniform rotations."""
@@ -83,9 +122,13 @@ class PriorEvaluator:
             if dim == 3:
                 pull[:, 1] += np.tan(samples.rotation[:, 1])  # From dividing by the uniform density, cos θ.
             pose[:, dim:-1] += (pull[:, None] @ angle_rates(samples.rotation))[:, 0]
-        if self.scale_precision:
-            pose[:, -1] -= self.scale_precision * (np.log(samples.scale) - self._usual_log_scale)
-        return np.concatenate([pose, -samples.coefficients], axis=1)
+        pose[:, -1] += self.scale_slope(np.log(samples.scale))
+        on_extras = -samples.extras
+        if self._tilt:
+            slopes = self._tilt[0]
+            pose[:, -1] += slopes[0]
+            on_extras[:, : len(slopes) - 1] += slopes[1:]
+        return np.concatenate([pose, -samples.coefficients, on_extras], axis=1)
 
     def body_curvature(self, chart: Chart, sample: Sample) -> Array:
         """Gauss-Newton curvature for the chart's free body terms."""
@@ -93,7 +136,24 @@ class PriorEvaluator:
         shifts = chart.translation_jacobian(Sample.stack([sample]))[0]
         pose = self.translation_precision * shifts.T @ shifts
         pose[dim:-1, dim:-1] += self.rotation_precision * rates.T @ rates
-        pose[-1, -1] += self.scale_precision
+        pose[-1, -1] += self._scale_weight(math.log(sample.scale))
         free, curvature = chart.free[: chart.n_pose], np.eye(len(chart.free))
         curvature[: chart.n_pose, : chart.n_pose] = pose[np.ix_(free, free)]
         return curvature
+
+
+class RestOfPrior:
+    """What a user's own prior of pose and coefficients leaves out: the extras, and the size unless it was asked for."""
+
+    def __init__(self, prior: PriorEvaluator, scale: bool) -> None:
+        self._prior, self._scale = prior, scale
+
+    def log_density(self, sample: Sample) -> float:
+        return float(self._prior.beyond_pose_and_shape(sample, scale=self._scale))
+
+    def log_densities(self, samples: Samples) -> Array:
+        return self._prior.beyond_pose_and_shape(samples, scale=self._scale)
+
+
+def _tilted_values(samples: Sample | Samples) -> Array:
+    return np.concatenate([np.log(samples.scale)[..., None], samples.extras], axis=-1)

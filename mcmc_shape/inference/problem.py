@@ -1,6 +1,8 @@
 """What a call to `fit` asks for, checked and sorted into parts."""
 
-from collections.abc import Sequence
+import copy
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,10 +11,12 @@ import numpy as np
 from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.inference.density import SmoothDensity, is_smooth
 from mcmc_shape.inference.likelihood import PointLikelihood
-from mcmc_shape.inference.prior import PriorEvaluator
+from mcmc_shape.inference.prior import PriorEvaluator, RestOfPrior
+from mcmc_shape.inference.state import unknowns_for
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.sample import Sample
+from mcmc_shape.models.unknowns import NO_UNKNOWNS, Unknowns
 from mcmc_shape.sampling.evaluators import ProductEvaluator, terms_of
 from mcmc_shape.sampling.protocols import Evaluator, EvaluatorLike, name_of
 
@@ -32,7 +36,9 @@ class Problem:
     prior: PriorEvaluator
     fixed: Pose | None
     free_scale: bool
-    default_prior: bool = False
+    unknowns: Unknowns = NO_UNKNOWNS
+    discrepancy: bool = False
+    """Whether the subject may depart from what the model says of itself."""
     widening: float = 1.0
     """How much further from their mean than the draws the subject's points are taken to lie."""
     notes: tuple[str, ...] = ()
@@ -45,27 +51,35 @@ class Problem:
         prior: EvaluatorLike | None,
         pose: Pose | str,
         scale: bool,
+        discrepancy: bool = True,
+        parameters: Mapping[str, Any] | None = None,
     ) -> "Problem":
         if not isinstance(model, Model):
             raise ValueError(f"The first argument must be a model, such as read_model gives, but it is {model!r}.")
-        terms = [term for evaluator in evaluators for term in terms_of(evaluator)]
-        terms = ([] if prior is None else terms_of(prior)) + terms
+        terms = [term for evaluator in [*([] if prior is None else [prior]), *evaluators] for term in terms_of(evaluator)]
         priors = [term for term in terms if isinstance(term, PriorEvaluator)]
         if len(priors) > 1:
             raise ValueError("There are two PriorEvaluators, which would count the shape prior twice. Give one.")
         if len(priors) == len(terms) and not (priors and priors[0].translation_precision) and pose == "free":
             raise ValueError("There are no data to fit. Give an evaluator, such as a CorrespondenceEvaluator.")
-        if scale and priors and not priors[0].scale_precision:
-            raise ValueError("scale=True needs a prior on the scale: give the PriorEvaluator a scale_std.")
-        flat = PriorEvaluator(model, scale_std=DEFAULT_SCALE_STD if scale else None)
-        if default := prior is None and not priors:
-            terms, priors = [flat, *terms], [flat]
         for term in terms:
             if isinstance(term, PointLikelihood | PriorEvaluator) and not _same_model(term.model, model):
                 raise ValueError(f"The {name_of(term)} was made for another model, {term.model!r}, not {model!r}.")
-        guide = priors[0] if priors and is_smooth(priors[0]) else flat
-        free_scale = scale or bool(priors and priors[0].scale_precision)
-        return cls(model, terms, guide, _as_fixed(pose, model), free_scale, default)
+        fixed, terms = _as_fixed(pose, model), _merged(terms)
+        given = priors[0] if priors else PriorEvaluator(model)
+        stated = _with_size(given, scale, fixed)
+        terms = [stated if term is given else term for term in terms]
+        if not priors:
+            terms = [stated if prior is None else RestOfPrior(stated, scale=not scale), *terms]
+        guide = stated if is_smooth(stated) else _with_size(PriorEvaluator(model), scale, fixed)
+        free_scale = discrepancy or bool(stated.scale_precision or model.scale_std)
+        unknowns = unknowns_for(model, terms, discrepancy, parameters or {})
+        return cls(model, terms, guide, fixed, free_scale, unknowns, discrepancy)
+
+    @property
+    def any_size(self) -> bool:
+        """Whether the user or the model has asked for a range of sizes."""
+        return bool(self.prior.scale_precision or self.model.scale_std)
 
     @property
     def target(self) -> ProductEvaluator:
@@ -73,7 +87,7 @@ class Problem:
 
     @property
     def likelihoods(self) -> list[PointLikelihood]:
-        """The likelihoods that bring their own gradient."""
+        """The likelihoods that have a gradient."""
         return [term for term in self.terms if isinstance(term, PointLikelihood) and is_smooth(term)]
 
     @property
@@ -103,6 +117,21 @@ class Problem:
         notes = [note for term in self.likelihoods for note in term.describe()]
         return [*notes, *self.notes] + [widened] * (self.widening != 1)
 
+    def density(self) -> list[str]:
+        """The target in words, a factor to a line."""
+        lines = self.prior.describe(self.fixed is None, self.free_scale) if self.prior in self.terms else []
+        lines += [f"{name} ~ {prior.text}" for name, prior in self.unknowns.priors.items()]
+        if field := self.unknowns.discrepancy:
+            lines.append(f"discrepancy: a Gaussian field, sampled at {len(field.nodes)} places")
+        named = [term for term in self.terms if term is not self.prior and not isinstance(term, RestOfPrior)]
+        return [*lines, f"times {', '.join(map(name_of, named))}"] if named else lines
+
+    def completed(self, sample: Sample) -> Sample:
+        """`sample` with this problem's unknowns: at their medians, unless it has them already."""
+        if sample.unknowns is self.unknowns:
+            return sample
+        return sample.replace(extras=np.zeros(self.unknowns.size), unknowns=self.unknowns)
+
     def with_free_scale(self) -> "Problem":
         """What `scale=True` would have given under the default prior."""
         prior = PriorEvaluator(self.model, scale_std=DEFAULT_SCALE_STD)
@@ -122,7 +151,7 @@ class Problem:
 
     def chart(self, origin: Sample) -> Chart:
         """Coordinates about `origin` that turn about the middle of the data."""
-        pivot = self.model.center
+        origin, pivot = self.completed(origin), self.model.center
         if self.fixed is not None:  # A held pose can only grow, about its own centre.
             pivot = origin.center
         elif self.only_gaussian:
@@ -130,6 +159,31 @@ class Problem:
         elif dense := [term for term in self.likelihoods if term not in self.gaussian]:
             pivot = origin.pose.inverse().apply(dense[0].focus(origin.points(dense[0].part)))
         return Chart(origin, pivot, self.fixed is None, self.free_scale)
+
+
+def _merged(terms: list[Evaluator]) -> list[Evaluator]:
+    """The terms, with any that share unknowns as one: how data are split between evaluators must not matter."""
+    kept: list[Any] = []
+    for term in terms:
+        for row, earlier in enumerate(kept):
+            if isinstance(earlier, PointLikelihood) and (both := earlier.merged_with(term)) is not None:
+                kept[row] = both
+                break
+        else:
+            kept.append(term)
+    return kept
+
+
+def _with_size(prior: PriorEvaluator, scale: bool, fixed: Pose | None) -> PriorEvaluator:
+    """`prior`, with the wide range of sizes that `scale` asks for, or else its own about a held pose's scale."""
+    if prior.scale_precision or not (scale or (fixed and fixed.scale != 1)):
+        return prior
+    other = copy.copy(prior)
+    if scale:
+        PriorEvaluator.__init__(other, prior.model, prior.translation_std, prior.rotation_std, DEFAULT_SCALE_STD)
+    elif fixed:
+        other.usual_log_scale = math.log(fixed.scale)
+    return other
 
 
 def _same_model(first: Model, second: Model) -> bool:

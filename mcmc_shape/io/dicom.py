@@ -1,7 +1,7 @@
 """A folder of DICOM slices as one volume.
 
 The slices are stacked by their own positions. SimpleITK's series reader would close the gap that a lost slice
-leaves and fit_transport a tilted gantry's stack, both of which bend the anatomy.
+leaves and straighten a tilted gantry's stack, both of which bend the anatomy.
 """
 
 import itertools

@@ -28,6 +28,26 @@ class Correspondences:
     notes: tuple[str, ...] = ()
     on_model: Landmarks | None = None
 
+    def joined(self, other: "Correspondences") -> "Correspondences":
+        """Both sets as one. Landmarks that were known only by their rows are numbered on."""
+        names = self.names + other.names
+        if all(name.isdigit() for name in names) and len(set(names)) < len(names):
+            names = [str(row) for row in range(len(names))]
+        sides = [side for side in (self.on_model, other.on_model) if side is not None]
+        named = {name: point for side in sides for name, point in zip(side.names or [], side.points, strict=True)}
+        parts = [(own.target, own.noise.axes, own.noise.variances) for own in (self, other)]
+        target, axes, variances = map(np.concatenate, zip(*parts, strict=True))
+        return Correspondences(
+            names,
+            Anchors.joined([self.anchors, other.anchors]),
+            target,
+            PointNoise(axes, variances),
+            self.inferred,
+            # What one set left out, the other may well have.
+            tuple(note for note in self.notes if note in other.notes),
+            Landmarks([*named.values()], [*named]) if named else None,
+        )
+
 
 def pair_landmarks(
     model: Model,

@@ -1,15 +1,15 @@
-"""Nearly exact, independent draws from the posterior of landmarks."""
+"""The collapsed sampler: nearly exact, independent draws where the likelihoods are linear and Gaussian."""
 
 import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dgemm
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.evaluators.landmarks.likelihood import CorrespondenceEvaluator
 from mcmc_shape.geometry.rotations import (
     angles_from_matrix,
     log_turn_density,
@@ -25,9 +25,11 @@ from mcmc_shape.proposals.conditionals import (
     ExactConditional,
     LinearSystem,
     NearestConditional,
+    Settings,
     SharedConditional,
 )
 from mcmc_shape.proposals.laplace import Laplace
+from mcmc_shape.proposals.misplacement import Labels, draw_conditional, log_conditional, misplacement
 from mcmc_shape.sampling.evaluators import checked_log_densities
 from mcmc_shape.sampling.normals import standard_normals
 from mcmc_shape.sampling.protocols import Evaluator, IndependenceProposal
@@ -38,28 +40,33 @@ _MOST_ROUNDS = 14
 _MOST_COMPONENTS = 6
 _GOOD_ENOUGH = 0.8
 # Below this efficiency the exact conditional repays its cost, and weights may have tails that a pilot misses.
-_SHARED_IS_TOO_POOR = 0.5
-# Anisotropic noise turns with the subject. Unless one rotation can stand for all, this many share the work.
-_ONE_IS_ENOUGH, _ROTATIONS, _REACH = 0.8, 12, 0.98
+_SHARED_IS_TOO_POOR = 0.25
+# Unless one anchor can stand for all the settings, this many share the work.
+_ONE_IS_ENOUGH, _ANCHORS, _REACH = 0.5, 12, 0.98
+_LARGEST_EXACT = 250
+
+
+class _Draws(NamedTuple):
+    settings: Array
+    samples: Samples
+    log_q: Array
+    label_chances: list[Array]
+    """For each likelihood that may have a misplaced landmark, the log chance of each label given the sample."""
 
 
 @dataclass(frozen=True)
 class _Pilot:
     proposal: "LandmarkProposal"
-    settings: Array
-    samples: Samples
+    draws: _Draws
     log_weights: Array
     efficiency: float
 
 
 class LandmarkProposal(IndependenceProposal):
-    """Draws the *settings* (rotation, scale, unknown noise) from a fitted mixture, and the rest exactly.
+    """Draws the *settings* (rotation, scale and named parameters) from a fitted mixture, and the rest given those.
 
-    Given the settings, translation and coefficients are Gaussian, so only a handful of dimensions are
+    Given the settings, translation, coefficients and discrepancy are Gaussian, so only a handful of dimensions are
     approximated, whatever the rank. `modes` gives the first mixture, and `tuned` improves it.
-
-    An unknown noise is not part of a sample. It joins the move as an auxiliary variable, with its exact
-    conditional as its share of the target, so log q here is log q(sample, noise) − log p(noise | sample).
     """
 
     efficiency = math.nan
@@ -67,86 +74,91 @@ class LandmarkProposal(IndependenceProposal):
     possible: Samples
     """After tuning: independent draws that the target allows, from which chains may start."""
 
-    def __init__(
-        self,
-        modes: Laplace | Sequence[tuple[float, Laplace]],
-        likelihoods: CorrespondenceEvaluator | Sequence[CorrespondenceEvaluator],
-        prior: PriorEvaluator,
-    ) -> None:
+    def __init__(self, modes: Laplace | Sequence[tuple[float, Laplace]], likelihoods: Any, prior: PriorEvaluator) -> None:
         weighted = [(1.0, modes)] if isinstance(modes, Laplace) else list(modes)
-        terms = [likelihoods] if isinstance(likelihoods, CorrespondenceEvaluator) else list(likelihoods)
-        self._chart = weighted[0][1].chart
-        self._system = LinearSystem(terms, prior, self._chart)
-        self._unknown = [(term, term.unknown_noise) for term in terms if term.unknown_noise]
-        self._n_turn = self._chart.turn.stop - self._chart.turn.start
-        self._first_noise = self._n_turn + self._chart.free_scale
+        self._terms = list(likelihoods) if isinstance(likelihoods, Sequence) else [likelihoods]
+        self._chart = chart = weighted[0][1].chart
+        self._system = system = LinearSystem(self._terms, prior, chart)
+        self._n_turn, n_named = chart.turn.stop - chart.turn.start, len(chart.origin.unknowns.priors)
+        self._first_named = self._n_turn + chart.free_scale
+        self._columns = np.r_[chart.turn.start : chart.n_pose, chart.first_extra : chart.first_extra + n_named]
         means, covariances = map(np.array, zip(*(self._settings_near(laplace) for _, laplace in weighted), strict=True))
         shares = np.array([share for share, _ in weighted])
         self._mixture = StudentMixture.around(shares / shares.sum(), means, covariances) if means.size else None
-        self._is_exact = len(np.unique(self._system.groups)) > 1
-        self._conditional: Conditional
-        if self._is_exact:
-            self._conditional = ExactConditional(self._system)
-        else:
-            self._variance = variance = float(self._variances(means[:1]).prod())
-            self._conditional = SharedConditional(self._system, self._chart.base, self._chart.origin.scale, variance)
-            self._is_exact = not self._n_turn or all(term.noise.is_isotropic for term in terms)
+        at_modes, fallible = Sample.stack([laplace.chart.origin for _, laplace in weighted]), system.fallible
+        self._labels = [
+            Labels.fitted(term, shares[:, None] * np.exp(misplacement(term, at_modes).log_chances))
+            for term in (self._terms[group] for group in fallible)
+        ]
+        self._conditional: Conditional = SharedConditional(system, self._held(means[:1])[0])
+        varied = system.n_field or sum(len(term.priors) for term in self._terms) > (len(self._terms) == 1)
+        self._is_exact = not varied and (not self._n_turn or system.is_isotropic)
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Samples, Array]:
-        return self._complete(self._draw_settings(count, rng), rng)
+        return self._draw(count, rng)[1:3]
 
     def log_proposal(self, samples: Samples, rng: np.random.Generator) -> Array:
-        chart, system = self._chart, self._system
-        squares = self._squares(samples)
-        noises = [
-            noise.coordinate(noise.draw(own, rng)) for (_, noise), own in zip(self._unknown, squares, strict=True)
-        ]
-        settings = np.column_stack([chart.vectors(samples)[:, chart.turn.start : chart.n_pose], *noises])
+        system, field = self._system, samples.unknowns.field
+        settings = self._chart.vectors(samples)[:, self._columns]
+        found = [misplacement(own.term, samples) for own in self._labels]
+        drawn = [draw_conditional(*own, rng) for own in zip(found, system.reaches[:: self._chart.dim], strict=True)]
+        held, angles, _ = self._held(settings, np.array([labels for labels, _ in drawn], int).T)
         shift = np.einsum("bij,bi->bj", samples.matrix, samples.translation - system.translation_at_zero)
         seen = samples.coefficients if system.directions is None else samples.coefficients @ system.directions
-        values = np.hstack([shift[:, : system.n_shift] / samples.scale[:, None] ** 2, seen])
-        normals, log_root = self._conditional.whiten(samples.matrix, samples.scale, self._variances(settings), values)
+        shift = shift[:, : system.n_shift] / samples.scale[:, None] ** 2
+        values = np.hstack([shift, seen, samples.extras[:, field], *(offsets for _, offsets in drawn)])
+        log_q = self._log_settings(settings, held, angles, *self._mixture_at(settings), found, values)
+        normals, log_root = self._conditional(held, values, colour=False)
         unseen = np.vecdot(samples.coefficients, samples.coefficients) - np.vecdot(seen, seen)
-        return log_root - 0.5 * (np.vecdot(normals, normals) + unseen) + self._log_settings(settings, samples, squares)
+        return log_q + log_root - 0.5 * (np.vecdot(normals, normals) + unseen)
 
     def tuned(self, target: Evaluator, rng: np.random.Generator) -> "LandmarkProposal":
         """A copy fitted to `target` by rounds of importance sampling."""
         best = self._pilot(target, rng)
+        best = self._adapted(best, target, rng)
         if not self._is_exact and best.efficiency < _ONE_IS_ENOUGH:
-            best = self._with(self._nearest(rng))._pilot(target, rng)
-        best = best.proposal._adapted(best, target, rng)
-        if not self._is_exact and best.efficiency < _SHARED_IS_TOO_POOR:
-            exact = self._with(ExactConditional(self._system))
-            best = exact._adapted(exact._pilot(target, rng), target, rng)
+            best = self._better(best, best.proposal._nearest(best, rng), target, rng)
+        if not self._is_exact and best.efficiency < _SHARED_IS_TOO_POOR and self._system.size <= _LARGEST_EXACT:
+            best = self._better(best, ExactConditional(self._system), target, rng)
         tuned = copy.copy(best.proposal)
-        tuned.efficiency, tuned.possible = best.efficiency, best.samples[best.log_weights > -np.inf]
+        tuned.efficiency, tuned.possible = best.efficiency, best.draws.samples[best.log_weights > -np.inf]
         return tuned
 
-    def _with(self, conditional: Conditional) -> "LandmarkProposal":
-        other = copy.copy(self)
+    @staticmethod
+    def _better(best: _Pilot, conditional: Conditional, target: Evaluator, rng: np.random.Generator) -> _Pilot:
+        other = copy.copy(best.proposal)
         other._conditional, other._is_exact = conditional, isinstance(conditional, ExactConditional)
-        return other
+        found = other._adapted(other._pilot(target, rng), target, rng)
+        return found if found.efficiency > best.efficiency else best
 
-    def _nearest(self, rng: np.random.Generator) -> NearestConditional:
-        """Conditionals at rotations spread over all but the very farthest of those that are proposed."""
-        turns = self._draw_settings(_PILOT_DRAWS // 4, rng)[:, : self._n_turn]
-        reach = np.linalg.norm(turns - np.median(turns, axis=0), axis=1)
-        turns = turns[reach <= np.quantile(reach, _REACH)]
-        rotations = self._chart.turned(turns[spread_points(turns, _ROTATIONS)[0]])
-        return NearestConditional(self._system, rotations, self._chart.origin.scale, self._variance)
+    def _nearest(self, pilot: _Pilot, rng: np.random.Generator) -> NearestConditional:
+        """Conditionals at settings spread over all but the very farthest of those that matter."""
+        weights = _tempered(pilot.log_weights) if pilot.efficiency else None
+        held = self._held(pilot.draws.settings[rng.choice(len(pilot.log_weights), _PILOT_DRAWS // 4, p=weights)])[0]
+        spreads = held.key.std(axis=0) + 1e-12
+        if not self._system.is_isotropic:  # Turns are alike in their effect.
+            spreads[: self._n_turn] = spreads[: self._n_turn].max(initial=0.0) / 2
+        keys = (held.key - np.median(held.key, axis=0)) / spreads
+        reach = np.linalg.norm(keys, axis=1)
+        rows = np.flatnonzero(reach <= np.quantile(reach, _REACH))
+        return NearestConditional(self._system, held.select(rows[spread_points(keys[rows], _ANCHORS)[0]]), spreads)
 
     def _adapted(self, pilot: _Pilot, target: Evaluator, rng: np.random.Generator) -> _Pilot:
         best, setbacks = pilot, 0
         for attempt in range(_MOST_ROUNDS):
             mixture = pilot.proposal._mixture
-            if mixture is None or pilot.efficiency == 0 or best.efficiency > (_GOOD_ENOUGH if attempt else 0.97):
+            if mixture is None or pilot.efficiency == 0 or best.efficiency > self._enough(attempt):
                 break
             split = attempt > 0 and pilot.efficiency > 0.1 and 2 * mixture.n_components <= _MOST_COMPONENTS
-            refitted = copy.copy(self)
+            refitted, settings = copy.copy(self), pilot.draws.settings
             # A posterior that one fitted component misses is far from normal, and so are its unseen tails.
             caution = float(np.interp(pilot.efficiency, (0.6, _GOOD_ENOUGH), (1.0, 0.0))) if not attempt else 1.0
             weights = _tempered(pilot.log_weights)
-            refitted._mixture = mixture.refitted(pilot.settings, weights, split=split, caution=caution)
+            refitted._mixture = mixture.refitted(settings, weights, split=split, caution=caution)
+            if self._labels:
+                shares = refitted._mixture_at(settings)[1][:, :-1].T * weights
+                chances = zip(self._labels, pilot.draws.label_chances, strict=True)
+                refitted._labels = [Labels.fitted(old.term, shares @ np.exp(own)) for old, own in chances]
             pilot = refitted._pilot(target, rng, size=_PILOT_DRAWS * (2 if split else 1))
             setbacks = 0 if pilot.efficiency > 1.05 * best.efficiency else setbacks + 1
             # A pilot that missed a tail flatters its proposal, so a later one wins unless clearly worse.
@@ -155,30 +167,40 @@ class LandmarkProposal(IndependenceProposal):
                 break
         return best
 
+    def _enough(self, attempt: int) -> float:
+        """The efficiency that another round would not repay. An approximate conditional has its own losses."""
+        return (_GOOD_ENOUGH if attempt else 0.97) if self._is_exact else _ONE_IS_ENOUGH if attempt else _GOOD_ENOUGH
+
     def _pilot(self, target: Evaluator, rng: np.random.Generator, size: int = _PILOT_DRAWS) -> _Pilot:
-        settings = self._draw_settings(size, rng)
-        samples, log_q = self._complete(settings, rng)
-        log_weights = checked_log_densities(target, samples) - log_q
-        return _Pilot(self, settings, samples, log_weights, _efficiency(log_weights))
+        draws = self._draw(size, rng)
+        log_weights = checked_log_densities(target, draws.samples) - draws.log_q
+        return _Pilot(self, draws, log_weights, _efficiency(log_weights))
 
     def _settings_near(self, laplace: Laplace) -> tuple[Array, Array]:
         """Mean and covariance of the settings at one mode."""
-        chart, mode = self._chart, Sample.stack([laplace.chart.origin])
-        pose = slice(chart.turn.start, chart.n_pose)
-        mean = np.concatenate([chart.vectors(mode)[0, pose], np.zeros(len(self._unknown))])
-        covariance, stretch = np.zeros((len(mean), len(mean))), np.eye(len(mean))
-        covariance[: self._first_noise, : self._first_noise] = laplace.covariance[pose, pose]
+        mean = self._chart.vectors(Sample.stack([laplace.chart.origin]))[0, self._columns]
+        roots = laplace.root[:, self._columns]
         if self._n_turn:
-            stretch[: self._n_turn, : self._n_turn] = np.linalg.inv(turn_jacobian(mean[: self._n_turn]))
-        for row, (term, noise) in enumerate(self._unknown, self._first_noise):
-            design = (term.noise.whitener @ laplace.chart.jacobian(term.part, mode[0])).reshape(term.part.mean.size, -1)
-            # Expected squared errors: those at the mode, and the mode's own uncertainty.
-            at_mode, spread = term.squares(mode[0].points(term.part)), float(((design @ laplace.root.T) ** 2).sum())
-            variance = noise.estimate(at_mode + spread, 0.0)
-            unspent = max(noise.count - spread / variance, 1.0)
-            own = max(variance - noise.floor, noise.floor / math.sqrt(unspent))
-            mean[row], covariance[row, row] = 0.5 * math.log(own), min(0.6, 0.7 / unspent * (variance / own) ** 2)
-        return mean, stretch @ covariance @ stretch.T
+            roots[:, : self._n_turn] = np.linalg.solve(turn_jacobian(mean[: self._n_turn]), roots.T[: self._n_turn]).T
+        return mean, roots.T @ roots
+
+    def _held(self, settings: Array, labels: Array | None = None) -> tuple[Settings, Array, Array]:
+        """What the conditional needs of these settings; their Euler angles; and extras that begin with them."""
+        chart, count, unknowns = self._chart, len(settings), self._chart.origin.unknowns
+        scale = np.exp(settings[:, self._n_turn]) if chart.free_scale else np.full(count, chart.origin.scale)
+        if chart.free_pose:
+            rotation = chart.turned(settings[:, : self._n_turn])
+            angles = angles_from_matrix(rotation)
+        else:
+            rotation, angles = np.tile(chart.base, (count, 1, 1)), np.tile(chart.origin.rotation, (count, 1))
+        extras, levels = np.empty((count, unknowns.size)), np.empty((2, count, len(self._terms)))
+        extras[:, : len(unknowns.priors)] = settings[:, self._first_named :]
+        for group, term in enumerate(self._terms):
+            levels[0, :, group], levels[1, :, group] = term.given(unknowns, extras).level
+        turns = settings[:, : 0 if self._system.is_isotropic else self._n_turn]
+        key = np.hstack([turns, settings[:, self._first_named :]])
+        labels = np.zeros((count, 0), int) if labels is None or not labels.size else labels
+        return Settings(rotation * scale[:, None, None], scale, unknowns.amplitude(extras), *levels, labels, key), angles, extras
 
     def _draw_settings(self, count: int, rng: np.random.Generator) -> Array:
         if self._mixture is None:
@@ -186,62 +208,64 @@ class LandmarkProposal(IndependenceProposal):
         settings = self._mixture.draw(count, rng)
         # Once in a great while the guard's tail goes where arithmetic fails; no posterior has mass there.
         logs, middle = settings[:, self._n_turn :], self._mixture.means[-1, self._n_turn :]
-        np.clip(logs, middle - 8, middle + 8, out=logs)
+        np.clip(logs, middle - 7, middle + 7, out=logs)
         return settings
 
-    def _variances(self, settings: Array) -> Array:
-        columns = [noise.variance(settings[:, row]) for row, (_, noise) in enumerate(self._unknown, self._first_noise)]
-        return np.array(columns).reshape(len(columns), len(settings)).T
-
-    def _squares(self, samples: Samples) -> list[Array]:
-        return [term.batch_squares(samples) for term, _ in self._unknown]
-
-    def _complete(self, settings: Array, rng: np.random.Generator) -> tuple[Samples, Array]:
-        """Samples with these settings, and their log q."""
-        chart, system, count = self._chart, self._system, len(settings)
-        origin = chart.origin
-        scale = np.exp(settings[:, self._n_turn]) if chart.free_scale else np.full(count, origin.scale)
-        if chart.free_pose:
-            rotation = chart.turned(settings[:, : self._n_turn])
-            angles = angles_from_matrix(rotation)
-        else:
-            rotation, angles = np.tile(chart.base, (count, 1, 1)), np.tile(origin.rotation, (count, 1))
-        matrix = rotation * scale[:, None, None]
-
-        coefficients = standard_normals((count, len(origin.coefficients)), rng)
-        normals = np.empty((count, system.size))
-        normals[:, : system.n_shift] = shifts = standard_normals((count, system.n_shift), rng)
-        normals[:, system.n_shift :] = coefficients if system.directions is None else coefficients @ system.directions
-        energy = np.vecdot(coefficients, coefficients) + np.einsum("bi,bi->b", shifts, shifts)
-        values, log_root = self._conditional.colour(matrix, scale, self._variances(settings), normals)
-        if system.directions is None:
-            coefficients = values[:, system.n_shift :]
-        else:  # The unseen directions keep their draw from the prior.
-            changes = values[:, system.n_shift :] - normals[:, system.n_shift :]
-            coefficients = dgemm(1.0, system.directions, changes.T, 1.0, coefficients.T, overwrite_c=True).T
-        translation = np.tile(origin.translation, (count, 1))
-        if chart.free_pose:
-            translation = system.translation_at_zero + np.einsum("bij,bj->bi", matrix, values[:, : chart.dim])
-        samples = Samples(translation, angles, coefficients, origin.center, scale).knowing(matrix)
-        return samples, log_root - 0.5 * energy + self._log_settings(settings, samples, self._squares(samples))
-
-    def _log_settings(self, settings: Array, samples: Samples, squares: list[Array]) -> Array:
-        """The settings' share of log q, per unit of Euler angles and of translation."""
+    def _mixture_at(self, settings: Array) -> tuple[Array, Array]:
         if self._mixture is None:
-            return np.zeros(len(settings))
-        if self._n_turn:
-            # Two turns, one each way round, give the same rotation, and the mixture can reach both.
+            return np.zeros(len(settings)), settings
+        return self._mixture.log_density_and_shares(settings)
+
+    def _draw(self, count: int, rng: np.random.Generator) -> _Draws:
+        system, origin, settings = self._system, self._chart.origin, self._draw_settings(count, rng)
+        log_mixture, shares = self._mixture_at(settings)
+        held, angles, extras = self._held(settings, np.array([own.draw(shares, rng) for own in self._labels], int).T)
+        seen, field = slice(system.n_shift, system.n_linear), slice(system.n_linear, system.n_linear + system.n_field)
+        if system.directions is None:
+            normals = standard_normals((count, system.size), rng)
+            energy = np.vecdot(normals, normals)
+        else:
+            coefficients = standard_normals((count, len(origin.coefficients)), rng)
+            rest = standard_normals((count, system.size - system.directions.shape[1]), rng)
+            energy, before = np.vecdot(coefficients, coefficients) + np.vecdot(rest, rest), coefficients @ system.directions
+            normals = np.hstack([rest[:, : system.n_shift], before, rest[:, system.n_shift :]])
+        values, log_root = self._conditional(held, normals, colour=True)
+        if system.directions is None:
+            coefficients = values[:, seen]
+        else:  # The unseen directions keep their draw from the prior.
+            changes = values[:, seen] - before
+            coefficients = dgemm(1.0, system.directions, changes.T, 1.0, coefficients.T, overwrite_c=True).T
+        translation, extras[:, origin.unknowns.field] = np.tile(origin.translation, (count, 1)), values[:, field]
+        if system.n_shift:
+            translation = system.translation_at_zero + np.einsum("bij,bj->bi", held.matrix, values[:, : system.n_shift])
+        samples = Samples(translation, angles, coefficients, origin.center, held.scale, extras, origin.unknowns)
+        found = [misplacement(own.term, samples.knowing(held.matrix)) for own in self._labels]
+        log_q = self._log_settings(settings, held, angles, log_mixture, shares, found, values) + log_root - 0.5 * energy
+        return _Draws(settings, samples.knowing(held.matrix), log_q, [own.log_chances for own in found])
+
+    def _log_settings(
+        self, settings: Array, held: Settings, angles: Array, total: Array, shares: Array, found: list[Any], values: Array
+    ) -> Array:
+        """The share of log q that is not the conditional's, per unit of Euler angles and of translation.
+
+        `total` and `shares` are from `_mixture_at`, and `values` end with the offsets of misplaced landmarks.
+        """
+        dim, reaches = self._chart.dim, self._system.reaches
+        parts = [(settings, total, shares)]
+        if self._n_turn:  # Two turns, one each way round, give the same rotation, and the mixture can reach both.
             twins = settings.copy(order="K")
             twins[:, : self._n_turn] = other_turn(settings[:, : self._n_turn])
-            both = [
-                self._mixture.log_density(own) - log_turn_density(own[:, : self._n_turn]) for own in (settings, twins)
-            ]
-            total = log_sum_exp(np.array(both)) + log_uniform_density(samples.rotation)
-            total -= self._chart.dim * np.log(samples.scale)
-        else:
-            total = self._mixture.log_density(settings)
-        for row, ((_, noise), own) in enumerate(zip(self._unknown, squares, strict=True), self._first_noise):
-            total -= noise.log_density(settings[:, row], own)
+            parts.append((twins, *self._mixture_at(twins)))
+        ways = []
+        for own, total, shares in parts:
+            chances = (table.log_chance(shares, labels) for table, labels in zip(self._labels, held.labels.T, strict=True))
+            ways.append(sum(chances, total) - (log_turn_density(own[:, : self._n_turn]) if self._n_turn else 0))
+        total = log_sum_exp(np.array(ways))
+        if self._n_turn:
+            total += log_uniform_density(angles) - dim * np.log(held.scale)
+        offsets = values[:, values.shape[1] - len(reaches) :].reshape(len(values), -1, dim).swapaxes(0, 1)
+        for conditional in zip(found, reaches[::dim], held.labels.T, offsets, strict=True):
+            total -= log_conditional(*conditional)
         return total
 
 

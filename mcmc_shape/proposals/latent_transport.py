@@ -34,9 +34,9 @@ class LatentBend:
     def of(cls, ridge: TransportMap, term: PointLikelihood, count: int) -> "LatentBend":
         """For a likelihood whose model is curved in its first `count` coefficients."""
         chart, part, mode = ridge.chart, term.part, ridge.chart.origin.coefficients
-        axes = ridge.axes[:, chart.n_pose :]
+        axes = ridge.axes[:, chart.n_pose : chart.first_extra]
         loose, response = np.linalg.qr(axes[:, :count])[0], np.zeros((*part.mean.shape, len(axes)))
-        for ids, vectors in term.sensitivities(chart.origin.points(part)):
+        for ids, vectors in term.at(chart.origin).sensitivities(chart.origin.points(part)):
             design = chart.derivatives(part, chart.origin, ids, vectors) @ ridge.axes.T
             design -= design @ loose @ loose.T
             np.subtract.at(response, ids, (vectors @ chart.origin.matrix)[..., None] * design[:, None, None])

@@ -50,3 +50,9 @@ class ScaleUpdateProposal(_RandomWalk):
 
     def _moved(self, value: Any, rng: np.random.Generator) -> Any:
         return value * np.exp(rng.normal(0.0, self.std, np.shape(value)))
+
+
+class ExtrasUpdateProposal(_RandomWalk):
+    """Adds N(0, std²) to the standard normals of the discrepancy and of the named parameters."""
+
+    field = "extras"

@@ -18,14 +18,15 @@ class SurrogateGradient:
 
     def __init__(self, density: SmoothDensity, chart: Chart) -> None:
         self.density, self._chart, origin = density, chart, chart.origin
-        self._terms = [(term.part.rough, term.score_and_gradient) for term in density.likelihoods]
-        self._coefficients, self._center = origin.coefficients, np.append(origin.center - chart.pivot, 1.0)
+        self._normals, self._center = origin.normals, np.append(origin.center - chart.pivot, 1.0)
         self._nudges = _NUDGE * np.eye(chart.n_pose + 1, chart.n_pose, -1)
-        # The priors of turn and scale are as good as quadratic. That of the translation turns with the pose.
+        # The prior of the turn is as good as quadratic. That of the translation turns with the pose.
         rest, pose = copy.copy(density.prior), slice(chart.n_pose)
         rest.translation_precision = 0.0
         self._slope = rest.body_gradient(chart, Sample.stack([origin]))[0, chart.free[pose]]
         self._curvature = rest.body_curvature(chart, origin)[pose, pose]
+        if chart.free_scale:
+            self._slope[-1] = self._curvature[-1, -1] = 0.0
 
     def gradient(self, laplace: Laplace, whitened: Array) -> Array:
         offsets, pull_back = laplace.rough_offsets(whitened)
@@ -33,17 +34,19 @@ class SurrogateGradient:
 
     def _on_offsets(self, laplace: Laplace, offsets: Array) -> Array:
         chart, count = self._chart, len(offsets)
-        pose, coefficients = offsets[:, : chart.n_pose], offsets[:, chart.n_pose :] + self._coefficients
+        pose, normals = offsets[:, : chart.n_pose], offsets[:, chart.n_pose :] + self._normals
         # NumPy takes as long for a few poses as for one, so differences cost less than the pose's chain rule.
         nudged = laplace.frames((pose[:, None] + self._nudges).reshape(count * len(self._nudges), -1))
         nudged = nudged.reshape(count, -1, *nudged.shape[1:])
         frames = nudged[:, 0]
-        on_frames, on_shape = chart.pull_back(self._terms, frames, coefficients)
+        on_frames, on_shape = chart.pull_back(self.density.likelihoods, frames, normals, rough=True)
         if precision := self.density.prior.translation_precision:
             on_frames += self._center[:, None] * (precision * (chart.origin.center - self._center @ frames))[:, None]
         changes = (nudged[:, 1:] - nudged[:, :1]).reshape(count, chart.n_pose, frames[0].size)
         on_pose = np.vecdot(changes, on_frames.reshape(count, 1, -1)) / _NUDGE + self._slope - pose @ self._curvature
-        return np.concatenate([on_pose, on_shape - coefficients], axis=1)
+        if chart.free_scale:
+            on_pose[:, -1] += self.density.prior.scale_slope(pose[:, -1] + chart.origin_vector[chart.n_pose - 1])
+        return np.concatenate([on_pose, on_shape - normals], axis=1)
 
 
 class CompletedSurrogate(SurrogateGradient):

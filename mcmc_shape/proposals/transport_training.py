@@ -10,7 +10,7 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.rotations import GENERATORS
-from mcmc_shape.inference.density import SmoothDensity
+from mcmc_shape.inference.density import SmoothDensity, design
 from mcmc_shape.models.latent import LatentModel
 from mcmc_shape.models.sample import Samples
 from mcmc_shape.proposals.laplace import Laplace
@@ -87,12 +87,7 @@ def _sorted_axes(laplace: Laplace) -> TransportMap:
 
 def _design(ridge: TransportMap, density: SmoothDensity, redirect: Callable[[Array], Array] = np.asarray) -> Array:
     """How the likelihoods' whitened errors follow the whitened coordinates, if measured in other directions."""
-    chart = ridge.chart
-    parts = [
-        chart.derivatives(term.part, chart.origin, ids, redirect(vectors))
-        for term in density.likelihoods
-        for ids, vectors in term.sensitivities(chart.origin.points(term.part))
-    ]
+    parts = [design(term, ridge.chart, ridge.chart.origin, redirect) for term in density.likelihoods]
     return np.concatenate(parts) @ ridge.axes.T
 
 
@@ -118,7 +113,7 @@ def _no_bend(ridge: TransportMap, density: SmoothDensity, count: int) -> Bend:
     """Room for a bend along the pose and the `count` directions that move the measured points most."""
     chart, size, shape = ridge.chart, len(ridge.mean), slice(ridge.chart.n_pose, None)
     designs = (_design(ridge, density, partial(_along, axis))[:, shape] for axis in np.eye(chart.dim))
-    sliding = np.linalg.eigh(sum(design.T @ design for design in designs))[1][:, ::-1][:, :count]
+    sliding = np.linalg.eigh(sum(rows.T @ rows for rows in designs))[1][:, ::-1][:, :count]
     loose = np.eye(size, chart.n_pose + sliding.shape[1])
     loose[shape, shape] = sliding
     one = loose.shape[1]

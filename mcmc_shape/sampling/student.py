@@ -57,6 +57,11 @@ class StudentMixture:
     def log_density(self, points: Array) -> Array:
         return log_sum_exp(self._log_components(points))
 
+    def log_density_and_shares(self, points: Array) -> tuple[Array, Array]:
+        """With each point's chances (b, K + 1) of having come from each component, the guard last."""
+        total = log_sum_exp(parts := self._log_components(points))
+        return total, np.exp(parts - total).T
+
     def refitted(self, points: Array, weights: Array, *, split: bool, caution: float = 0.0) -> "StudentMixture":
         """Fit to `points` with `weights` that sum to 1, by EM from this mixture. `split` adds components."""
         shares = _normalised(self._log_components(points)[:-1]) * weights

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from mcmc_shape.evaluators.landmarks.noise import UnknownNoise
+from mcmc_shape.evaluators.landmarks.integrated_noise import UnknownNoise
 from tests.support.invariance import SOUND
 
 # The last has errors so far below the floor that the incomplete gamma function underflows.

@@ -41,6 +41,7 @@ class EdgeEvaluator(PointLikelihood):
     """
 
     search_order = 40
+    allows_for_discrepancy = True
 
     def __init__(
         self, model: Model, potential: EdgePotential, std: float | None = None, *, length: float | None = None

@@ -40,6 +40,7 @@ class ImageEvaluator(PointLikelihood):
     """
 
     search_order = 30
+    allows_for_discrepancy = True
 
     def __init__(
         self, model: Model, finder: Finder, image: Image | ArrayLike, std: float | None, reach: float | None

@@ -2,22 +2,21 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from mcmc_shape.evaluators.landmarks.starts import aligned_start
+from mcmc_shape.evaluators.landmarks.starts import aligned_start, best_mode, by_error, leaving_out
 from mcmc_shape.geometry.mesh import rms_radius
-from mcmc_shape.geometry.noise import PointNoise
 from mcmc_shape.geometry.pose import align
 from mcmc_shape.geometry.units import likely_units
 from mcmc_shape.inference.conflicts import CERTAIN, LIKELY, Conflicts, Rival
 from mcmc_shape.inference.mirrored import mirror_image
-from mcmc_shape.inference.modes import LocalMode, optimise_with_noise
+from mcmc_shape.inference.modes import LocalMode
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.models.sample import Sample
+from mcmc_shape.models.unknowns import AMPLITUDE
 
 # Chances, for a subject from the model, of a misfit large enough to look into and to report.
 _SUSPICIOUS, _UNLIKELY = 0.02, 1e-5
@@ -26,6 +25,8 @@ _NOISY, _ABSURD = 0.015, 0.12
 _SWAP_CANDIDATES, _SWAPS_FITTED = 8, 3
 # A misplaced landmark lies in a box this many radii wide.
 _ANYWHERE = 2.0
+# In prior standard deviations: a size or a discrepancy to look into, and a discrepancy to report.
+_UNUSUAL, _EXTREME = 2.5, 4.0
 
 
 def landmark_rivals(problem: Problem, mode: LocalMode) -> list[Rival]:
@@ -33,7 +34,7 @@ def landmark_rivals(problem: Problem, mode: LocalMode) -> list[Rival]:
     if _fits_well(problem, mode):
         return []
     free, best = _with_free_pose(problem, mode)
-    rivals = list(_other_unit(free, best)) or [mirror_image(free, best, _best_mode), *_swaps(free, best)]
+    rivals = list(_other_unit(free, best)) or [mirror_image(free, best, best_mode), *_swaps(free, best)]
     return [rival for rival in rivals if rival.log_odds > LIKELY and rival.log_odds > _odds_of_outlier(free, best)]
 
 
@@ -62,8 +63,16 @@ def landmark_conflicts(problem: Problem, mode: LocalMode) -> Conflicts:
         )
     if _odds_of_outlier(free, best) > CERTAIN:
         return conflicts.add(f"Landmark {worst!r} lies far from where the others put it. Check it, or leave it out.")
-    if free is not problem and (
-        _chance(problem, mode) < _UNLIKELY or _noise_share(problem, mode) > max(3 * share, _NOISY)
+    if _amplitude(best.sample) > _EXTREME:
+        return conflicts.add(
+            f"The landmarks ask for a subject that departs from the model by {best.sample[AMPLITUDE]:.3g}, far more "
+            f"than is usual, worst of all at {worst!r}. Check their labels and positions. If they are right, std is "
+            "too small (leave it out to infer it) or the model does not cover this subject."
+        )
+    if _is_held(problem) and (
+        _chance(problem, mode) < _UNLIKELY
+        or _noise_share(problem, mode) > max(3 * share, _NOISY)
+        or _amplitude(mode.sample) > max(_amplitude(best.sample) + 1, _UNUSUAL)
     ):
         pose, shift = "fixed pose" if problem.fixed else "prior on the pose", np.linalg.norm(best.sample.translation)
         conflicts.add(
@@ -75,15 +84,29 @@ def landmark_conflicts(problem: Problem, mode: LocalMode) -> Conflicts:
 
 
 def _fits_well(problem: Problem, mode: LocalMode) -> bool:
+    sample = mode.sample
+    if max(_amplitude(sample), math.sqrt(problem.prior.scale_squares(sample.scale))) > _UNUSUAL:
+        return False
     return _chance(problem, mode) > _SUSPICIOUS and _noise_share(problem, mode) < _NOISY
 
 
+def _amplitude(sample: Sample) -> float:
+    """How many prior standard deviations the discrepancy's amplitude is above its median."""
+    return sample.extras[sample.unknowns.index(AMPLITUDE)] if AMPLITUDE in sample.unknowns.priors else 0.0
+
+
+def _is_held(problem: Problem) -> bool:
+    return problem.fixed is not None or bool(problem.prior.translation_precision or problem.prior.rotation_precision)
+
+
 def _with_free_pose(problem: Problem, mode: LocalMode) -> tuple[Problem, LocalMode]:
-    prior = problem.prior
-    if problem.fixed is None and not (prior.translation_precision or prior.rotation_precision):
-        return problem, mode
-    free = problem.with_free_pose()
-    return free, _best_mode(free)
+    """The problem in which mistakes show most plainly, with no landmark excused as misplaced; and its mode."""
+    plain = problem.swapping(problem.gaussian, [term.without_misplacement() for term in problem.gaussian])
+    if _is_held(problem):
+        plain = plain.with_free_pose()
+    elif _chance(problem, mode) > _UNLIKELY:
+        return plain, mode
+    return plain, best_mode(plain)
 
 
 def _other_unit(problem: Problem, mode: LocalMode) -> Iterator[Rival]:
@@ -94,8 +117,8 @@ def _other_unit(problem: Problem, mode: LocalMode) -> Iterator[Rival]:
         factor, advice = likely_units(size / expected)
         if abs(math.log(size / expected / factor)) < math.log(1.3):
             # The Jacobian of the change, without which shrinking would flatter any target.
-            cost = (sum(term.noise.n_observed for term in terms) - dim) * math.log(factor)
-            converted = [term.with_target(term.pairs.target / factor) for term in terms]
+            cost = (sum(term.noise.count for term in terms) - dim) * math.log(factor)
+            converted = [term.with_pairs(target=term.pairs.target / factor) for term in terms]
             yield Rival(advice, _gain(problem, mode, terms, converted) - cost)
 
 
@@ -105,38 +128,33 @@ def _swaps(problem: Problem, mode: LocalMode) -> Iterator[Rival]:
         for rows in _likely_swaps(problem, term):
             names = [term.pairs.names[row] for row in np.flatnonzero(rows != np.arange(count))]
             why = f"Landmarks {names[0]!r} and {names[1]!r} are swapped: exchanged, they fit the model far better."
-            swapped = term.with_target(term.pairs.target[rows], rows)
+            swapped = term.with_pairs(target=term.pairs.target[rows], noise=term.pairs.noise.select(rows))
             yield Rival(why, _gain(problem, mode, [term], [swapped]) - math.log(count * (count - 1) / 2))
 
 
 def _odds_of_outlier(problem: Problem, mode: LocalMode) -> float:
     """The log odds that the worst landmark lies just anywhere about the subject."""
     term, row = _worst(problem, mode)
-    noise, dim = term.pairs.noise, problem.model.dim
-    if noise.n_observed < (dim + 2) * dim:
+    count, dim = term.noise.count, problem.model.dim
+    if count < (dim + 2) * dim:
         return -math.inf
-    unseen = PointNoise(noise.axes, np.where(np.arange(len(noise.axes))[:, None] == row, np.inf, noise.variances))
-    # The rest start where they are best aligned, to which the wrong one must not contribute.
-    target = term.pairs.target.copy()
-    target[row] = mode.sample.points(term.part)[row]
-    rest = term.from_pairs(problem.model, replace(term.pairs, noise=unseen, target=target))
-    cost = math.log(len(target)) + (noise.n_observed - unseen.n_observed) * math.log(_ANYWHERE * problem.model.radius)
+    rest = leaving_out(term, row, mode.sample)
+    cost = math.log(term.part.n_points) + (count - rest.noise.count) * math.log(_ANYWHERE * problem.model.radius)
     return _gain(problem, mode, [term], [rest]) - cost
 
 
 def _gain(problem: Problem, mode: LocalMode, old: list[Any], new: list[Any]) -> float:
     """The log Bayes factor for the terms `new` in place of `old`."""
-    other = problem.swapping(old, new)
-    return _log_evidence(other, _best_mode(other)) - _log_evidence(problem, mode)
+    return best_mode(problem.swapping(old, new)).log_mass - mode.log_mass
 
 
 def _likely_swaps(problem: Problem, term: Any) -> list[np.ndarray]:
     """Orders of the target with two rows exchanged: those that a rough fit finds worth a proper one."""
     part, target, orders = term.part, term.pairs.target, []
-    for first, second in combinations(_by_error(term, aligned_start(problem))[:_SWAP_CANDIDATES], 2):
+    for first, second in combinations(by_error(term, aligned_start(problem))[:_SWAP_CANDIDATES], 2):
         orders.append(rows := np.arange(len(target)))
         rows[[first, second]] = second, first
-    if term.noise.n_observed < target.size or rms_radius(target) == 0:
+    if term.noise.count < target.size or rms_radius(target) == 0:
         return orders
     std = _NOISY * problem.model.radius
 
@@ -149,28 +167,12 @@ def _likely_swaps(problem: Problem, term: Any) -> list[np.ndarray]:
     return [orders[index] for index in misfits.argsort()[:_SWAPS_FITTED] if misfits[index] < as_given]
 
 
-def _best_mode(problem: Problem) -> LocalMode:
-    return optimise_with_noise(problem.smooth, problem.chart(aligned_start(problem)), tolerance=0.02, most_steps=15)
-
-
-def _fixed_noise(mode: LocalMode) -> list[Any]:
-    return [term for term in mode.density.likelihoods if term.is_gaussian]
-
-
-def _log_evidence(problem: Problem, mode: LocalMode) -> float:
-    pairs = zip(problem.gaussian, _fixed_noise(mode), strict=True)
-    return mode.log_mass + sum(
-        term.unknown_noise.log_prior(fixed.noise_std**2)
-        for term, fixed in pairs
-        if term.unknown_noise and fixed.noise_std
-    )
-
-
 def _misfit(problem: Problem, mode: LocalMode) -> tuple[float, int]:
     """Squared distance of the landmarks from what the model predicts, and its degrees of freedom."""
     sample, prior, chart = mode.sample, problem.prior, mode.laplace.chart
-    squares = sum(term.squares(sample.points(term.part)) for term in _fixed_noise(mode))
-    dof = sum(term.noise.n_observed for term in problem.gaussian)
+    field = sample.extras[sample.unknowns.field]
+    squares = sum(term.at(sample).squares(sample.points(term.part)) for term in problem.gaussian) + field @ field
+    dof = sum(term.noise.count for term in problem.gaussian)
     if chart.free_pose:
         squares += float(prior.pose_squares(Sample.stack([sample]))[0])
         dof -= chart.dim * (not prior.translation_precision) + len(sample.rotation) * (not prior.rotation_precision)
@@ -185,17 +187,13 @@ def _chance(problem: Problem, mode: LocalMode) -> float:
 
 
 def _noise_share(problem: Problem, mode: LocalMode) -> float:
-    """The largest inferred noise, beyond the model's own, as a share of the model's radius."""
-    variance = max((term.noise_std or 0.0) ** 2 for term in _fixed_noise(mode)) - problem.model.noise_variance
-    return math.sqrt(max(variance, 0.0)) / problem.model.radius
-
-
-def _by_error(term: Any, sample: Sample) -> np.ndarray:
-    return np.argsort(-np.linalg.norm(term.whitened_errors(sample.points(term.part)), axis=1))
+    """The largest inferred noise, as a share of the subject's radius."""
+    stds = [term.at(mode.sample).inferred_std(mode.sample.points(term.part)) for term in problem.gaussian]
+    return max(stds) / (problem.model.radius * mode.sample.scale)
 
 
 def _worst(problem: Problem, mode: LocalMode) -> tuple[Any, int]:
     """The landmarks that fit worst, and the row of the worst among them."""
-    pairs = zip(problem.gaussian, _fixed_noise(mode), strict=True)
-    term, fixed = max(pairs, key=lambda pair: pair[1].squares(mode.sample.points(pair[1].part)))
-    return term, int(_by_error(fixed, mode.sample)[0])
+    sample = mode.sample
+    term = max(problem.gaussian, key=lambda term: term.at(sample).squares(sample.points(term.part)))
+    return term, int(by_error(term, sample)[0])

@@ -1,10 +1,10 @@
 """The likelihood of landmarks."""
 
 import copy
-import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,83 +12,163 @@ from numpy.typing import ArrayLike
 from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.landmarks.checks import landmark_conflicts, landmark_rivals
 from mcmc_shape.evaluators.landmarks.compression import CompressedErrors
-from mcmc_shape.evaluators.landmarks.noise import PRIOR_SHARE, UnknownNoise
+from mcmc_shape.evaluators.landmarks.errors import LandmarkErrors
 from mcmc_shape.evaluators.landmarks.starts import landmark_modes
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.noise import PointNoise
 from mcmc_shape.inference.conflicts import Conflicts, Rival
-from mcmc_shape.inference.likelihood import Misfit, PointLikelihood, Sensitivity
+from mcmc_shape.inference.landmark_noise import LandmarkNoise, LinearGaussian, NoiseLevel
+from mcmc_shape.inference.likelihood import Sensitivity
 from mcmc_shape.inference.modes import LocalMode
 from mcmc_shape.inference.stage import Stage
 from mcmc_shape.models.base import Model
+from mcmc_shape.models.discrepancy import Discrepancy
 from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.pairing import Correspondences, pair_landmarks
 from mcmc_shape.models.sample import Samples
+from mcmc_shape.models.unknowns import Unknowns, is_distribution
 
 _WORTH_COMPRESSING = 100
 
 
-class CorrespondenceEvaluator(PointLikelihood):
-    """Each target landmark is the posed model's landmark plus independent Gaussian noise.
+class CorrespondenceEvaluator(LandmarkErrors):
+    """Each target landmark is the subject's landmark plus Gaussian noise.
 
     `model_landmarks` is Landmarks, anywhere on or near the model, or vertex ids. `target_landmarks` is
     Landmarks or an array. They are paired by name if both have names, and otherwise in order.
 
-    `std` is one number, one per landmark or one per coordinate, in the model's length unit; `cov` is
-    one covariance or one per landmark. Either wins over the target's own covariances. With none of
-    these, one std is inferred. `observed` (k, d) is False for coordinates that were not measured.
-    All three are in the target's order and frame. The model's `noise_variance` is added to the noise.
+    `std` is one number, one per landmark or one per coordinate, in the model's length unit, or a distribution of
+    scipy.stats; `cov` is one covariance or one per landmark. Either wins over the target's own covariances. With
+    none of these, the noise is inferred: neighbours may share part of it, and one landmark may be misplaced.
+    `observed` (k, d) is False for coordinates that were not measured. All three are in the target's order and frame.
     """
 
-    search_order, is_gaussian = 0, True
+    search_order = 0
 
     def __init__(
         self,
         model: Model,
         model_landmarks: Landmarks | ArrayLike,
         target_landmarks: Landmarks | ArrayLike,
-        std: ArrayLike | None = None,
+        std: Any = None,
         *,
         cov: ArrayLike | None = None,
         observed: ArrayLike | None = None,
     ) -> None:
-        self._use(model, pair_landmarks(model, model_landmarks, target_landmarks, std, cov, observed))
+        prior = std if is_distribution(std) else None
+        pairs = pair_landmarks(model, model_landmarks, target_landmarks, 1.0 if prior else std, cov, observed)
+        self._use(model, replace(pairs, inferred=True) if prior else pairs, prior)
 
     @classmethod
-    def from_pairs(cls, model: Model, pairs: Correspondences) -> "CorrespondenceEvaluator":
+    def from_pairs(cls, model: Model, pairs: Correspondences, std_prior: Any = None) -> Self:
         evaluator = cls.__new__(cls)
-        evaluator._use(model, pairs)
+        evaluator._use(model, pairs, std_prior)
         return evaluator
 
-    def _use(self, model: Model, pairs: Correspondences) -> None:
-        self.model, self.pairs = model, pairs
-        self.part = model.marginal(pairs.anchors)
-        self.unknown_noise: UnknownNoise | None = None
-        self._noise_std: float | None = None
-        self._misfit: Misfit | None = None
-        self.residual = residual = model.shared_noise_variance(self.part.mean)
-        if pairs.inferred:
-            self.unknown_noise = UnknownNoise(pairs.noise.n_observed, PRIOR_SHARE * model.radius, residual)
-        self._set_noise(pairs.noise if pairs.inferred else pairs.noise.widened(residual))
+    def with_pairs(self, **changes: Any) -> Self:
+        """The same likelihood, with these changes to its `pairs`."""
+        other = copy.copy(self)
+        for derived in ("priors", "_compressed"):
+            vars(other).pop(derived, None)
+        other._use(self.model, replace(self.pairs, **changes), self.std_prior)
+        other.noise = replace(other.noise, reach=other.noise.reach * bool(self.noise.reach))
+        return other
 
-    def _set_noise(self, noise: PointNoise) -> None:
-        self.noise = noise
-        self._compressed: CompressedErrors | None = None
-        aligned = noise.is_isotropic or (noise.axes == np.eye(self.model.dim)).all()
-        self._weights = noise.variances**-0.5 if aligned else None
+    def _use(self, model: Model, pairs: Correspondences, std_prior: Any) -> None:
+        self.model, self.pairs, self.part = model, pairs, model.marginal(pairs.anchors)
+        self._set_noise(np.isfinite(pairs.noise.variances), pairs.target, std_prior, 0.0)
+        self._beside: dict[Discrepancy, Self] = {}
+        self._set_residual(model.shared_noise_variance(self.part.mean))
 
-    def with_target(self, target: Array, rows: Array | None = None) -> "CorrespondenceEvaluator":
-        """The same likelihood for other target points; `rows` says whose noise each of them has."""
-        noise = self.pairs.noise if rows is None else self.pairs.noise.select(rows)
-        return self.from_pairs(self.model, replace(self.pairs, target=target, noise=noise))
+    def _set_residual(self, variance: float) -> None:
+        self.residual = variance
+        self.stated = stated = self.pairs.noise if self.pairs.inferred else self.pairs.noise.widened(variance)
+        self._log_scale = stated.log_normaliser + 0.5 * stated.n_observed * np.log(2 * np.pi)
+        aligned = stated.is_isotropic or (stated.axes == np.eye(self.model.dim)).all()
+        self._weights = stated.variances**-0.5 if aligned else None
+        self._whitener = stated.whitener if self._weights is None else self._weights[..., None] * np.eye(self.model.dim)
+
+    def given(self, unknowns: Unknowns, extras: Array) -> Self:
+        term, field = self, unknowns.discrepancy
+        if field:  # The sample holds the residual, but for what lies between the nodes of very many landmarks.
+            if field not in self._beside:
+                term = copy.copy(self)
+                term._set_residual(float(field.rest_variance(unknowns.basis(self.part)).mean()))
+                self._beside = {field: term}
+            term = self._beside[field]
+        return LandmarkErrors.given(term, unknowns, extras)
+
+    def merged_with(self, other: Any) -> "CorrespondenceEvaluator | None":
+        alike = type(self) is type(other) is CorrespondenceEvaluator and self.pairs.inferred and other.pairs.inferred
+        if not (alike and self.shares_noise_with(other)):
+            return None
+        return self.from_pairs(self.model, self.pairs.joined(other.pairs), self.std_prior)
+
+    def errors(self, points: Array) -> Array:
+        errors = points - self.pairs.target
+        if self._weights is None:
+            by_landmark = errors.reshape(-1, *errors.shape[-2:]).swapaxes(0, 1) @ self._whitener.mT
+            return by_landmark.swapaxes(0, 1).reshape(errors.shape)
+        errors *= self._weights
+        return errors
+
+    def linear_gaussian(self) -> LinearGaussian:
+        return LinearGaussian(self.pairs.target, self._whitener, self.noise)
+
+    def log_densities(self, samples: Samples) -> Array:
+        plain = type(self) is CorrespondenceEvaluator and not (self.parameters or samples.unknowns.discrepancy)
+        if plain and len(samples) >= _WORTH_COMPRESSING and self._compressed:
+            return self._log_normaliser - 0.5 * self._compressed.squares(samples)
+        return super().log_densities(samples)
+
+    @cached_property
+    def _compressed(self) -> CompressedErrors | None:
+        if not (self.stated.is_isotropic and isinstance(self.part, ShapeModel)):
+            return None
+        return CompressedErrors(self.part, self.pairs.target, self.stated.variances[:, 0] ** -0.5)
+
+    def score_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        errors = self.errors(points)
+        noise = LandmarkNoise(self.noise.seen) if self._is_integrated else self.noise
+        slopes = noise.gradient(errors, self._level_at(errors))
+        return self.score(points), np.einsum("bkc,kcd->bkd", slopes, self._whitener)
+
+    def sensitivities(self, points: Array) -> list[Sensitivity]:
+        vectors, ids = self._whitener, np.repeat(np.arange(len(points)), self.model.dim)[:, None]
+        if self.noise.reach and not self._is_integrated:
+            found = self.noise.misplacement(self.errors(points)[None], self.level)
+            chances, kept = np.exp(found.log_chances[0, 1:, None]), found.variances[0] / self.noise.reach**2
+            vectors = vectors * np.sqrt(1 - chances * (1 - kept))[..., None]
+        return [Sensitivity(ids, vectors.reshape(len(ids), 1, -1))]
+
+    def decorrelate(self, design: Array, points: Array) -> Array:
+        if not self.parameters:
+            return design
+        level = self._level_at(self.errors(points))
+        return self.noise.whiten(design.reshape(*points.shape, -1), level).reshape(design.shape)
+
+    def squares(self, points: Array) -> float:
+        """The squared Mahalanobis length of the errors at points (k, d), were no landmark misplaced."""
+        errors = self.errors(points)
+        return float(self.noise.squares(errors[None], self._level_at(errors))[0])
+
+    def inferred_std(self, points: Array) -> float:
+        """The unknown noise, in the model's length unit; 0 if it is stated."""
+        variance = self.stated.variances[self.noise.seen].mean() * bool(self.parameters)
+        return float(self._level_at(self.errors(points)).std * np.sqrt(variance))
+
+    def _level_at(self, errors: Array) -> NoiseLevel:
+        if not self._is_integrated:
+            return self.level
+        return NoiseLevel(self.integrated.expected_precision((errors**2).sum(axis=(-2, -1))) ** -0.5)
 
     def starts(self, stage: Stage) -> list[LocalMode]:
         return landmark_modes(stage)
 
-    def reflected(self, point: Array, normal: Array) -> "CorrespondenceEvaluator":
+    def reflected(self, point: Array, normal: Array) -> Self:
         pairs, flip = self.pairs, np.eye(len(point)) - 2 * np.outer(normal, normal)
-        noise = PointNoise(pairs.noise.axes @ flip, pairs.noise.variances)
-        return self.from_pairs(self.model, replace(pairs, target=(pairs.target - point) @ flip + point, noise=noise))
+        noise = pairs.noise if pairs.noise.is_isotropic else PointNoise(pairs.noise.axes @ flip, pairs.noise.variances)
+        return self.with_pairs(target=(pairs.target - point) @ flip + point, noise=noise)
 
     def rivals(self, stage: Stage, modes: Sequence[LocalMode]) -> list[Rival]:
         return landmark_rivals(stage.problem, modes[0])
@@ -96,86 +176,5 @@ class CorrespondenceEvaluator(PointLikelihood):
     def check(self, stage: Stage, modes: Sequence[LocalMode]) -> Conflicts:
         return landmark_conflicts(stage.problem, modes[0])
 
-    def whitened_errors(self, points: Array) -> Array:
-        """Errors of points (..., k, d), in units of the noise; in lengths if the noise is unknown."""
-        errors = points - self.pairs.target
-        if self._weights is None:
-            by_landmark = errors.reshape(-1, *errors.shape[-2:]).swapaxes(0, 1) @ self.noise.whitener.mT
-            return by_landmark.swapaxes(0, 1).reshape(errors.shape)
-        errors *= self._weights
-        return errors
-
-    def squares(self, points: Array) -> Any:
-        errors = self.whitened_errors(points)
-        if errors.ndim == 2:
-            flat = errors.ravel()
-            return float(flat.dot(flat))
-        return np.einsum("...ki,...ki->...", errors, errors)
-
-    def batch_squares(self, samples: Samples) -> Array:
-        """`squares` of each sample's posed points."""
-        if len(samples) < _WORTH_COMPRESSING or not (self.noise.is_isotropic and isinstance(self.part, ShapeModel)):
-            return self.over_batch(self.squares, samples)
-        if self._compressed is None:
-            self._compressed = CompressedErrors(self.part, self.pairs.target, self.noise.variances[:, 0] ** -0.5)
-        return self._compressed.squares(samples)
-
-    def score(self, points: Array) -> Any:
-        return self._log_likelihood(self.squares(points))
-
-    def log_densities(self, samples: Samples) -> Array:
-        if type(self) is not CorrespondenceEvaluator:  # A subclass may score its points in its own way.
-            return super().log_densities(samples)
-        return self._log_likelihood(self.batch_squares(samples))
-
-    def _log_likelihood(self, squares: Any) -> Any:
-        if self.unknown_noise:
-            return self.unknown_noise.log_likelihood(squares)
-        return self.noise.log_normaliser - 0.5 * squares
-
-    def score_and_gradient(self, points: Array) -> tuple[Array, Array]:
-        gradient = np.einsum("kij,bkj->bki", self.noise.precision, self.pairs.target - points)
-        if self.unknown_noise:
-            gradient *= self.unknown_noise.expected_precision(self.squares(points))[:, None, None]
-        return self.score(points), gradient
-
-    def sensitivities(self, points: Array) -> list[Sensitivity]:
-        weight = self.unknown_noise.expected_precision(self.squares(points)) if self.unknown_noise else 1.0
-        ids = np.repeat(np.arange(len(points)), self.model.dim)[:, None]
-        return [Sensitivity(ids, math.sqrt(weight) * self.noise.whitener.reshape(len(ids), 1, -1))]
-
     def describe(self) -> list[str]:
-        if self._misfit is None:
-            return list(self.pairs.notes)
-        shared = (
-            f"Neighbouring landmarks share their errors, so the subject departs from the model, by about "
-            f"{self._misfit.std:.3g} on each axis. The intervals allow for that."
-        )
-        return [*self.pairs.notes, shared]
-
-    def with_misfit(self, misfit: Misfit, shared: float, noise_std: float) -> "CorrespondenceEvaluator":
-        """For a subject with this `misfit`: the variance `shared` is added to the noise, `noise_std` if unknown."""
-        noise = self.noise
-        if self.unknown_noise:
-            noise = PointNoise(noise.axes, noise.variances * (noise_std**2 + self.residual))
-        other = copy.copy(self)
-        other.unknown_noise, other._misfit = None, misfit
-        other._set_noise(noise.widened(shared))
-        return other
-
-    @property
-    def misfit(self) -> Misfit | None:
-        return self._misfit
-
-    def with_noise_for(self, points: Array, spent: float) -> "CorrespondenceEvaluator":
-        if not self.unknown_noise:
-            return self
-        variance = self.unknown_noise.estimate(self.squares(points), spent)
-        fixed = copy.copy(self)
-        fixed.unknown_noise, fixed._noise_std = None, math.sqrt(variance)
-        fixed._set_noise(PointNoise(self.noise.axes, self.noise.variances * variance))
-        return fixed
-
-    @property
-    def noise_std(self) -> float | None:
-        return self._noise_std
+        return list(self.pairs.notes)

@@ -1,9 +1,12 @@
 """Finding every pose that landmarks allow."""
 
+from typing import Any
+
 import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import rms_radius
+from mcmc_shape.geometry.noise import PointNoise
 from mcmc_shape.geometry.pose import Pose, align
 from mcmc_shape.geometry.rotations import GENERATORS, angles_from_matrix, matrix_from_angles, spread_rotations
 from mcmc_shape.inference.modes import LocalMode, distinct, optimise_with_noise
@@ -24,7 +27,7 @@ def aligned_start(problem: Problem) -> Sample:
         return Sample.from_pose(problem.fixed, alpha)
     source, target, variances = _stacked(problem)
     weights = 1 / (np.minimum(variances.max(axis=1), 1e3 * variances.min()) + (0.05 * problem.model.radius) ** 2)
-    scale = problem.free_scale and min(rms_radius(source), rms_radius(target)) > 0
+    scale = problem.free_scale and np.isfinite(variances).all() and min(rms_radius(source), rms_radius(target)) > 0
     return Sample.from_pose(align(source, target, center=problem.model.center, weights=weights, scale=scale), alpha)
 
 
@@ -40,6 +43,7 @@ def landmark_modes(stage: Stage) -> list[LocalMode]:
             return []
     aligned, density = aligned_start(problem), problem.smooth
     modes = [optimise_with_noise(density, problem.chart(origin)) for origin in [aligned, start] if origin is not None]
+    modes += _without_worst(problem, modes[0])
     if problem.fixed is not None:
         return distinct(modes)
     source, target, variances = _stacked(problem)
@@ -64,6 +68,35 @@ def landmark_modes(stage: Stage) -> list[LocalMode]:
     return distinct(modes)
 
 
+def best_mode(problem: Problem) -> LocalMode:
+    """The mode nearest to the least-squares pose, roughly."""
+    return optimise_with_noise(problem.smooth, problem.chart(aligned_start(problem)), tolerance=0.02, most_steps=15)
+
+
+def by_error(term: Any, sample: Sample) -> Array:
+    """The rows of the landmarks, the worst first."""
+    return np.argsort(-np.linalg.norm(term.errors(sample.points(term.part)), axis=1))
+
+
+def leaving_out(term: Any, row: int, sample: Sample) -> Any:
+    """The likelihood without one landmark. That is put where `sample` has it, so as not to disturb an alignment."""
+    noise, target = term.pairs.noise, term.pairs.target.copy()
+    target[row] = sample.points(term.part)[row]
+    unseen = PointNoise(noise.axes, np.where(np.arange(len(target))[:, None] == row, np.inf, noise.variances))
+    return term.with_pairs(target=target, noise=unseen)
+
+
+def _without_worst(problem: Problem, mode: LocalMode) -> list[LocalMode]:
+    """Where the noise looks large, the modes at which the worst landmark is misplaced."""
+    found, sample = [], mode.sample
+    for term in problem.gaussian:
+        if term.noise.reach and term.at(sample).is_noisy:
+            rest = leaving_out(term.without_misplacement(), by_error(term, sample)[0], sample)
+            start = best_mode(problem.swapping([term], [rest])).sample
+            found.append(optimise_with_noise(problem.smooth, problem.chart(start), tolerance=0.02))
+    return found
+
+
 def check_pose_is_determined(problem: Problem) -> None:
     """Refuse landmarks that leave the pose free where the prior does too."""
     prior, dim = problem.prior, problem.model.dim
@@ -85,7 +118,7 @@ def check_pose_is_determined(problem: Problem) -> None:
     if np.isfinite(variances).all():
         return
     # How the measured coordinates change with the pose, at a rotation that is nothing special.
-    axes = np.concatenate([term.noise.axes for term in problem.gaussian]) * np.isfinite(variances)[..., None]
+    axes = np.concatenate([term.stated.axes for term in problem.gaussian]) * np.isfinite(variances)[..., None]
     arms = (source - source.mean(axis=0)) @ matrix_from_angles(np.array([0.7, 0.4, 1.1])[: len(GENERATORS[dim])]).T
     motions = [] if prior.translation_precision else [axes]
     if not prior.rotation_precision:
@@ -99,6 +132,6 @@ def check_pose_is_determined(problem: Problem) -> None:
 
 def _stacked(problem: Problem) -> tuple[Array, Array, Array]:
     """The model's landmarks, the target's, and the variances (k, d) of their noise."""
-    parts = [(term.part.mean, term.pairs.target, term.noise.variances) for term in problem.gaussian]
+    parts = [(term.part.mean, term.pairs.target, term.stated.variances) for term in problem.gaussian]
     source, target, variances = map(np.concatenate, zip(*parts, strict=True))
     return source, target, variances

@@ -83,7 +83,7 @@ def with_overlap(stage: Stage, best: Sample) -> tuple[Problem, Sample]:
     problem = problem.swapping(
         surfaces, [old.for_overlap(new, points) for old, new in zip(surfaces, fixed, strict=True)]
     )
-    if not problem.default_prior or not _is_partial(np.concatenate([own.scan_points for own in surfaces]), points):
+    if not problem.discrepancy or not _is_partial(np.concatenate([own.scan_points for own in surfaces]), points):
         return problem, best
     if not stage.conflicts.fatal and (start := _resized(problem, best)):
         return with_overlap(replace(stage, problem=stage.problem.with_free_scale()), start)
@@ -115,7 +115,7 @@ def _placed(problem: Problem, scan: Array, plane: float | None) -> list[Sample]:
     """Starts from a rigid search, of the data as they are or reflected in `plane`."""
     model = problem.model
     marks = [
-        (term.part.mean, term.pairs.target) for term in problem.gaussian if term.noise.n_observed == term.part.mean.size
+        (term.part.mean, term.pairs.target) for term in problem.gaussian if term.noise.count == term.part.mean.size
     ]
     on_model, on_scan = map(np.concatenate, zip(*marks, strict=True)) if marks else (scan[:0], scan[:0])
     if plane is not None:

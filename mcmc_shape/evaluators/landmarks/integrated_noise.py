@@ -1,4 +1,4 @@
-"""Gaussian noise of unknown size, integrated out."""
+"""Gaussian noise of unknown size, integrated out, for samples that do not carry it."""
 
 import math
 from dataclasses import dataclass
@@ -39,10 +39,6 @@ class UnknownNoise:
         rate = self._rate(squares)
         return np.exp(self._log_integral(self._shape + 1, rate) - self._log_integral(self._shape, rate))
 
-    def estimate(self, squares: float, spent: float) -> float:
-        """The v that maximises the evidence, when fitting has used up `spent` of the errors."""
-        return max(2 * self._rate(squares) / max(self.count - spent + 1, 1.0), self.floor)
-
     def draw(self, squares: Array, rng: np.random.Generator) -> Array:
         """One v for each sum of squares."""
         rate = self._rate(squares)
@@ -60,23 +56,6 @@ class UnknownNoise:
             variances[left] = self.floor * np.exp(excess)
             left = left[rng.standard_exponential(len(left)) < cut[left] * (np.expm1(-excess) + excess)]
         return variances
-
-    def coordinate(self, variance: Array) -> Array:
-        """An unbounded stand-in for v: the log of the noise's own std, without the floor."""
-        return 0.5 * np.log(np.maximum(variance - self.floor, 1e-12 * variance))
-
-    def variance(self, coordinate: Array) -> Array:
-        return np.exp(2 * np.clip(coordinate, -100, 100)) + self.floor
-
-    def log_density(self, coordinate: Array, squares: Any) -> Array:
-        """Log density of `coordinate`, given the sum of squares."""
-        variance, rate = self.variance(coordinate), self._rate(squares)
-        kernel = -(self._shape + 1) * np.log(variance) - rate / variance
-        return kernel + math.log(2) + 2 * np.clip(coordinate, -100, 100) - self._log_integral(self._shape, rate)
-
-    def log_prior(self, variance: float) -> float:
-        """Log density of log v, up to a constant."""
-        return -0.5 * (math.log(variance) + self.prior_std**2 / variance)
 
     @property
     def _shape(self) -> float:

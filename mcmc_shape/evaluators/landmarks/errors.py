@@ -1,0 +1,127 @@
+"""What all likelihoods of landmarks share: errors whose noise is stated, has a prior, or is left to the default."""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.evaluators.landmarks.integrated_noise import PRIOR_SHARE, UnknownNoise
+from mcmc_shape.inference.landmark_noise import LandmarkNoise, NoiseLevel
+from mcmc_shape.inference.likelihood import PointLikelihood
+from mcmc_shape.models.fields import FieldKernel
+from mcmc_shape.models.pairing import Correspondences
+from mcmc_shape.models.quadrature import spread_points
+from mcmc_shape.models.unknowns import NORMALS, Prior
+
+# As shares of the radius: the distance over which errors are shared, and how far a misplaced landmark is off.
+_SHARED_LENGTH, _REACH = 0.3, 0.25
+_SHARING = Prior.log_normal(0.4, 0.6)
+_MOST_NODES = 150
+# Fewer landmarks cannot outvote a misplaced one.
+_FEWEST_TO_OUTVOTE = 5
+
+
+class LandmarkErrors(PointLikelihood):
+    """A likelihood of `errors` (..., k, c), each in units of its stated noise, or in lengths if that is unknown."""
+
+    is_gaussian = _takes_arrays = True
+    pairs: Correspondences
+    names = "noise_std", "noise_sharing"
+    """Of the parameters: the independent errors' std, and the shared errors' as a multiple of that."""
+    residual = 0.0
+    """The variance that the model's points have beyond what a sample holds, which joins the noise."""
+
+    def errors(self, points: Array) -> Array:
+        raise NotImplementedError
+
+    def _set_noise(self, seen: Array, data: Array, std_prior: Any, log_scale: float) -> None:
+        """For the observed `data` (k, c). `log_scale` is the log determinant of the map from those to `errors`."""
+        self.std_prior, self._log_scale = std_prior, log_scale
+        whole = seen.sum(axis=1) == seen.sum(axis=1).max()
+        sizes = [_spread(points[whole]) for points in (data, self.part.mean)]
+        # The model's radius, at the size and in the unit of the data.
+        radius = self.model.radius * (sizes[0] / sizes[1] if min(sizes) > 0 else 1.0)
+        self.noise, self.parameters = LandmarkNoise(seen), {}
+        if std_prior is not None:
+            self.parameters = {self.names[0]: Prior.of(std_prior, "std")}
+            if not self.priors[self.names[0]].value(-5.0) > 0:
+                raise ValueError("A prior on std must allow only positive values, as stats.halfnorm(0, 2) does.")
+        elif self.pairs.inferred:
+            scale = PRIOR_SHARE * radius
+            default = Prior(scale * _inverse_half_normal(), f"{scale:.3g} / |norm(0, 1)|")
+            self.parameters = dict(zip(self.names, (default, _SHARING), strict=True))
+            reach = _REACH * radius * (len(seen) >= _FEWEST_TO_OUTVOTE)
+            self.noise = LandmarkNoise(seen, self._shared(), reach)
+
+    @property
+    def level(self) -> NoiseLevel:
+        """The noise at the parameters' present values."""
+        return NoiseLevel(*(self[name] for name in self.parameters))
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether the noise is unknown, and at present above its prior's median."""
+        return bool(self._values and self.level.std > self.priors[self.names[0]].value(0.0))
+
+    def shares_noise_with(self, other: "LandmarkErrors") -> bool:
+        """For two with unknown noise: whether both leave it to the default, or give it the same prior."""
+        if self.std_prior is None or other.std_prior is None:
+            return self.std_prior is other.std_prior
+        return self.priors[self.names[0]].same_as(other.priors[self.names[0]])
+
+    def without_misplacement(self) -> Self:
+        other = self._holding(self._values)
+        other.noise = replace(self.noise, reach=0.0)
+        return other
+
+    def pointwise(self, points: Array) -> Array:
+        """Each landmark's log density by itself, up to a constant, were it not misplaced."""
+        std, sharing = (np.asarray(own)[..., None, None] for own in self.level)
+        variance = std**2 * (1 + sharing**2)
+        return -0.5 * (self.errors(points) ** 2 / variance + self.noise.seen * np.log(2 * np.pi * variance)).sum(axis=-1)
+
+    def score(self, points: Array) -> Any:
+        errors = self.errors(points)
+        if not self.parameters:
+            flat = errors.reshape(*errors.shape[:-2], -1)
+            return self._log_normaliser - 0.5 * np.vecdot(flat, flat)
+        if self._is_integrated:
+            return self._log_scale + self.integrated.log_likelihood((errors**2).sum(axis=(-2, -1)))
+        values = self.noise.log_density(errors.reshape(-1, *self.noise.seen.shape), self.level)
+        return self._log_scale + values.reshape(errors.shape[:-2])[()]
+
+    @property
+    def integrated(self) -> UnknownNoise:
+        """The default noise for samples that do not carry it: independent errors, whose std is integrated out."""
+        return UnknownNoise(self.noise.count, PRIOR_SHARE * self.model.radius, self.residual)
+
+    @property
+    def _is_integrated(self) -> bool:
+        return len(self.parameters) == 2 and not self._values
+
+    @property
+    def _log_normaliser(self) -> float:
+        return self._log_scale - 0.5 * self.noise.count * np.log(2 * np.pi)
+
+    def _shared(self) -> Array:
+        kernel, places = FieldKernel(np.ones(1), np.array([_SHARED_LENGTH * self.model.radius])), self.part.mean
+        nodes = np.unique(places, axis=0)
+        nodes = nodes[spread_points(nodes, _MOST_NODES)[0]] if len(nodes) > _MOST_NODES else nodes
+        return kernel(places, nodes) @ kernel.weights(nodes)
+
+
+def _spread(points: Array) -> float:
+    """A size that one wild point does not change, and that does not depend on the pose."""
+    gaps = np.linalg.norm(points - points.mean(axis=0), axis=1)
+    rest = points[gaps <= 3 * np.median(gaps)]
+    return float(np.linalg.norm(rest - rest.mean(axis=0), axis=1).mean())
+
+
+@cache
+def _inverse_half_normal() -> Array:
+    """The quantiles of 1/|z| for a standard normal z."""
+    from scipy.special import erfcinv, erfinv, ndtr
+
+    return 1 / np.sqrt(2) / np.where(NORMALS < 0, erfcinv(ndtr(NORMALS)), erfinv(ndtr(-NORMALS)))

@@ -1,0 +1,64 @@
+"""What a problem's samples must hold beside pose and coefficients, found from its terms."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.rotations import angles_from_matrix, random_rotations
+from mcmc_shape.inference.likelihood import PointLikelihood
+from mcmc_shape.inference.prior import PriorEvaluator, RestOfPrior
+from mcmc_shape.models.base import Model
+from mcmc_shape.models.discrepancy import Discrepancy, full_kernel
+from mcmc_shape.models.sample import Sample
+from mcmc_shape.models.unknowns import Prior, Unknowns
+
+_PROBES = 8
+_BUILT_IN = [kind.log_density for kind in (PointLikelihood, PriorEvaluator, RestOfPrior)]
+
+
+def unknowns_for(model: Model, terms: Sequence[Any], discrepancy: bool, parameters: Mapping[str, Any]) -> Unknowns:
+    """The user's `parameters` and the likelihoods' own, and the discrepancy wherever a term looks at the subject."""
+    if not isinstance(parameters, Mapping):
+        raise ValueError(f'parameters must map names to priors, as in {{"bias": stats.norm(0, 3)}}, not {parameters!r}.')
+    likelihoods = [term for term in terms if isinstance(term, PointLikelihood)]
+    named = [(name, Prior.of(own, name)) for name, own in parameters.items()]
+    named += [pair for term in likelihoods for pair in term.priors.items()]
+    uncertain = discrepancy and not any(term.allows_for_discrepancy for term in likelihoods)
+    kernel, field = full_kernel(model) if uncertain else model.residual_kernel(), None
+    if kernel.variance:
+        places = {flag: [model.mean[:0]] for flag in (True, False)}
+        for term in likelihoods:
+            if not term.allows_for_discrepancy:
+                places[term.is_gaussian].append(term.part.mean)
+        own = [term for term in terms if getattr(type(term), "log_density", None) not in _BUILT_IN]
+        places[False] += _places_asked(model, own, named)
+        gaussian, others = (np.concatenate(places[flag]) for flag in (True, False))
+        field = Discrepancy.seen_at(model, kernel, gaussian, others) if len(gaussian) + len(others) else None
+    return Unknowns.of(named, field, uncertain)
+
+
+class _Recorder(Unknowns):
+    """Notes the places on the mean of all the points that are asked of a sample."""
+
+    places: list[Array]
+
+    def displaced(self, part: Model, instances: Array, extras: Array) -> Array:
+        self.places.append(part.mean)
+        return instances
+
+
+def _places_asked(model: Model, terms: Sequence[Any], named: list[tuple[str, Prior]]) -> list[Array]:
+    """Functions of a sample do not say which points they need, so they are tried: at rest, then on random subjects."""
+    recorder, rng = _Recorder(Unknowns.of(named, None, False).priors), np.random.default_rng(0)
+    recorder.places = []
+    for probe in range(_PROBES if terms else 0):
+        far, angles = float(probe > _PROBES / 2), angles_from_matrix(random_rotations(1, model.dim, rng)[0])
+        shift, normals = rng.normal(0, model.radius, model.dim), bool(probe) * rng.standard_normal(model.rank)
+        extras = bool(probe) * rng.standard_normal(recorder.size)
+        sample = Sample(far * shift, far * angles, normals, model.center, 1.0, extras, recorder)
+        with np.errstate(all="ignore"):
+            for term in terms:
+                term.log_density(sample)
+    return recorder.places
