@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from mcmc_shape.inference.conflicts import Conflicts, DataConflictWarning
 from mcmc_shape.inference.density import SmoothDensity, is_smooth
 from mcmc_shape.inference.modes import LocalMode, distinct, optimise
 from mcmc_shape.inference.multi_start import data_terms
+from mcmc_shape.inference.prior import RestOfPrior
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.inference.pull import check_pull
 from mcmc_shape.inference.rotation_search import starts_over_rotations
@@ -73,6 +75,8 @@ def find_mode(
     start: Start | None = None,
     pose: Pose | str = "free",
     scale: bool = False,
+    discrepancy: bool = True,
+    parameters: Mapping[str, Any] | None = None,
     strict: bool = True,
 ) -> Mode:
     """The best fit alone, with no sampling. The arguments are those of `fit`.
@@ -80,7 +84,7 @@ def find_mode(
     Unknown noise is held at its best estimate.
     """
     with one_blas_thread():
-        found = initialise(Problem.of(model, evaluators, prior, pose, scale), start, strict)
+        found = initialise(Problem.of(model, evaluators, prior, pose, scale, discrepancy, parameters), start, strict)
     laplace = found.laplace
     sample, target = laplace.chart.origin, found.problem.target
     return Mode(sample, Mesh(sample.points(model), model.cells), target.log_density(sample), laplace, target)
@@ -92,8 +96,7 @@ def initialise(problem: Problem, start: Start | None, strict: bool) -> Initialis
         problem = term.restated(problem)
     flat, conflicts = problem.prior, Conflicts()
     if problem.own_prior:
-        at_rest = problem.chart(Stage(problem, []).at_rest).origin
-        problem = replace(problem, prior=stand_in_for(problem.own_prior, flat, at_rest))
+        problem = replace(problem, prior=stand_in_for(problem.own_prior, flat, Stage(problem, []).at_rest))
     problem, modes = _smooth_modes(problem, start, conflicts, strict)
     laplace = modes[0].laplace
     if problem.black_box:
@@ -137,7 +140,8 @@ def _with_black_boxes(
     if not conflicts:
         smooth = LocalMode(best.density, laplace.chart).laplace.precision
         dof = float(np.vdot(laplace.covariance, laplace.precision - smooth))
-        conflicts.merge(check_pull(problem.black_box, best, laplace.chart.origin, dof))
+        terms = [term for term in problem.black_box if not isinstance(term, RestOfPrior)]
+        conflicts.merge(check_pull(terms, best, laplace.chart.origin, dof))
     return laplace, [optimise(best.density, laplace.chart)] if is_open else modes
 
 

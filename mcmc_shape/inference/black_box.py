@@ -4,6 +4,7 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.rotations import log_uniform_density
+from mcmc_shape.inference.differences import difference
 from mcmc_shape.inference.modes import LocalMode
 from mcmc_shape.inference.prior import PriorEvaluator
 from mcmc_shape.inference.problem import Problem
@@ -107,7 +108,7 @@ class _Remainder:
         return values - self._stand_in.log_densities(samples) + log_uniform_density(samples.rotation)
 
     def gradient(self, chart: Chart, vector: Array, steps: Array) -> Array:
-        return _difference(self(chart, vector + np.diag(steps)), self(chart, vector)) / steps
+        return difference(self(chart, vector + np.diag(steps)), self(chart, vector)) / steps
 
     def laplace(self, mode: LocalMode, chart: Chart) -> Laplace:
         """The smooth curvature, plus what this remainder adds to it over a quarter of a conditional sd.
@@ -122,7 +123,7 @@ class _Remainder:
         steps = np.minimum(widest, 1 / np.sqrt(smooth.diagonal())) if self._steps is None else self._steps
         for left in reversed(range(4)):
             ahead = self(chart, vector + np.diag(steps))
-            bends = _difference(2 * ahead, here + self(chart, vector + 2 * np.diag(steps)))
+            bends = difference(2 * ahead, here + self(chart, vector + 2 * np.diag(steps)))
             if np.abs(bends).max() < 0.25 or not left:
                 break
             steps = steps / np.maximum(4 * np.sqrt(np.abs(bends)), 1)
@@ -132,16 +133,10 @@ class _Remainder:
         while (effects := 0.5 * np.maximum(bends, 0) * reaches).sum() > _NEGLIGIBLE:
             pivot, free, row = int(effects.argmax()), np.flatnonzero(bends > 0), np.zeros(len(vector))
             both = self(chart, vector + shifts[pivot] + shifts[free])
-            row[free] = _difference(ahead[pivot] + ahead[free], both + here) - roots[:, pivot] @ roots[:, free]
+            row[free] = difference(ahead[pivot] + ahead[free], both + here) - roots[:, pivot] @ roots[:, free]
             # Only what sharpens the density is kept, so no entry may outgrow its diagonal.
             limit = np.sqrt(np.maximum(bends, 0))
             row = np.clip(row / limit[pivot], -limit, limit)
             roots, bends = np.vstack([roots, row]), bends - row**2
             bends[pivot] = 0
         return Laplace(chart, smooth + (roots / steps).T @ (roots / steps))
-
-
-def _difference(first: Array, second: Array) -> Array:
-    """first − second, or zero where either is impossible: a wall has no slope."""
-    finite = np.isfinite(first) & np.isfinite(second)
-    return np.where(finite, first, 0.0) - np.where(finite, second, 0.0)

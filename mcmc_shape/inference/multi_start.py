@@ -16,7 +16,6 @@ from mcmc_shape.inference.modes import (
     optimise,
     optimise_with_noise,
     plausible_margin,
-    prior_for,
     with_noise,
 )
 from mcmc_shape.inference.problem import Problem
@@ -39,7 +38,9 @@ def multi_start(problem: Problem, starts: Sequence[Sample], joins: Sequence[floa
     blurs = max((term.blurs for term in terms), key=len, default=())
     if not blurs:
         return distinct([optimise_with_noise(problem.smooth, problem.chart(start)) for start in starts])
-    waiting = list(zip(starts, np.maximum(joins or [1.0] * len(starts), blurs[-1]), strict=True))
+    waiting = list(
+        zip(map(problem.completed, starts), np.maximum(joins or [1.0] * len(starts), blurs[-1]), strict=True)
+    )
     modes, noise = list[LocalMode](), math.inf
     for done in range(max(len(blurs), _MOST_ROUNDS)):
         blur = blurs[min(done, len(blurs) - 1)]
@@ -61,7 +62,8 @@ def _round(problem: Problem, samples: list[Sample], blur: float, effective_dof: 
     terms, modes = data_terms(problem), []
     versions = [[term.coarse(sample, blur) for term in terms] for sample in samples]
     shared = with_noise(versions[0], samples[0], effective_dof)
-    prior = prior_for(problem.prior, shared, effective_dof)
+    # Integrating out the fitted coefficients gives this power of the scale. Without it, a supple model would grow.
+    prior = problem.prior.tilted(np.array([-sum(effective_dof)]), samples[0])
     for sample, own in zip(samples, versions, strict=True):
         own = [
             fixed if term is leading else term for term, leading, fixed in zip(own, versions[0], shared, strict=True)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from mcmc_shape.inference.conflicts import Conflicts
+from mcmc_shape.inference.likelihood import PointLikelihood
 from mcmc_shape.inference.modes import LocalMode
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.sampling.protocols import Evaluator, name_of
@@ -24,7 +25,7 @@ def check_pull(terms: Sequence[Evaluator], before: LocalMode, after: Sample, eff
 
     squares = 2 * (before.log_density - before.density.log_density(Sample.stack([after]))[0])
     dof = max(effective_dof, 1.0)
-    inexact = any(getattr(term, "allows_for_discrepancy", False) for term in terms)
+    inexact = any(isinstance(term, PointLikelihood) and term.allows_for_discrepancy for term in terms)
     if squares <= (_FAR_OUT**2 * max(dof, _FEWEST_DOF) if inexact else chdtri(dof, _UNLIKELY)):
         return Conflicts()
     names = " and ".join(dict.fromkeys(map(name_of, terms)))

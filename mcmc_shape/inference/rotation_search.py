@@ -21,7 +21,7 @@ def starts_over_rotations(problem: Problem, at_rest: Sample) -> list[Sample]:
 
     The shape is held, since one that is free bends to meet the data in whatever pose it starts.
     """
-    model, data, at_rest = problem.model, ProductEvaluator(*data_terms(problem)), problem.chart(at_rest).origin
+    model, data = problem.model, ProductEvaluator(*data_terms(problem))
     dim, size = model.dim, model.dim + n_angles(model.dim)
     rows, columns = np.triu_indices(size, 1)
     axes = _NUDGE * np.eye(size)

@@ -42,7 +42,7 @@ class Stage:
     @cached_property
     def given(self) -> Sample | None:
         """The user's start, as a sample."""
-        return None if self.start is None else as_sample(self.problem, self.start)
+        return None if self.start is None else self.problem.completed(as_sample(self.problem, self.start))
 
     @property
     def known(self) -> list[Sample]:
@@ -52,7 +52,7 @@ class Stage:
     @property
     def at_rest(self) -> Sample:
         """The mean shape where it lies, or in the fixed pose."""
-        return as_sample(self.problem, Sample.initial(self.problem.model))
+        return self.problem.completed(as_sample(self.problem, Sample.initial(self.problem.model)))
 
     @property
     def pose_is_open(self) -> bool:

@@ -29,7 +29,7 @@ def edge_starts(stage: Stage) -> list[Sample]:
     model, potential = problem.model, stage.terms[0].potential
     origin = start if isinstance(start, Sample) else as_start(model, potential, start)
     usual = max(_OTHER_SIZE, 4 * getattr(model, "size_std", 0.0))
-    if not problem.free_scale and abs(math.log(origin.scale)) > usual:
+    if not problem.any_size and abs(math.log(origin.scale)) > usual:
         raise ValueError(
             f"The start is {origin.scale:.3g} times the model's size. Check the image's spacing, or if that is "
             "unknown, fit the scale too."

@@ -40,7 +40,8 @@ class ImageEvaluator(PointLikelihood):
     that cross them where the image says: `find_mode(...).target` is that density.
     """
 
-    search_order, allows_for_discrepancy = 30, True
+    search_order = 30
+    allows_for_discrepancy = True
 
     def __init__(
         self, model: Model, finder: Finder, image: Image | ArrayLike, std: float | None, reach: float | None

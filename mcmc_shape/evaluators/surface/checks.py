@@ -31,7 +31,7 @@ def scan_conflicts(stage: Stage, modes: Sequence[LocalMode]) -> Conflicts:
         return conflicts
     noise, bulk = max(scan.inlier_std for scan in scans), bulk_of(scans[0].scan_points[:400])
     rough = bool(conflicts) or noise > _SUSPICIOUS * min(problem.model.radius, 2 * rms_radius(bulk))
-    if (rough or len(modes) > 1) and not modes[0].chart.free_scale and (advice := _other_unit(problem, bulk)):
+    if (rough or len(modes) > 1) and not problem.prior.scale_precision and (advice := _other_unit(problem, bulk)):
         return Conflicts().add(advice, fatal=True)
     poor = bool(conflicts) or noise > _SUSPICIOUS * problem.model.radius
     # With a held pose, no mirror image has been tried yet.

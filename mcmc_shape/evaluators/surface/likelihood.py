@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array, as_ids, as_positive
-from mcmc_shape.evaluators.landmarks.noise import PRIOR_SHARE
+from mcmc_shape.evaluators.landmarks.integrated_noise import PRIOR_SHARE
 from mcmc_shape.evaluators.surface.checks import scan_conflicts
 from mcmc_shape.evaluators.surface.distances import Distances, ModelToScan, ScanToModel
 from mcmc_shape.evaluators.surface.overlap import belongs_to_surface, covered_points
@@ -57,7 +57,8 @@ class SurfaceEvaluator(PointLikelihood):
     `point_ids`, each distance is simply an independent N(0, std²).
     """
 
-    search_order, is_dense, allows_for_discrepancy = 20, True, True
+    search_order, is_dense = 20, True
+    allows_for_discrepancy = True
     blurs = (1.0, 1.0)  # The noise takes their place: it falls as the fit improves.
     _coarse: "SurfaceEvaluator | None"
 

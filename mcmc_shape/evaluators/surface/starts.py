@@ -10,6 +10,7 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.surface.placing import place_scan
 from mcmc_shape.geometry.closest import FixedSurface
 from mcmc_shape.geometry.mesh import rms_radius
+from mcmc_shape.geometry.units import likely_units
 from mcmc_shape.inference.conflicts import Rival
 from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.inference.mirrored import mirror_image
@@ -30,8 +31,8 @@ _MOST_KNOWN = 3
 # What a scan misses rests on the prior alone. Real vertebrae vary this much more there than their usual kernel says.
 # A wider prior would not do: it chases fine detail with wild deformations, and the chains hardly converge.
 _WIDER, _UNSEEN_REACH, _UNSEEN_SHARE = 1.5, 0.15, 0.05
-# A scale is freed if it differs from 1 by this many standard deviations. Beyond the factor, something else is amiss.
-_OTHER_SIZE, _MOST_RESIZING = 3.0, 1.5
+# In the prior's standard deviations: how unusual a subject's size may be once a change of unit is undone.
+_USUAL_SIZE = 3.0
 
 
 def scan_starts(stage: Stage) -> list[Sample]:
@@ -46,9 +47,13 @@ def scan_starts(stage: Stage) -> list[Sample]:
 
 
 def scan_rivals(stage: Stage, best: LocalMode) -> list[Rival]:
-    """The mirror image, sought with the noise of the `best` coarse mode. If the side is wrong, that is wide."""
+    """Another unit, if the `best` coarse mode has grown by just its factor; and the mirror image, at that mode's noise."""
+    prior, scale = stage.problem.prior, best.sample.scale
+    factor, advice = likely_units(scale / math.exp(prior.usual_log_scale))
+    squares = prior.scale_squares(scale / factor)
+    rivals = [Rival(advice, 0.5 * (prior.scale_squares(scale) - squares))] if squares < _USUAL_SIZE**2 else []
     if stage.problem.fixed is not None or all(surface.is_plain for surface in stage.terms):
-        return []
+        return rivals
 
     def search(mirrored: Problem) -> LocalMode:
         density = SmoothDensity([best.density.prior, *mirrored.likelihoods])
@@ -56,7 +61,8 @@ def scan_rivals(stage: Stage, best: LocalMode) -> list[Rival]:
         ends = [optimise(density, mirrored.chart(start), tolerance=0.2, most_steps=3) for start in starts]
         return optimise(density, max(ends, key=lambda end: end.log_mass).chart, tolerance=0.2, most_steps=3)
 
-    return [mirror_image(stage.problem.swapping(stage.problem.likelihoods, best.density.likelihoods), best, search)]
+    coarse = stage.problem.swapping(stage.problem.likelihoods, best.density.likelihoods)
+    return [*rivals, mirror_image(coarse, best, search)]
 
 
 def scans_in(terms: list[Any]) -> list[Any]:
@@ -77,26 +83,10 @@ def with_overlap(stage: Stage, best: Sample) -> tuple[Problem, Sample]:
     problem = problem.swapping(
         surfaces, [old.for_overlap(new, points) for old, new in zip(surfaces, fixed, strict=True)]
     )
-    if not problem.default_prior or not _is_partial(np.concatenate([own.scan_points for own in surfaces]), points):
+    if not problem.discrepancy or not _is_partial(np.concatenate([own.scan_points for own in surfaces]), points):
         return problem, best
-    if not stage.conflicts.fatal and (start := _resized(problem, best)):
-        return with_overlap(replace(stage, problem=stage.problem.with_free_scale()), start)
     doubted = any(own.doubts_model for own in fixed) and isinstance(problem.model, ShapeModel)
     return replace(problem, widening=_WIDER) if doubted else problem, best
-
-
-def _resized(problem: Problem, best: Sample) -> Sample | None:
-    """The mode with a free scale, if a partial scan clearly asks for one.
-
-    The unseen part would otherwise be completed at the model's size, and with confidence.
-    """
-    if problem.free_scale or problem.fixed:
-        return None
-    free = problem.with_free_scale()
-    mode = optimise_with_noise(free.smooth, free.chart(best), tolerance=0.1, most_steps=15)
-    laplace, size = mode.laplace, abs(math.log(mode.sample.scale))
-    std = math.sqrt(laplace.covariance.diagonal()[laplace.chart.turn.stop])
-    return mode.sample if _OTHER_SIZE * std < size < math.log(_MOST_RESIZING) else None
 
 
 def _is_partial(scan: Array, points: Array) -> bool:
@@ -110,10 +100,10 @@ def _placed(problem: Problem) -> list[Sample]:
     model, scan = problem.model, np.concatenate([surface.scan_points for surface in scans_in(problem.terms)])
     scan = scan[np.random.default_rng(0).permutation(len(scan))]
     marks = [
-        (term.part.mean, term.pairs.target) for term in problem.gaussian if term.noise.n_observed == term.part.mean.size
+        (term.part.mean, term.pairs.target) for term in problem.gaussian if term.noise.count == term.part.mean.size
     ]
     on_model, on_scan = map(np.concatenate, zip(*marks, strict=True)) if marks else (scan[:0], scan[:0])
-    scales = [1.0, rms_radius(scan) / model.radius] if problem.free_scale else [1.0]
+    scales = [1.0, rms_radius(scan) / model.radius] if problem.any_size else [1.0]
     most = int(np.clip(5 * model.radius / rms_radius(scan), _FEWEST_PLACES, _MOST_PLACES))
     found = [place for scale in scales for place in place_scan(model, scan, on_model, on_scan, most, scale)]
     starts = [
