@@ -48,7 +48,7 @@ class RaySites:
         count, width = anchors.ids.shape
         rows = np.repeat(np.arange(count), width)
         shares = sparse.csr_array((anchors.weights.ravel(), (rows, anchors.ids.ravel())), (count, shape.n_points))
-        blend = (shares @ _incidence(cells, shape.n_points).T).tocsr()
+        blend = (shares @ incidence(cells, shape.n_points).T).tocsr()
         if not np.diff(blend.indptr).all():
             raise ValueError("Some of the places for profiles are not on the model's surface.")
         used = np.unique(blend.indices)
@@ -68,9 +68,7 @@ def outward_cells(shape: Mesh) -> Array:
     """The surface's cells, turned where needed so that neighbours agree and each piece faces outwards."""
     cells = shape.surface_cells()
     if cells is None or cells.shape[1] != shape.dim:
-        raise ValueError(
-            f"Fitting to an image needs normals, so triangles in 3D or segments in 2D, but the model is {shape!r}."
-        )
+        raise ValueError(f"This fit needs normals, so triangles in 3D or segments in 2D, but the model is {shape!r}.")
     flipped, pieces = _against_neighbours(cells)
     cells = np.where(flipped[:, None], cells[:, ::-1], cells)
     order = np.argsort(pieces, kind="stable")
@@ -104,7 +102,7 @@ def _against_neighbours(cells: Array) -> tuple[Array, Array]:
     return labels[:, 1] < labels[:, 0], labels.min(axis=1)
 
 
-def _incidence(cells: Array, n_points: int) -> sparse.csr_array:
+def incidence(cells: Array, n_points: int) -> sparse.csr_array:
     rows = np.repeat(np.arange(len(cells)), cells.shape[1])
     return sparse.csr_array((np.ones(cells.size), (rows, cells.ravel())), (len(cells), n_points))
 

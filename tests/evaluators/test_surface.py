@@ -5,7 +5,9 @@ from scipy import stats
 
 import mcmc_shape as ms
 from mcmc_shape.evaluators.surface.likelihood import DIRECTIONS
+from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.inference.density import SmoothDensity
+from mcmc_shape.inference.problem import Problem
 from mcmc_shape.models.chart import Chart
 from tests.support.checks import finite_differences
 from tests.support.problems import blob
@@ -56,6 +58,44 @@ def test_the_gradient_matches_finite_differences(kind, direction, dim, rng):
     vector = chart.vectors(ms.Sample.stack([sample]))[0]
     expected = finite_differences(lambda moved: density.log_density(chart.samples(moved[None]))[0], vector, 1e-7)
     np.testing.assert_allclose(density.gradient(chart, vector[None])[0], expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("dim", [2, 3])
+@pytest.mark.parametrize("direction", DIRECTIONS)
+def test_the_gradient_with_a_sampled_offset_and_std_matches_finite_differences(direction, dim, rng):
+    model = blob(dim)
+    options = {"offset": stats.norm(1, 0.3), "direction": direction, "max_points": 60}
+    surface = ms.SurfaceEvaluator(model, scan_of(model, rng), stats.lognorm(0.3), **options)
+    problem = Problem.of(model, [surface], None, "free", False)
+    chart = problem.chart(some_sample(model, rng))
+    density, vector = problem.smooth, chart.origin_vector + 0.01 * rng.standard_normal(len(chart.free))
+    expected = finite_differences(lambda moved: density.log_density(chart.samples(moved[None]))[0], vector, 1e-7)
+    np.testing.assert_allclose(density.gradient(chart, vector[None])[0], expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("inside_out", [False, True])
+@pytest.mark.parametrize("dim", [2, 3])
+def test_an_offset_moves_the_surface_outwards(dim, inside_out, rng):
+    model = blob(dim)
+    model = ms.ShapeModel(model.mean, model.basis, model.cells[:, ::-1] if inside_out else model.cells)
+    scan = ms.Mesh(model.mean + 0.5 * model.mean_shape().normals(), model.cells)
+    assert rms_radius(scan.points) > model.radius
+    for direction in DIRECTIONS[:2]:
+        surface = ms.SurfaceEvaluator(model, scan, 0.1, offset=0.5, direction=direction, point_ids=IDS)
+        assert surface.log_density(ms.Sample.initial(model)) == pytest.approx(len(IDS) * stats.norm(0, 0.1).logpdf(0))
+
+
+def test_bad_offsets_and_stds_are_refused():
+    model = blob()
+    for options, fault in [
+        ({"offset": np.nan}, "one finite number"),
+        ({"offset": [1, 2]}, "one finite number"),
+        ({"std": stats.norm(1, 1)}, "allows negative values"),
+    ]:
+        with pytest.raises(ValueError, match=fault):
+            ms.SurfaceEvaluator(model, model.mean, **options)
+    with pytest.raises(ValueError, match="needs normals"):
+        ms.SurfaceEvaluator(ms.ShapeModel(model.mean, model.basis), model.mean, offset=1.0)
 
 
 def test_the_density_depends_on_the_sample_alone(rng):

@@ -3,6 +3,7 @@ import pickle
 import igl
 import numpy as np
 import pytest
+from scipy import stats
 
 import mcmc_shape as ms
 from mcmc_shape.evaluators.surface.likelihood import DIRECTIONS
@@ -12,7 +13,7 @@ from tests.support.checks import MOST_Z, largest_z, largest_z_between
 from tests.support.femur import known_parameters
 from tests.support.invariance import as_table
 from tests.support.problems import blob
-from tests.support.scans import cloud, outline_problem, piece, small_bone, subject
+from tests.support.scans import cloud, outline_problem, piece, slow_squares, small_bone, subject
 
 
 def surface_error(points, shape):
@@ -54,7 +55,7 @@ def test_half_a_bone_keeps_its_length_in_every_direction(direction, meshed, rng)
     scan = upper_half(truth) if meshed else cloud(upper_half(truth), 3000, 0.3, rng)
     surface = ms.SurfaceEvaluator(model, scan, direction=direction, max_points=400)
     posterior = ms.fit(model, clicks_on(truth), surface, draws=100, seed=0)
-    length = ms.Distance(int(model.mean[:, 2].argmin()), int(model.mean[:, 2].argmax()))
+    length = bone_length()
     values = posterior.measure(length).values
     assert not posterior.record.conflicts
     assert abs(values.mean() - length(truth.shape)) < 4 * values.std() < 60
@@ -204,7 +205,7 @@ def test_a_guessed_kernel_widens_a_completion_and_leaves_its_mean_and_a_complete
     expected = instances.mean(axis=0) + 1.5 * (instances - instances.mean(axis=0))
     np.testing.assert_allclose(guessed.points(ids).reshape(expected.shape), expected, atol=1e-6)
     assert known.record.widening == fit(guess, truth.shape).record.widening == 1
-    assert fit(guess, half, prior=ms.PriorEvaluator(guess)).record.widening == 1
+    assert fit(guess, half, discrepancy=False).record.widening == 1
 
 
 def test_a_free_scale_does_not_grow_to_make_deformations_cheap(rng):
@@ -214,15 +215,58 @@ def test_a_free_scale_does_not_grow_to_make_deformations_cheap(rng):
     assert abs(np.log(mode.sample.scale)) < 0.4
 
 
+def bone_length():
+    heights = small_bone()[0].mean[:, 2]
+    return ms.Distance(int(heights.argmin()), int(heights.argmax()))
+
+
 @pytest.mark.parametrize("size", [0.85, 1.0, 1.15])
 def test_half_a_bone_of_another_size_is_completed_at_that_size(size, rng):
-    model, truth = small_bone()[0], subject(4)
+    model, truth, length = small_bone()[0], subject(4), bone_length()
     scan = size * cloud(upper_half(truth), 2000, 0.3, rng)
-    posterior = ms.fit(model, ms.SurfaceEvaluator(model, scan, max_points=400), draws=60, seed=0)
-    length = ms.Distance(int(model.mean[:, 2].argmin()), int(model.mean[:, 2].argmax()))
-    found = posterior.measure(length)
-    assert posterior.record.free_scale == (size != 1) == any("size factor" in note for note in posterior.record.notes)
+    found = ms.fit(model, ms.SurfaceEvaluator(model, scan, max_points=400), draws=60, seed=0).measure(length)
     assert abs(found.mean - size * length(truth.shape)) < 4 * found.std < 60
+
+
+def test_the_completion_of_half_a_bone_grows_smoothly_with_the_subject(rng):
+    model, truth, length = small_bone()[0], subject(4), bone_length()
+    scan, sizes = cloud(upper_half(truth), 2000, 0.3, rng), np.arange(0.92, 1.085, 0.01)
+    found = [
+        length(ms.find_mode(model, ms.SurfaceEvaluator(model, size * scan, max_points=400)).shape) for size in sizes
+    ]
+    # Each step adds 4.3 mm to the truth.
+    np.testing.assert_allclose(np.diff(found) / (0.01 * length(truth.shape)), 1, atol=0.5)
+
+
+def test_a_sampled_offset_and_std_match_their_posterior_on_a_grid(rng):
+    outline, ids = blob(2), np.arange(20)
+    model = ms.ShapeModel(outline.mean, 1e-6 * outline.basis, outline.cells)
+    normals, priors = (
+        model.mean_shape().normals(),
+        {"offset": stats.norm(0.3, 0.2), "std": stats.lognorm(0.5, scale=0.3)},
+    )
+    scan = model.mean + rng.normal(0.6, 0.2, (model.n_points, 1)) * normals
+    surface = ms.SurfaceEvaluator(model, scan, direction="target_to_model", point_ids=ids, **priors)
+    posterior = ms.fit(model, surface, pose="fixed", discrepancy=False, seed=0)
+    offsets, stds = grid = np.array(np.meshgrid(np.linspace(0, 1.2, 200), np.linspace(0.05, 1, 200), indexing="ij"))
+    squares = slow_squares(scan[ids], model.mean + offsets[:, :1, None] * normals, model.cells).sum(
+        axis=1, keepdims=True
+    )
+    weights = (
+        priors["offset"].pdf(offsets) * priors["std"].pdf(stds) * np.exp(-squares / (2 * stds**2)) / stds ** len(ids)
+    )
+    means = np.average(grid, axis=(1, 2), weights=weights)
+    spreads = np.sqrt(np.average(grid**2, axis=(1, 2), weights=weights) - means**2)
+    assert largest_z(np.stack([posterior["offset"], posterior["std"]], axis=-1), means, spreads) < MOST_Z
+
+
+@pytest.mark.parametrize("offset", [1.5, stats.norm(1, 1)], ids=["held", "sampled"])
+def test_a_scan_that_lies_outside_the_bone_gives_the_bones_own_volume(offset, rng):
+    model, truth = small_bone()[0], subject(3).shape
+    scan = cloud(truth.with_points(truth.points + 1.5 * truth.normals()), 1000, 0.3, rng)
+    found, naive = (ms.find_mode(model, ms.SurfaceEvaluator(model, scan, offset=own)).shape for own in (offset, 0))
+    assert ms.Volume()(found) == pytest.approx(ms.Volume()(truth), rel=0.02)
+    assert ms.Volume()(naive) > 1.05 * ms.Volume()(truth)
 
 
 def test_landmarks_in_another_frame_than_the_scan_are_refused(rng):

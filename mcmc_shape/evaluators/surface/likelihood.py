@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from mcmc_shape.evaluators.surface.units import check_scan_size
 from mcmc_shape.geometry.closest import FixedSurface, MovingSurface
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import Mesh
+from mcmc_shape.geometry.normals import VertexNormals
 from mcmc_shape.geometry.scan import points_on
 from mcmc_shape.inference.conflicts import Conflicts, Rival
 from mcmc_shape.inference.likelihood import Misfit, PointLikelihood, Sensitivity
@@ -33,6 +35,7 @@ from mcmc_shape.inference.stage import Stage
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.quadrature import spread_points
 from mcmc_shape.models.sample import Sample
+from mcmc_shape.models.unknowns import is_distribution
 
 DIRECTIONS = ("target_to_model", "model_to_target", "both")
 # As shares of the model's radius: the least noise that we believe, and how far inside a scan's edge
@@ -50,7 +53,10 @@ class SurfaceEvaluator(PointLikelihood):
 
     By default, `max_points` points stand for the scan however finely it is meshed. `fit` infers
     their noise and share of outliers, discounts errors that neighbours share, and measures from the
-    model only where the scan covers it. `std` is the least noise that it may infer.
+    model only where the scan covers it. `std` is the scan's own noise, and so the least that it may infer.
+
+    `offset` is how far the scan lies outside the subject's surface, along the outward normal. Given as distributions of
+    scipy.stats, `offset` and `std` are sampled, under those names.
 
     `point_ids` chooses the points to measure from: the model's vertices (the direction is then
     "model_to_target" by default), or the target's points for "target_to_model". With both `std` and
@@ -66,8 +72,9 @@ class SurfaceEvaluator(PointLikelihood):
         self,
         model: Model,
         target: Mesh | Landmarks | ArrayLike,
-        std: float | None = None,
+        std: Any = None,
         *,
+        offset: Any = 0.0,
         direction: str | None = None,
         point_ids: ArrayLike | None = None,
         max_points: int | None = None,
@@ -78,7 +85,13 @@ class SurfaceEvaluator(PointLikelihood):
         self.direction = direction or DIRECTIONS[point_ids is not None or (model.cells is None and denser)]
         if self.direction not in DIRECTIONS:
             raise ValueError(f"direction must be one of {', '.join(map(repr, DIRECTIONS))}, not {direction!r}.")
-        self.std = None if std is None else as_positive(std, "The surface's std")
+        self.std = None if std is None or is_distribution(std) else as_positive(std, "The surface's std")
+        self.parameters = {"offset": offset, "std": std} if is_distribution(std) else {"offset": offset}
+        if not is_distribution(offset) and not (isinstance(offset, Real) and math.isfinite(offset)):
+            raise ValueError(f"offset must be one finite number or a distribution of scipy.stats, not {offset!r}.")
+        if "std" in self.priors and self.priors["std"].quantiles[0] < 0:
+            raise ValueError(f"The prior of the surface's std, {self.priors['std'].text}, allows negative values.")
+        self._normals = VertexNormals(model.mean_shape()) if offset else None
         self.is_plain = std is not None and point_ids is not None
         usual = min(max(_POINTS_PER_MODE * model.rank, _FEWEST_POINTS), _MOST_POINTS)
         self._count = usual if max_points is None else math.ceil(as_positive(max_points, "max_points"))
@@ -104,20 +117,27 @@ class SurfaceEvaluator(PointLikelihood):
         self._measure(None if self.direction == "model_to_target" else places, self._vertices)
 
     def score(self, points: Array) -> Any:
-        return sum(side.score(points) for side in self._sides)
+        scanned = self._as_scanned(points)
+        return sum(side.score(scanned) for side in self._held_sides)
 
     def score_and_gradient(self, points: Array) -> tuple[Array, Array]:
-        values, gradients = zip(*(side.score_and_gradient(points) for side in self._sides), strict=True)
-        return reduce(np.add, values), reduce(np.add, gradients)
+        scanned = self._as_scanned(points)
+        values, gradients = zip(*(side.score_and_gradient(scanned) for side in self._held_sides), strict=True)
+        gradient = reduce(np.add, gradients)
+        if self._normals:
+            gradient = gradient + self["offset"] * self._normals.pull_back(points, gradient)
+        return reduce(np.add, values), gradient
 
     def sensitivities(self, points: Array) -> list[Sensitivity]:
-        return [found for side in self._sides for found in side.sensitivities(points, self._tangent_std)]
+        scanned = self._as_scanned(points)
+        return [found for side in self._held_sides for found in side.sensitivities(scanned, self._tangent_std)]
 
     def with_noise_for(self, points: Array, effective_dof: float) -> "SurfaceEvaluator":
         if self.is_plain:
             return self
         fitted, count = copy.copy(self), sum(side.count for side in self._sides)
         guess = self.std or PRIOR_SHARE * self.model.radius
+        points = self._as_scanned(points)
         fitted._sides = [side.refitted(points, effective_dof / count, self._least_std, guess) for side in self._sides]
         fitted._estimated = True
         return fitted
@@ -202,7 +222,9 @@ class SurfaceEvaluator(PointLikelihood):
     def for_search(self, count: int | None = None) -> "SurfaceEvaluator":
         """A robust likelihood of the first `count` scan points, which holds wherever the scan lies on the model."""
         search = copy.copy(self)
-        search.is_plain = False
+        search.is_plain, search.priors = False, {}
+        search.parameters = {"offset": self.priors["offset"].value(0.0) if "offset" in self.priors else self["offset"]}
+        search._values = {}
         search._measure(self.scan_points[:count], None)
         return search
 
@@ -214,7 +236,7 @@ class SurfaceEvaluator(PointLikelihood):
         """
         if self.is_plain:
             return self
-        side, radius = search._sides[0], self.model.radius
+        side, radius, points = search._sides[0], self.model.radius, search._as_scanned(points)
         places = vertices = None
         if self.direction != "model_to_target":
             chances = side.mixture.inlier_chances(side.distances.match(points).squares)
@@ -257,6 +279,16 @@ class SurfaceEvaluator(PointLikelihood):
     def _scan_surface(self) -> FixedSurface:
         return FixedSurface(self.target.points, self.target.surface_cells())
 
+    def _as_scanned(self, points: Array) -> Array:
+        return points + self["offset"] * self._normals.at(points) if self._normals else points
+
+    @property
+    def _held_sides(self) -> list[Side]:
+        """With the present value of a sampled std, beside the error that is the model's."""
+        if "std" not in self.priors:
+            return self._sides
+        return [side.with_own_noise(self["std"], self.model.noise_variance) for side in self._sides]
+
     def _spread(self, vertices: Array) -> Array:
         if len(vertices) <= self._count:
             return vertices
@@ -268,7 +300,7 @@ class SurfaceEvaluator(PointLikelihood):
         self.part = self.model
         if places is not None:
             sides.append(ScanToModel(self._model_surface, places))
-        elif vertices is not None:
+        elif vertices is not None and not self._normals:
             self.part, vertices = self.model.marginal(vertices), np.arange(len(vertices))
         if vertices is not None:
             sides.append(ModelToScan(self._scan_surface, self.part.mean, vertices))

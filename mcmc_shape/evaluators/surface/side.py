@@ -52,6 +52,11 @@ class Side:
             directions += list(np.eye(points.shape[1])[:, None] / tangent_std)
         return [Sensitivity(ids, shares[:, :, None] * direction[:, None]) for direction in directions]
 
+    def with_own_noise(self, std: float, least_variance: float) -> "Side":
+        """With independent noise `std`, on top of what neighbours share or `least_variance`, whichever is more."""
+        shared = max(self.correlation.share * self.mixture.stds[0] ** 2, least_variance)
+        return replace(self, mixture=replace(self.mixture, stds=np.sqrt([std**2 + shared])))
+
     def refitted(self, points: Array, dof_share: float, least_std: float, guess: float) -> "Side":
         """With the noise, the outliers and the errors' correlation as they are at `points`."""
         matches = self.distances.match(points)

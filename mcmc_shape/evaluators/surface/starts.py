@@ -47,7 +47,7 @@ def scan_starts(stage: Stage) -> list[Sample]:
 
 
 def scan_rivals(stage: Stage, best: LocalMode) -> list[Rival]:
-    """Another unit, if the `best` coarse mode has grown by just its factor; and the mirror image, at that mode's noise."""
+    """Another unit, if the `best` coarse mode has grown by just its factor; and the mirror image, at its noise."""
     prior, scale = stage.problem.prior, best.sample.scale
     factor, advice = likely_units(scale / math.exp(prior.usual_log_scale))
     squares = prior.scale_squares(scale / factor)
