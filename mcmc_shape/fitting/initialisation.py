@@ -19,7 +19,6 @@ from mcmc_shape.inference.multi_start import data_terms
 from mcmc_shape.inference.prior import RestOfPrior
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.inference.pull import check_pull
-from mcmc_shape.inference.rotation_search import starts_over_rotations
 from mcmc_shape.inference.searchable import Searchable
 from mcmc_shape.inference.stage import Stage, Start
 from mcmc_shape.inference.stand_in import StandInPrior, stand_in_for
@@ -27,6 +26,7 @@ from mcmc_shape.inference.threads import one_blas_thread
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.proposals.laplace import Laplace
+from mcmc_shape.sampling.evaluators import checked_log_densities
 from mcmc_shape.sampling.protocols import Evaluator, EvaluatorLike, offers
 
 # A rotation that the smooth terms leave this unsure, in radians, is for the black boxes to find.
@@ -133,25 +133,31 @@ def _with_black_boxes(
     problem: Problem, start: Start | None, modes: list[LocalMode], conflicts: Conflicts
 ) -> tuple[Laplace, list[LocalMode]]:
     """The whole target's Laplace approximation, and the smooth modes, moved there if they leave the pose open."""
-    best, starts = modes[0], distinct(modes, math.inf, separate=True)[:_MOST_REFINED]
+    best, starts = modes[0], distinct(modes, math.inf, separate=True)
     if is_open := start is None and best.turn_std > _UNKNOWN_TURN:
-        starts = [LocalMode(best.density, problem.chart(own)) for own in starts_over_rotations(problem, best.sample)]
-    laplace = max((refine(problem, own) for own in starts), key=lambda pair: pair[1])[0]
+        kind: Any = next(filter(_has_own_starts, problem.black_box), Searchable())
+        charts = map(problem.chart, kind.starts(Stage(problem, problem.black_box)))
+        starts = [LocalMode(best.density, chart) for chart in charts] or starts
+    values = checked_log_densities(problem.target, Sample.stack([own.sample for own in starts]), "at the start")
+    rows = [row for row in np.argsort(-values, kind="stable")[:_MOST_REFINED] if values[row] > -np.inf] or [0]
+    whole = max((refine(problem, starts[row]) for row in rows), key=lambda mode: mode.log_mass)
     if not conflicts:
-        smooth = LocalMode(best.density, laplace.chart).laplace.precision
-        dof = float(np.vdot(laplace.covariance, laplace.precision - smooth))
         terms = [term for term in problem.black_box if not isinstance(term, RestOfPrior)]
-        conflicts.merge(check_pull(terms, best, laplace.chart.origin, dof))
-    return laplace, [optimise(best.density, laplace.chart)] if is_open else modes
+        conflicts.merge(check_pull(terms, best, whole.sample, whole.effective_dof[-1]))
+    return whole.laplace, [optimise(best.density, whole.chart)] if is_open else modes
 
 
 def _kinds(problem: Problem) -> list[list[Any]]:
-    """The likelihoods that can be optimised or bring their own starts, by kind, in the order of their turns."""
+    """The likelihoods that can be optimised, if only by their coarse versions, by kind, in the order of their turns."""
     kinds: dict[object, list[Any]] = {}
     for term in problem.terms:
-        if isinstance(term, Searchable) and (is_smooth(term) or offers(term, "starts", "score")):
+        if isinstance(term, Searchable) and (is_smooth(term) or (term.blurs and _has_own_starts(term))):
             kinds.setdefault(type(term).starts, []).append(term)
     return sorted(kinds.values(), key=lambda terms: terms[0].search_order)
+
+
+def _has_own_starts(term: Evaluator) -> bool:
+    return isinstance(term, Searchable) and offers(term, "starts", "score")
 
 
 def _without(terms: list[Evaluator], others: list[Evaluator]) -> list[Evaluator]:

@@ -1,11 +1,14 @@
 """Taking account of terms that give only values, by finite differences."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.rotations import log_uniform_density
 from mcmc_shape.inference.differences import difference
-from mcmc_shape.inference.modes import LocalMode
+from mcmc_shape.inference.modes import LocalMode, ascend
 from mcmc_shape.inference.prior import PriorEvaluator
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.models.chart import Chart
@@ -14,10 +17,11 @@ from mcmc_shape.proposals.laplace import Laplace
 from mcmc_shape.sampling.evaluators import ProductEvaluator, checked_log_densities, density_error
 
 _TRIES_PER_SPREAD = 500
-# What an impossible point costs the optimiser, whose line search needs finite values.
-_WALL = 1e3
+_TOLERANCE, _MOST_STEPS = 0.002, 30
 # Curvature is left out once it would change the log density by less than this, over one standard deviation.
 _NEGLIGIBLE = 0.1
+# A curvature that took more rows than this is used again within this many standard deviations.
+_FEW_ROWS, _STILL_GOOD = 8, 2.0
 _HALVINGS = 24
 
 
@@ -33,35 +37,39 @@ def possible_draws(problem: Problem, laplace: Laplace, count: int, rng: np.rando
     raise density_error(problem.target, draws[int(values.argmin())], "at the start and all around it")
 
 
-def refine(problem: Problem, mode: LocalMode) -> tuple[Laplace, float]:
-    """The Laplace approximation of the whole target from that of its smooth terms, and its log mass."""
-    from scipy.optimize import minimize
-
+def refine(problem: Problem, mode: LocalMode) -> LocalMode:
+    """The whole target's mode, from a `mode` of its smooth terms. The black boxes' curvature is the last."""
     remainder, chart = _Remainder(problem), mode.chart
     if checked_log_densities(problem.target, Sample.stack([mode.sample]), "at the start")[0] == -np.inf:
         chart = chart.about(_nearest_possible(problem, mode.laplace, remainder))
+    return ascend(_WholeMode(mode.density, chart, remainder), _TOLERANCE, _MOST_STEPS)
 
-    def log_density(chart: Chart, vector: Array) -> float:
-        return float(remainder(chart, vector)[0] + mode.density.log_density(chart.samples(vector[None]))[0])
 
-    def cost(whitened: Array) -> tuple[float, Array]:
-        vector = laplace.colour(whitened)
-        if not (value := log_density(chart, vector)) > -np.inf:
-            return _WALL, np.zeros(len(whitened))
-        steps = 1e-5 / np.sqrt(laplace.precision.diagonal())
-        gradient = mode.density.gradient(chart, vector[None])[0] + remainder.gradient(chart, vector, steps)
-        return floor - value, -laplace.root @ gradient
+@dataclass(frozen=True, eq=False)
+class _WholeMode(LocalMode):
+    """The same for the product of `density` and `remainder`."""
 
-    laplace = remainder.laplace(mode, chart)
-    for _ in range(2):  # The second pass is preconditioned by the curvature where the first one ended.
-        floor, options = log_density(chart, laplace.mean), {"maxiter": 60, "maxfun": 100, "gtol": 3e-3, "ftol": 1e-5}
-        best = minimize(cost, np.zeros(len(laplace.mean)), jac=True, method="L-BFGS-B", options=options)
-        if best.fun < 0:
-            chart = chart.about(chart.samples(laplace.colour(best.x[None]))[0])
-        if best.fun > -2:
-            break
-        laplace = remainder.laplace(mode, chart)
-    return Laplace(chart, laplace.precision), log_density(chart, chart.origin_vector) + laplace.log_volume
+    remainder: "_Remainder"
+
+    @cached_property
+    def log_density(self) -> float:
+        return self._smooth.log_density + float(self.remainder(self.chart, self.chart.origin_vector)[0])
+
+    @cached_property
+    def curvatures(self) -> list[Array]:
+        return [*self._smooth.curvatures, self._derivatives[1]]
+
+    @property
+    def gradient(self) -> Array:
+        return self._smooth.gradient + self._derivatives[0]
+
+    @cached_property
+    def _smooth(self) -> LocalMode:
+        return LocalMode(self.density, self.chart)
+
+    @cached_property
+    def _derivatives(self) -> tuple[Array, Array]:
+        return self.remainder.derivatives(self._smooth.laplace)
 
 
 def _nearest_possible(problem: Problem, laplace: Laplace, remainder: "_Remainder") -> Sample:
@@ -99,6 +107,7 @@ class _Remainder:
         self._stand_in: PriorEvaluator | None = None if problem.prior in problem.terms else problem.prior
         self._radius = problem.model.radius
         self._steps: Array | None = None
+        self._costly: tuple[Laplace, Array] | None = None
 
     def __call__(self, chart: Chart, vectors: Array) -> Array:
         samples = chart.samples(np.atleast_2d(vectors))
@@ -107,29 +116,29 @@ class _Remainder:
             return values
         return values - self._stand_in.log_densities(samples) + log_uniform_density(samples.rotation)
 
-    def gradient(self, chart: Chart, vector: Array, steps: Array) -> Array:
-        return difference(self(chart, vector + np.diag(steps)), self(chart, vector)) / steps
+    def derivatives(self, smooth: Laplace) -> tuple[Array, Array]:
+        """The gradient at the mean of `smooth`, and the curvature over about a quarter of a conditional sd.
 
-    def laplace(self, mode: LocalMode, chart: Chart) -> Laplace:
-        """The smooth curvature, plus what this remainder adds to it over a quarter of a conditional sd.
-
-        That is found by Cholesky's method with pivoting, which asks for the Hessian's diagonal and then for one row
-        for each direction that the remainder holds. So a caliper reading costs a few evaluations per dimension.
+        Cholesky's method with pivoting asks for the Hessian's diagonal, and then for one row for each direction
+        that the remainder holds. So a caliper reading costs a few evaluations per dimension.
         """
-        smooth, vector = np.sum(mode.density.curvatures(chart, chart.origin), axis=0), chart.origin_vector
+        chart, vector, origin = smooth.chart, smooth.mean, Sample.stack([smooth.chart.origin])
         here, widest = self(chart, vector), np.full(len(vector), 0.5)
         widest[: chart.n_pose] = 0.05
         widest[: chart.turn.start] *= self._radius
-        steps = np.minimum(widest, 1 / np.sqrt(smooth.diagonal())) if self._steps is None else self._steps
+        steps = np.minimum(widest, 1 / np.sqrt(smooth.precision.diagonal())) if self._steps is None else self._steps
         for left in reversed(range(4)):
             ahead = self(chart, vector + np.diag(steps))
             bends = difference(2 * ahead, here + self(chart, vector + 2 * np.diag(steps)))
             if np.abs(bends).max() < 0.25 or not left:
                 break
             steps = steps / np.maximum(4 * np.sqrt(np.abs(bends)), 1)
-        self._steps, shifts, roots = steps, np.diag(steps), np.zeros((0, len(vector)))
+        self._steps, gradient = steps, (difference(ahead, here) + bends / 2) / steps
+        if self._costly and np.linalg.norm(self._costly[0].whiten(self._costly[0].chart.vectors(origin))) < _STILL_GOOD:
+            return gradient, self._costly[1]
+        shifts, roots = np.diag(steps), np.zeros((0, len(vector)))
         # Where the smooth terms leave a direction free, what counts is ten times the widest step.
-        reaches = Laplace(chart, smooth + np.diag(0.01 / widest**2)).covariance.diagonal() / steps**2
+        reaches = Laplace(chart, smooth.precision + np.diag(0.01 / widest**2)).covariance.diagonal() / steps**2
         while (effects := 0.5 * np.maximum(bends, 0) * reaches).sum() > _NEGLIGIBLE:
             pivot, free, row = int(effects.argmax()), np.flatnonzero(bends > 0), np.zeros(len(vector))
             both = self(chart, vector + shifts[pivot] + shifts[free])
@@ -139,4 +148,6 @@ class _Remainder:
             row = np.clip(row / limit[pivot], -limit, limit)
             roots, bends = np.vstack([roots, row]), bends - row**2
             bends[pivot] = 0
-        return Laplace(chart, smooth + (roots / steps).T @ (roots / steps))
+        curvature = (roots / steps).T @ (roots / steps)
+        self._costly = (Laplace(chart, smooth.precision + curvature), curvature) if len(roots) > _FEW_ROWS else None
+        return gradient, curvature

@@ -122,7 +122,7 @@ class PointLikelihood(Searchable):
             return False
         if self._has_gradient:
             return True
-        if self.part.mean.size > _MOST_DIFFERENCED or offers(self, "starts", "score"):
+        if self.part.mean.size > _MOST_DIFFERENCED or self.blurs:  # Then its coarse versions bring one.
             return False
         rng, model = np.random.default_rng(0), self.model
         shapes = self.part.instance(3 * rng.standard_normal((_PROBES, model.rank))) - model.center

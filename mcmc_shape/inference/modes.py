@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -40,6 +40,10 @@ class LocalMode:
     @cached_property
     def log_density(self) -> float:
         return float(self.density.log_density(Sample.stack([self.sample]))[0])
+
+    @property
+    def gradient(self) -> Array:
+        return self.density.gradient(self.chart, self.chart.origin_vector[None])[0]
 
     @cached_property
     def curvatures(self) -> list[Array]:
@@ -87,7 +91,11 @@ class LocalMode:
 
 def optimise(density: SmoothDensity, chart: Chart, *, tolerance: float = 1e-4, most_steps: int = 100) -> LocalMode:
     """Ascend from the chart's origin until a step would gain less than `tolerance` in log density."""
-    return gauss_newton(_state(LocalMode(density, chart)), _newton, _moved, tolerance, most_steps)[1][0]
+    return ascend(LocalMode(density, chart), tolerance, most_steps)
+
+
+def ascend(start: LocalMode, tolerance: float, most_steps: int) -> LocalMode:
+    return gauss_newton(_state(start), _newton, _moved, tolerance, most_steps)[1][0]
 
 
 def optimise_with_noise(
@@ -179,12 +187,12 @@ def _state(mode: LocalMode) -> State:
 
 def _newton(state: State) -> tuple[Array, Array]:
     mode: LocalMode = state[1][0]
-    gradient = mode.density.gradient(mode.chart, mode.laplace.mean[None])
-    step = mode.laplace.solve(gradient[0])
+    gradient = mode.gradient
+    step = mode.laplace.solve(gradient)
     turn = float(np.linalg.norm(step[mode.chart.turn.start : mode.chart.n_pose]))
-    return step[None] * min(1.0, LONGEST_TURN / max(turn, 1e-300)), 0.5 * gradient @ step
+    return step[None] * min(1.0, LONGEST_TURN / max(turn, 1e-300)), 0.5 * gradient[None] @ step
 
 
 def _moved(state: State, steps: Array) -> State:
     mode: LocalMode = state[1][0]
-    return _state(LocalMode(mode.density, mode.chart.about(mode.chart.samples(mode.chart.origin_vector + steps)[0])))
+    return _state(replace(mode, chart=mode.chart.about(mode.chart.samples(mode.chart.origin_vector + steps)[0])))

@@ -23,7 +23,7 @@ class Searchable:
     """Whether it compares each of its points with a known position, with Gaussian noise."""
 
     is_dense = False
-    """Whether it has so many observations that they determine most coefficients, and are worth compiled code."""
+    """Whether it has so many observations that they are worth compiled code."""
 
     blurs: Sequence[float] = ()
     """If it has coarse versions: the blur for each round of the multi-start search, falling from 1."""
@@ -49,7 +49,10 @@ class Searchable:
         return stage.general_starts()
 
     def coarse(self, sample: Sample, blur: float) -> Any:
-        """A cheaper or more forgiving version, with a gradient, for a few steps from `sample`."""
+        """A cheaper or more forgiving version, with a gradient, for a few steps from `sample`.
+
+        One that serves all samples has its noise estimated at the best of them, for all.
+        """
         return self
 
     def reflected(self, point: Array, normal: Array) -> Any:
@@ -61,7 +64,10 @@ class Searchable:
         return []
 
     def fixed_near(self, stage: Any, sample: Sample) -> tuple[Any, Sample]:
-        """The stage's problem with whatever this kind decides once, near the best mode; and where that was."""
+        """The stage's problem with whatever this kind decides once, near the best mode; and where that was.
+
+        A likelihood that has `blurs` and no gradient of its own must put one that has in its place.
+        """
         return stage.problem, sample
 
     def check(self, stage: Any, modes: Sequence[Any]) -> Conflicts:

@@ -88,13 +88,11 @@ class Stage:
         if not explained and not self.conflicts.fatal:
             self.conflicts.merge(kind.check(self, modes), first=True)
         if self.terms and not self.conflicts:
-            self._check_pull(modes[0])
+            earlier = {id(term) for term in self.problem.terms} - {id(term) for term in self.terms}
+            dofs = zip(problem.likelihoods, modes[0].effective_dof, strict=True)
+            dof = sum(own for term, own in dofs if id(term) not in earlier)
+            self.conflicts.merge(check_pull(self.terms, self.before, modes[0].sample, dof))
         return problem, modes
-
-    def _check_pull(self, best: LocalMode) -> None:
-        rows = [row for row, term in enumerate(data_terms(self.problem)) if term in self.terms]
-        dof = np.take(best.effective_dof, rows).sum()
-        self.conflicts.merge(check_pull(self.terms, self.before, best.sample, dof))
 
 
 def _refined(problem: Problem, best: Sample, others: list[LocalMode]) -> list[LocalMode]:

@@ -1,6 +1,5 @@
 """Likelihoods that `fit` has never heard of: the general search, the methods they may offer, and the general check."""
 
-import warnings
 from functools import cache
 
 import numpy as np
@@ -103,6 +102,25 @@ def test_a_new_kind_is_asked_for_all_that_it_offers():
         ms.find_mode(model, Outline(model, marks, seen))
 
 
+@pytest.mark.parametrize("reach", [np.inf, 40.0], ids=["by finite differences", "black box"])
+def test_a_likelihood_without_a_gradient_is_started_where_it_says(reach):
+    (model, marks), clicks = bone(), clicks_on(3)
+    expected = ms.find_mode(model, clicks, discrepancy=False)
+
+    class Nearby(Clicks):
+        """Flat or impossible from afar, so no general search could find it."""
+
+        def score(self, points):
+            value = super().score(points)
+            return np.where(value > -(reach**2), np.maximum(value, -1000.0), -np.inf)
+
+        def starts(self, stage):
+            return [stage.at_rest, expected.sample.replace(translation=expected.sample.translation + 3)]
+
+    found = ms.find_mode(model, Nearby(model, marks, clicks.pairs.target), discrepancy=False)
+    assert_allclose(found.points, expected.points, atol=0.1)
+
+
 def soft(value):
     return lambda sample: -0.5 * ((sample.coefficients[20] - value) / 0.05) ** 2
 
@@ -140,14 +158,13 @@ def test_data_are_judged_by_the_users_own_prior(kind, rng):
         return -0.5 * (sample.coefficients @ sample.coefficients) / 5**2
 
     for _ in range(3):
-        truth = model.instance(5 * rng.standard_normal(model.rank))
+        truth = model.instance(5 * rng.choice([-1.0, 1.0], model.rank))
         data = ms.CorrespondenceEvaluator(model, ids, rng.normal(truth[ids], 0.5), 0.5)
         data = data if kind == "landmarks" else ms.SurfaceEvaluator(model, ms.Mesh(truth, model.cells))
         found = ms.find_mode(model, data, prior=wide, start=truth).points
         assert np.linalg.norm(found - truth, axis=1).mean() < 2
-        with warnings.catch_warnings(record=True, action="always") as doubts:
-            ms.find_mode(model, data, start=truth, strict=False)
-        assert doubts
+    with pytest.warns(ms.DataConflictWarning):
+        ms.find_mode(model, ms.CorrespondenceEvaluator(model, ids, truth[ids], 0.5), discrepancy=False, strict=False)
     mirrored = ms.CorrespondenceEvaluator(model, ids, truth[ids] * [-1, 1, 1], 0.5)
     with pytest.raises(ms.DataConflictError, match="mirror image"):
         ms.find_mode(model, mirrored, prior=wide)

@@ -14,11 +14,7 @@ from mcmc_shape.geometry.units import likely_units
 from mcmc_shape.inference.conflicts import Rival
 from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.inference.mirrored import mirror_image
-from mcmc_shape.inference.modes import (
-    LocalMode,
-    optimise,
-    optimise_with_noise,
-)
+from mcmc_shape.inference.modes import LocalMode, optimise, optimise_with_noise
 from mcmc_shape.inference.multi_start import HOPELESS
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.inference.stage import Stage
