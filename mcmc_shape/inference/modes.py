@@ -16,6 +16,7 @@ from mcmc_shape.inference.prior import PriorEvaluator
 from mcmc_shape.inference.stand_in import StandInPrior
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.sample import Sample
+from mcmc_shape.models.unknowns import AMPLITUDE
 from mcmc_shape.proposals.laplace import Laplace
 
 LONGEST_TURN = 0.8
@@ -106,8 +107,9 @@ def optimise_with_noise(
     The joint mode of shape and noise would pass through the data and call the noise zero. Here the
     noise starts at the misfit of the chart's origin and comes down as the fit improves.
     """
-    likelihoods, prior = with_noise(density.likelihoods, chart.origin, [0.0] * len(density.likelihoods)), density.prior
-    if not (chart.free_scale or chart.origin.unknowns.priors) and likelihoods == density.likelihoods:
+    prior, count = density.prior, len(chart.origin.unknowns.priors)
+    likelihoods = with_noise(density.likelihoods, chart.origin, [0.0] * len(density.likelihoods))
+    if not (chart.free_scale or count) and likelihoods == density.likelihoods:
         return optimise(density, chart, tolerance=tolerance, most_steps=most_steps)
     mode = LocalMode(SmoothDensity([prior, *likelihoods]), chart)
     for _ in range(min(_NOISE_ROUNDS, most_steps)):
@@ -115,8 +117,8 @@ def optimise_with_noise(
         mode = optimise(_towards_evidence(prior, likelihoods, mode), chart, tolerance=max(tolerance, 0.1), most_steps=3)
         chart, likelihoods = mode.chart, with_noise(density.likelihoods, mode.sample, mode.effective_dof)
         ratios = [(new.noise_std or 1) / (old.noise_std or 1) for old, new in zip(before, likelihoods, strict=True)]
-        moves = (mode.sample.extras - start.extras)[: len(start.unknowns.priors)]
-        if max(abs(math.log(ratio)) for ratio in [1.0, *ratios]) < 0.02 and np.abs(moves).max(initial=0) < _SETTLED:
+        moves = np.abs(mode.sample.extras - start.extras)[:count]
+        if max(abs(math.log(ratio)) for ratio in [1.0, *ratios]) < 0.02 and moves.max(initial=0) < _SETTLED:
             break
     return optimise(_towards_evidence(prior, likelihoods, mode), chart, tolerance=tolerance, most_steps=most_steps)
 
@@ -126,17 +128,16 @@ def _towards_evidence(prior: PriorEvaluator, likelihoods: list[PointLikelihood],
 
     Integrating gives the factor |precision|^(−½), whose slope is −½·tr(covariance·∂precision).
     """
-    chart, sample, root = mode.chart, mode.sample, mode.laplace.root
-    unknowns, slopes = sample.unknowns, np.zeros(1 + len(sample.unknowns.priors))
-    named = chart.first_extra + np.arange(len(unknowns.priors))
-    slopes[0] = -max(sum(mode.effective_dof) - chart.n_pose - len(named), 0.0)
+    chart, sample, count = mode.chart, mode.sample, len(mode.sample.unknowns.priors)
+    slopes = np.full(1 + count, -max(sum(mode.effective_dof) - chart.n_pose, 0.0))
+    terms = [term for term in likelihoods if term.priors or AMPLITUDE in sample.unknowns.priors]
 
     def determined(shift: Array) -> float:
         moved = sample.replace(extras=sample.extras + shift)
-        return sum(float(np.sum((design(term, chart, moved) @ root.T) ** 2)) for term in likelihoods)
+        return sum(float(np.sum((design(term, chart, moved) @ mode.laplace.root.T) ** 2)) for term in terms)
 
-    if len(named):
-        here, *ahead = map(determined, _NUDGE * np.eye(len(named) + 1, unknowns.size, -1))
+    if count:
+        here, *ahead = map(determined, _NUDGE * np.eye(count + 1, len(sample.extras), -1))
         slopes[1:] = -0.5 * (np.array(ahead) - here) / _NUDGE
     return SmoothDensity([prior.tilted(slopes, sample), *likelihoods])
 

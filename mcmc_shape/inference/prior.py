@@ -24,8 +24,8 @@ class PriorEvaluator:
     """
 
     usual_log_scale = 0.0
-    # A linear term in the log scale and the named parameters' normals: its slopes, and where it is zero.
-    _tilt: tuple[Array, Array] | None = None
+    # A quadratic in the log scale and the named parameters' normals: its slopes, its bends and where it is zero.
+    _tilt: tuple[Array, Array, Array] | None = None
 
     def __init__(
         self,
@@ -43,9 +43,12 @@ class PriorEvaluator:
         self._constant = sum(n / 2 * math.log(p / (2 * math.pi)) for n, p in zip(sizes, precisions, strict=True) if p)
 
     def tilted(self, slopes: Array, sample: Sample) -> "PriorEvaluator":
-        """This prior times an exponential that is 1 at `sample`, with `slopes` in log scale and the named normals."""
+        """This prior times an exponential that is 1 at `sample`, with `slopes` in log scale and the named normals.
+
+        A named normal's slope changes by about itself over one std. Without that bend, the mode would run away.
+        """
         other = copy.copy(self)
-        other._tilt = slopes, _tilted_values(sample)[: len(slopes)]
+        other._tilt = slopes, np.append(0.0, np.abs(slopes[1:])), _tilted_values(sample)[: len(slopes)]
         return other
 
     def log_density(self, sample: Sample) -> float:
@@ -73,8 +76,9 @@ class PriorEvaluator:
         """What `tilted` has added to the log density."""
         if not self._tilt:
             return 0.0
-        slopes, origin = self._tilt
-        return (_tilted_values(samples)[..., : len(slopes)] - origin) @ slopes
+        slopes, bends, origin = self._tilt
+        moves = _tilted_values(samples)[..., : len(slopes)] - origin
+        return np.vecdot(moves, slopes - 0.5 * bends * moves)
 
     def pose_squares(self, samples: Samples) -> Array:
         """Squared distance of each pose from the usual one, in standard deviations."""
@@ -128,9 +132,10 @@ class PriorEvaluator:
         pose[:, -1] += self.scale_slope(np.log(samples.scale))
         on_extras = -samples.extras
         if self._tilt:
-            slopes = self._tilt[0]
-            pose[:, -1] += slopes[0]
-            on_extras[:, : len(slopes) - 1] += slopes[1:]
+            slopes, bends, origin = self._tilt
+            slopes = slopes - bends * (_tilted_values(samples)[:, : len(slopes)] - origin)
+            pose[:, -1] += slopes[:, 0]
+            on_extras[:, : len(bends) - 1] += slopes[:, 1:]
         return np.concatenate([pose, -samples.coefficients, on_extras], axis=1)
 
     def body_curvature(self, chart: Chart, sample: Sample) -> Array:
@@ -142,6 +147,9 @@ class PriorEvaluator:
         pose[-1, -1] += self._scale_weight(math.log(sample.scale))
         free, curvature = chart.free[: chart.n_pose], np.eye(len(chart.free))
         curvature[: chart.n_pose, : chart.n_pose] = pose[np.ix_(free, free)]
+        if self._tilt:
+            named = chart.first_extra + np.arange(len(self._tilt[1]) - 1)
+            curvature[named, named] += self._tilt[1][1:]
         return curvature
 
 
