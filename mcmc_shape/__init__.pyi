@@ -46,7 +46,6 @@ from .io.meshes import read_mesh as read_mesh
 from .io.meshes import write_mesh as write_mesh
 from .io.models import read_model as read_model
 from .io.models import write_model as write_model
-from .io.posterior import read_posterior as read_posterior
 from .io.profiles import read_profiles as read_profiles
 from .io.unet import read_unet as read_unet
 from .models.building.editing import augment_model as augment_model
@@ -80,6 +79,7 @@ from .posterior.measurements import Volume as Volume
 from .posterior.next_landmark import Suggestions as Suggestions
 from .posterior.next_landmark import suggest_landmarks as suggest_landmarks
 from .posterior.posterior import Posterior as Posterior
+from .posterior.posterior import read_posterior as read_posterior
 from .proposals.closest_point import ClosestPointProposal as ClosestPointProposal
 from .proposals.collapsed import LandmarkProposal as LandmarkProposal
 from .proposals.hamiltonian import HamiltonianProposal as HamiltonianProposal

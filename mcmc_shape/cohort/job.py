@@ -13,10 +13,9 @@ from mcmc_shape.cohort.study import FAILED, Outcome
 from mcmc_shape.fitting.checkpoint import Checkpoint
 from mcmc_shape.inference.threads import one_blas_thread
 from mcmc_shape.io.files import FileError, remove_leftovers
-from mcmc_shape.io.posterior import read_posterior
 from mcmc_shape.models.base import Model
 from mcmc_shape.posterior.measurements import Measures
-from mcmc_shape.posterior.posterior import Posterior
+from mcmc_shape.posterior.posterior import Posterior, read_posterior
 from mcmc_shape.report.folder import CHECKPOINT_FILE, RESULT_FILES, write_results
 
 LOCK_FILE = ".lock"

@@ -70,7 +70,7 @@ class Study:
         return self._verdicts(UNTRUSTED)
 
     def posterior(self, id: str) -> "Posterior":
-        from mcmc_shape.io.posterior import read_posterior
+        from mcmc_shape.posterior.posterior import read_posterior
 
         for entry, outcome in zip(self.entries, self.outcomes, strict=True):
             if entry.id == str(id):

@@ -60,6 +60,11 @@ class Checkpoint:
         """A setting as it was when the run began."""
         return default if self._saved is None or self._overwrite else self._saved.settings.get(setting, default)
 
+    @property
+    def predates_unknowns(self) -> bool:
+        """Whether the run began in a release whose samples were only a pose and coefficients. It goes on that way."""
+        return self._saved is not None and not self._overwrite and "discrepancy" not in self._saved.settings
+
     def claim(
         self,
         problem: Problem,
@@ -84,6 +89,8 @@ class Checkpoint:
             "rank": problem.model.rank,
             "first_draws": self.earlier("first_draws", draws and int(draws)),
         }
+        if not self.predates_unknowns:
+            settings = {"discrepancy": problem.discrepancy, "parameters": problem.unknowns.names, **settings}
         self._settings = {**settings, "asked": [length and int(length) for length in (draws, max_steps)]}
         if self._overwrite and (saved := self._saved):
             unfinished = saved.chains.n_draws < saved.state["goal"]
@@ -99,10 +106,10 @@ class Checkpoint:
         return settings["first_draws"]
 
     @contextmanager
-    def following(self, run: Run, model: Model, target: Evaluator) -> Iterator[None]:
+    def following(self, run: Run, problem: Problem) -> Iterator[None]:
         """Bring a `run` that has just been warmed up to where it was saved, and save it as it goes on."""
-        self._marks = np.concatenate([run.sampler.whereabouts(), _model_marks(model)])
-        self._restore(run, target)
+        self._marks = np.concatenate([run.sampler.whereabouts(), _model_marks(problem.model)])
+        self._restore(run, problem)
 
         def note() -> None:
             self._unsaved = run.position, run.state()
@@ -118,11 +125,14 @@ class Checkpoint:
             if self._at_end or not finished:
                 self._save()
 
-    def _restore(self, run: Run, target: Evaluator) -> None:
+    def _restore(self, run: Run, problem: Problem) -> None:
         saved, self._saved = self._saved, None
         if saved is None:
             return
-        chains, state, gaps = saved.chains, saved.state, _density_gaps(saved.chains, target)
+        chains, state, gaps = saved.chains, saved.state, np.array([np.inf])
+        if chains.samples.extras.shape[1] == problem.unknowns.size:
+            chains = replace(chains, samples=chains.samples.replace(unknowns=problem.unknowns))
+            gaps = _density_gaps(chains, problem.target)
         same = _agree(saved.marks, self._marks) and np.abs(gaps).max() <= 1e-6
         if not same and saved.release != __version__:
             same_model = _agree(saved.marks[-_MODEL_MARKS:], self._marks[-_MODEL_MARKS:])

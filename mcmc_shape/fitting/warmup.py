@@ -12,14 +12,14 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.fitting.initialisation import Initialisation
 from mcmc_shape.inference.black_box import possible_draws
 from mcmc_shape.inference.density import SmoothDensity
-from mcmc_shape.inference.modes import LocalMode, expanded_at, shares
+from mcmc_shape.inference.modes import LocalMode, shares
 from mcmc_shape.models.chart import Chart
-from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.sample import Sample, Samples
 from mcmc_shape.proposals.collapsed import LandmarkProposal
 from mcmc_shape.proposals.hamiltonian import HamiltonianProposal
 from mcmc_shape.proposals.laplace import CrankNicolsonProposal, Laplace, PoseWalkProposal
 from mcmc_shape.proposals.random_walk import (
+    ExtrasUpdateProposal,
     RotationUpdateProposal,
     ScaleUpdateProposal,
     ShapeUpdateProposal,
@@ -32,7 +32,7 @@ from mcmc_shape.sampling.chains import Chains
 from mcmc_shape.sampling.engine import MetropolisHastings
 from mcmc_shape.sampling.evaluators import ProductEvaluator
 from mcmc_shape.sampling.proposals import MixtureProposal
-from mcmc_shape.sampling.protocols import Logger, Proposal, ProposalLike
+from mcmc_shape.sampling.protocols import Logger, Proposal, ProposalLike, name_of
 
 # Chains start further out than the posterior reaches, so that R-hat can fail.
 START_SPREAD = 1.25
@@ -91,7 +91,7 @@ class Warmup:
 
     def automatic(self) -> Plan:
         """The fastest valid moves that we know for this kind of problem."""
-        if self.problem.only_gaussian and isinstance(self.problem.model, ShapeModel):
+        if self.problem.is_linear_gaussian:
             independent = self._landmark_proposal()
             if independent.efficiency <= _INDEPENDENT_IS_ENOUGH:
                 return self.crank_nicolson([(0.3, independent)])
@@ -102,7 +102,7 @@ class Warmup:
 
     def crank_nicolson(self, others: Sequence[tuple[float, Proposal]] = ()) -> Plan:
         """Moves that need no gradient."""
-        laplace = self.found.laplace(self.rng)
+        laplace = self.found.laplace
         self.start_around(laplace)
         components = [*others, (0.6, self.tune(partial(CrankNicolsonProposal, laplace), 0.3, 1.0, 0.3, 300))]
         if laplace.chart.n_pose:
@@ -114,7 +114,7 @@ class Warmup:
     def closest_point(self) -> Plan:
         from mcmc_shape.proposals.closest_point import ClosestPointProposal
 
-        laplace = self.found.laplace(self.rng)
+        laplace = self.found.laplace
         self.start_around(laplace)
         proposal = self.tune(partial(ClosestPointProposal, laplace, self.problem.smooth), 0.2, 1.0, 0.5, 80)
         return Plan(proposal, self.samples, 500, 8000, self.found.separate_modes)
@@ -122,7 +122,7 @@ class Warmup:
     def hamiltonian(self) -> Plan:
         """Hamiltonian moves; if there are several places, each has its own, and its share of the chains."""
         places, density = self.found.separate_modes[: self.chains], self.problem.smooth
-        laplace = self.found.laplace(self.rng)
+        laplace = self.found.laplace
         # A term with no gradient, a wall above all, can reject at any step size, so it is left out of the tuning.
         self.target = ProductEvaluator(*density.terms)
         ridges = [self._straightened(mode.laplace) for mode in places]
@@ -150,8 +150,13 @@ class Warmup:
         return Plan(proposal, self.samples, 400, most, self.found.separate_modes)
 
     def given(self, proposal: Proposal, draws: int | None) -> Plan:
-        """The user's own moves, as they are."""
-        self.start_around(self.found.laplace(self.rng))
+        """The user's own moves, as they are, among random walks for the size and the other unknowns."""
+        self.start_around(self.found.laplace)
+        check_keeps_unknowns(proposal, self.samples)
+        sized, others = self.problem.free_scale, bool(self.problem.unknowns.size)
+        if sized or others:
+            walks = [(0.2 * sized, ScaleUpdateProposal(0.01)), (0.3 * others, ExtrasUpdateProposal(0.1))]
+            proposal = MixtureProposal([(1.0, proposal), *walks])
         self.run(proposal, min(max(1000, (draws or 0) // 10), 10_000))
         return Plan(proposal, self.samples, first_draws=2000, alternatives=self.found.separate_modes)
 
@@ -188,7 +193,7 @@ class Warmup:
         A supple model slides along a scan to where the scan holds fewer of its modes, since there is more room there.
         """
         middle = chart.samples(chart.vectors(chains.samples).mean(axis=0, keepdims=True))[0]
-        ridge, guide = self._straightened(expanded_at(density, chart.about(middle)).laplace)
+        ridge, guide = self._straightened(LocalMode(density, chart.about(middle)).laplace)
         return self._tuned_turn(ridge, guide) if _by_chain(ridge, chains).max() < before else None
 
     def _landmark_proposal(self) -> LandmarkProposal:
@@ -213,13 +218,17 @@ def _quarter_turn(laplace: Laplace, guide: SurrogateGradient, step: float) -> Ha
     return HamiltonianProposal(laplace, guide, _TURN / count, min(count, _MOST_STEPS))
 
 
-def tutorial_mixture(free_pose: bool, free_scale: bool) -> MixtureProposal:
+def check_keeps_unknowns(proposal: Proposal, starts: Samples) -> None:
+    if proposal.propose(starts[0], np.random.default_rng(0))[0].unknowns.size != starts.unknowns.size:
+        raise ValueError(f"{name_of(proposal)} drops the sample's other unknowns. Make candidates with sample.replace.")
+
+
+def tutorial_mixture(free_pose: bool) -> MixtureProposal:
     """The random walks of Scalismo's tutorial, with its weights and step sizes."""
     return MixtureProposal(
         [
             (0.6, ShapeUpdateProposal(0.1)),
             (0.2 * free_pose, RotationUpdateProposal(0.01)),
             (0.2 * free_pose, TranslationUpdateProposal(1.0)),
-            (0.2 * free_scale, ScaleUpdateProposal(0.01)),
         ]
     )

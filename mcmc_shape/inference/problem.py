@@ -15,6 +15,7 @@ from mcmc_shape.inference.prior import PriorEvaluator, RestOfPrior
 from mcmc_shape.inference.state import unknowns_for
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.chart import Chart
+from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.models.unknowns import NO_UNKNOWNS, Unknowns
 from mcmc_shape.sampling.evaluators import ProductEvaluator, terms_of
@@ -42,6 +43,8 @@ class Problem:
     widening: float = 1.0
     """How much further from their mean than the draws the subject's points are taken to lie."""
     notes: tuple[str, ...] = ()
+    own_prior: Sequence[Evaluator] = ()
+    """The terms that the user gave in place of the built-in prior."""
 
     @classmethod
     def of(
@@ -56,7 +59,9 @@ class Problem:
     ) -> "Problem":
         if not isinstance(model, Model):
             raise ValueError(f"The first argument must be a model, such as read_model gives, but it is {model!r}.")
-        terms = [term for evaluator in [*([] if prior is None else [prior]), *evaluators] for term in terms_of(evaluator)]
+        terms = [
+            term for evaluator in [*([] if prior is None else [prior]), *evaluators] for term in terms_of(evaluator)
+        ]
         priors = [term for term in terms if isinstance(term, PriorEvaluator)]
         if len(priors) > 1:
             raise ValueError("There are two PriorEvaluators, which would count the shape prior twice. Give one.")
@@ -74,7 +79,8 @@ class Problem:
         guide = stated if is_smooth(stated) else _with_size(PriorEvaluator(model), scale, fixed)
         free_scale = discrepancy or bool(stated.scale_precision or model.scale_std)
         unknowns = unknowns_for(model, terms, discrepancy, parameters or {})
-        return cls(model, terms, guide, fixed, free_scale, unknowns, discrepancy)
+        own = () if guide in terms else [stated] if priors else terms_of(prior) if prior is not None else ()
+        return cls(model, terms, guide, fixed, free_scale, unknowns, discrepancy, own_prior=own)
 
     @property
     def any_size(self) -> bool:
@@ -103,6 +109,12 @@ class Problem:
     def only_gaussian(self) -> bool:
         """Whether there are likelihoods with a gradient, and all are Gaussian in their points."""
         return 0 < len(self.gaussian) == len(self.likelihoods)
+
+    @property
+    def is_linear_gaussian(self) -> bool:
+        """Whether the smooth terms are Gaussian, given the rotation, the scale and the named parameters."""
+        carried = all(self.unknowns.priors or not term.priors for term in self.gaussian)
+        return self.only_gaussian and carried and isinstance(self.model, ShapeModel)
 
     @property
     def smooth(self) -> SmoothDensity:
@@ -140,7 +152,8 @@ class Problem:
 
     def with_free_pose(self) -> "Problem":
         """The same data, with the pose neither fixed nor held by its prior."""
-        flat = PriorEvaluator(self.model, scale_std=self.prior.scale_std)
+        flat = copy.copy(self.prior)
+        PriorEvaluator.__init__(flat, self.model, scale_std=self.prior.scale_std)
         return replace(self.swapping([self.prior], [flat]), fixed=None)
 
     def swapping(self, old: Sequence[Any], new: Sequence[Any]) -> "Problem":

@@ -21,7 +21,9 @@ _BUILT_IN = [kind.log_density for kind in (PointLikelihood, PriorEvaluator, Rest
 def unknowns_for(model: Model, terms: Sequence[Any], discrepancy: bool, parameters: Mapping[str, Any]) -> Unknowns:
     """The user's `parameters` and the likelihoods' own, and the discrepancy wherever a term looks at the subject."""
     if not isinstance(parameters, Mapping):
-        raise ValueError(f'parameters must map names to priors, as in {{"bias": stats.norm(0, 3)}}, not {parameters!r}.')
+        raise ValueError(
+            f'parameters must map names to priors, as in {{"bias": stats.norm(0, 3)}}, not {parameters!r}.'
+        )
     likelihoods = [term for term in terms if isinstance(term, PointLikelihood)]
     named = [(name, Prior.of(own, name)) for name, own in parameters.items()]
     named += [pair for term in likelihoods for pair in term.priors.items()]

@@ -9,8 +9,8 @@ from mcmc_shape.io.versioned import open_versioned, write_versioned
 from mcmc_shape.models.sample import Samples
 from mcmc_shape.sampling.chains import Chains
 
-FORMAT, FORMAT_VERSION = "checkpoint", 1
-_SAMPLE_ARRAYS = ("translation", "rotation", "coefficients", "center", "scale")
+FORMAT, FORMAT_VERSION = "checkpoint", 2
+_SAMPLE_ARRAYS = ("translation", "rotation", "coefficients", "center", "scale", "extras")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,9 @@ def write_checkpoint(saved: Saved, path: FilePath) -> None:
 
 def read_checkpoint(path: FilePath) -> Saved:
     with open_versioned(path, FORMAT, FORMAT_VERSION, "a checkpoint") as (header, tree):
-        chains = Chains(Samples(**{name: tree.array(name) for name in _SAMPLE_ARRAYS}), tree.array("log_density"))
+        # Version 1 has no extras. What they stand for is not stored, as the fit that goes on works that out again.
+        arrays: Any = {name: tree.array(name) for name in _SAMPLE_ARRAYS if name != "extras" or name in tree}
+        chains = Chains(Samples(**arrays), tree.array("log_density"))
         if chains.log_density.shape != (header["settings"]["chains"], len(chains.samples) / len(chains)):
             raise ValueError("its draws and their densities differ in number.")
         return Saved(header["settings"], tree.array("marks"), chains, header["state"], header.get("release"))

@@ -15,6 +15,7 @@ MAX_BASIS_NUMBERS = 500_000_000
 MAX_RANK = 20_000
 _MAX_EMBEDDED_BYTES = 500_000_000
 _DATASET_TYPES = {0: "POINT_SET", 2: "LINE_MESH", 3: "POLYGON_MESH", 4: "VOLUME_MESH"}
+_OPTIONAL = {"discrepancy_std": "modelinfo/discrepancyStd", "scale_std": "modelinfo/scaleStd"}
 
 
 class Tree(Protocol):
@@ -63,6 +64,8 @@ def model_to_tree(model: ShapeModel) -> tuple[dict[str, Array], dict[str, dict[s
     }
     if model.noise_length:  # Our own additions, in the group that other readers pass over.
         numbers["modelinfo/noiseLength"] = np.array(model.noise_length)
+    for name, path in _OPTIONAL.items():
+        numbers |= {} if getattr(model, name) is None else {path: np.array(getattr(model, name))}
     if model.guessed:
         numbers["modelinfo/guessed"] = np.array(1.0)
     if max(np.abs(array).max() for array in numbers.values()) > np.finfo(np.float32).max:
@@ -126,6 +129,7 @@ def _read_group(tree: Tree, group: str) -> ShapeModel:
         noise_variance=_load(tree, noise, 1).item() if noise in tree else 0.0,
         noise_length=_load(tree, length, 1).item() if length in tree else 0.0,
         guessed=f"{group}/modelinfo/guessed" in tree,
+        **{name: _load(tree, own, 1).item() for name, path in _OPTIONAL.items() if (own := f"{group}/{path}") in tree},
     )
 
 

@@ -19,6 +19,8 @@ from mcmc_shape.models.noise_field import redundancy
 
 USUAL_SCALE_STD = 0.03
 """The spread of the log size factor, for a model whose modes hold size already."""
+LEAST_DISCREPANCY = 0.003
+"""As a share of the radius: the `discrepancy_std` of a model that has measured its residual. Data can raise it."""
 
 # As a share of the radius: places this close are the same one, whatever a file's rounding did.
 _SAME_PLACE = 1e-4

@@ -1,13 +1,10 @@
 """A posterior in ArviZ's layout, as plain arrays: saving it should not wait for xarray and pandas to load."""
 
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from mcmc_shape.arrays import Array
-
-if TYPE_CHECKING:
-    from mcmc_shape.posterior.posterior import Posterior
 
 AXES, ANGLES = ("x", "y", "z"), ("phi", "theta", "psi")
 
@@ -15,7 +12,7 @@ Group: TypeAlias = dict[str, tuple[tuple[str, ...], Array]]
 """The dimensions and values of each variable. One that is named after its dimension labels it."""
 
 
-def arviz_groups(posterior: "Posterior") -> dict[str, Group]:
+def arviz_groups(posterior: Any) -> dict[str, Group]:
     each = ("chain", "draw")
     labels = {"chain": np.arange(posterior.n_chains), "draw": np.arange(posterior.n_draws)}
     stats: Group = {"lp": (each, posterior.log_density)} | {name: ((name,), labels[name]) for name in each}
@@ -29,6 +26,7 @@ def arviz_groups(posterior: "Posterior") -> dict[str, Group]:
     labels["component"] = np.arange(posterior.model.rank)
     if posterior.record.free_scale:
         variables["scale"] = each, posterior.scale
-    if (noise := posterior.noise_std) is not None:
+    variables |= {name: (each, posterior[name]) for name in posterior.samples.unknowns.names}
+    if not posterior.samples.unknowns.names and (noise := posterior.noise_std) is not None:
         variables["noise_std"] = each, noise
     return {"posterior": variables | {name: ((name,), own) for name, own in labels.items()}, "sample_stats": stats}

@@ -74,7 +74,9 @@ class LandmarkProposal(IndependenceProposal):
     possible: Samples
     """After tuning: independent draws that the target allows, from which chains may start."""
 
-    def __init__(self, modes: Laplace | Sequence[tuple[float, Laplace]], likelihoods: Any, prior: PriorEvaluator) -> None:
+    def __init__(
+        self, modes: Laplace | Sequence[tuple[float, Laplace]], likelihoods: Any, prior: PriorEvaluator
+    ) -> None:
         weighted = [(1.0, modes)] if isinstance(modes, Laplace) else list(modes)
         self._terms = list(likelihoods) if isinstance(likelihoods, Sequence) else [likelihoods]
         self._chart = chart = weighted[0][1].chart
@@ -200,7 +202,11 @@ class LandmarkProposal(IndependenceProposal):
         turns = settings[:, : 0 if self._system.is_isotropic else self._n_turn]
         key = np.hstack([turns, settings[:, self._first_named :]])
         labels = np.zeros((count, 0), int) if labels is None or not labels.size else labels
-        return Settings(rotation * scale[:, None, None], scale, unknowns.amplitude(extras), *levels, labels, key), angles, extras
+        return (
+            Settings(rotation * scale[:, None, None], scale, unknowns.amplitude(extras), *levels, labels, key),
+            angles,
+            extras,
+        )
 
     def _draw_settings(self, count: int, rng: np.random.Generator) -> Array:
         if self._mixture is None:
@@ -227,7 +233,10 @@ class LandmarkProposal(IndependenceProposal):
         else:
             coefficients = standard_normals((count, len(origin.coefficients)), rng)
             rest = standard_normals((count, system.size - system.directions.shape[1]), rng)
-            energy, before = np.vecdot(coefficients, coefficients) + np.vecdot(rest, rest), coefficients @ system.directions
+            energy, before = (
+                np.vecdot(coefficients, coefficients) + np.vecdot(rest, rest),
+                coefficients @ system.directions,
+            )
             normals = np.hstack([rest[:, : system.n_shift], before, rest[:, system.n_shift :]])
         values, log_root = self._conditional(held, normals, colour=True)
         if system.directions is None:
@@ -244,7 +253,14 @@ class LandmarkProposal(IndependenceProposal):
         return _Draws(settings, samples.knowing(held.matrix), log_q, [own.log_chances for own in found])
 
     def _log_settings(
-        self, settings: Array, held: Settings, angles: Array, total: Array, shares: Array, found: list[Any], values: Array
+        self,
+        settings: Array,
+        held: Settings,
+        angles: Array,
+        total: Array,
+        shares: Array,
+        found: list[Any],
+        values: Array,
     ) -> Array:
         """The share of log q that is not the conditional's, per unit of Euler angles and of translation.
 
@@ -258,7 +274,9 @@ class LandmarkProposal(IndependenceProposal):
             parts.append((twins, *self._mixture_at(twins)))
         ways = []
         for own, total, shares in parts:
-            chances = (table.log_chance(shares, labels) for table, labels in zip(self._labels, held.labels.T, strict=True))
+            chances = (
+                table.log_chance(shares, labels) for table, labels in zip(self._labels, held.labels.T, strict=True)
+            )
             ways.append(sum(chances, total) - (log_turn_density(own[:, : self._n_turn]) if self._n_turn else 0))
         total = log_sum_exp(np.array(ways))
         if self._n_turn:

@@ -70,7 +70,9 @@ class LinearSystem:
     def is_isotropic(self) -> bool:
         """Whether the noise looks the same after any rotation."""
         precisions = self.whiteners.mT @ self.whiteners
-        return np.allclose(precisions, precisions[:, :1, :1] * np.eye(precisions.shape[1]), atol=1e-9 * precisions.max(), rtol=1e-9)
+        return np.allclose(
+            precisions, precisions[:, :1, :1] * np.eye(precisions.shape[1]), atol=1e-9 * precisions.max(), rtol=1e-9
+        )
 
     def groups(self) -> list[slice]:
         return [slice(*ends) for ends in zip(self.bounds, self.bounds[1:], strict=False)]
@@ -154,12 +156,16 @@ class SharedConditional:
         pull = entries @ self._prior_pull if system.shift_precision else np.zeros((1, linear))
         if self._steady is not None and (np.column_stack(settings[1:5]) == self._steady).all():
             mean = features @ self._means + pull
-            return (given + mean) @ self._basis if colour else given @ self._inverse - mean, np.full(count, self._log_root)
+            return (given + mean) @ self._basis if colour else given @ self._inverse - mean, np.full(
+                count, self._log_root
+            )
         noise, total = self._row_variances(settings)
         weights, data = 1 / total, features @ self._data
         precision, log_root = weights @ self._squares + self._prior, np.full(count, self._log_root)
         if system.fallible:
-            log_root += self._offsets(settings, given[:, linear + system.n_field :], data, weights, precision, pull, colour)
+            log_root += self._offsets(
+                settings, given[:, linear + system.n_field :], data, weights, precision, pull, colour
+            )
         mean, root = self._solve(data, weights, precision, pull), np.sqrt(precision)
         x = mean + given[:, :linear] / root if colour else given[:, :linear] @ self._inverse
         given[:, :linear] = x @ self._basis if colour else (x - mean) * root
@@ -182,7 +188,9 @@ class SharedConditional:
     def _solve(self, data: Array, weights: Array, precision: Array, pull: Any) -> Array:
         """The mean of x: the anchor's, and one step of Jacobi's method from there."""
         mean = data @ self._solver + pull
-        return mean + ((weights * (data - mean @ self._design.T)) @ self._design - self._prior * mean + pull) / precision
+        return (
+            mean + ((weights * (data - mean @ self._design.T)) @ self._design - self._prior * mean + pull) / precision
+        )
 
     def _offsets(
         self, settings: Settings, given: Array, data: Array, weights: Array, precision: Array, pull: Array, colour: bool
@@ -253,7 +261,10 @@ class ExactConditional:
             columns[draws, system.bounds[group] + rows, :, first : first + dim] = -(np.eye(dim) * seen[rows, None])
         columns = system.whiten(columns, settings.stds, settings.sharings).reshape(count, -1, system.size + 1)
         gram, prior = columns.mT @ columns, np.ones((count, system.size))
-        prior[:, :linear], prior[:, linear + system.n_field :] = system.prior_precision(settings.scale), system.reaches**-2.0
+        prior[:, :linear], prior[:, linear + system.n_field :] = (
+            system.prior_precision(settings.scale),
+            system.reaches**-2.0,
+        )
         gram[:, range(system.size), range(system.size)] += prior
         gram[:, :linear, -1] += settings.matrix.reshape(count, -1) @ system.prior_pull()
         return _gaussian_map(np.linalg.cholesky(gram[:, :-1, :-1]), gram[:, :-1, -1], given, colour)

@@ -28,7 +28,7 @@ class LandmarkErrors(PointLikelihood):
 
     is_gaussian = _takes_arrays = True
     pairs: Correspondences
-    names = "noise_std", "noise_sharing"
+    names: tuple[str, ...] = "noise_std", "noise_sharing"
     """Of the parameters: the independent errors' std, and the shared errors' as a multiple of that."""
     residual = 0.0
     """The variance that the model's points have beyond what a sample holds, which joins the noise."""
@@ -55,6 +55,12 @@ class LandmarkErrors(PointLikelihood):
             reach = _REACH * radius * (len(seen) >= _FEWEST_TO_OUTVOTE)
             self.noise = LandmarkNoise(seen, self._shared(), reach)
 
+    def use_priors(self, priors: dict[str, Prior], reach: float) -> None:
+        """Take the noise of another likelihood of the same landmarks: its parameters, and a misplacement's `reach`."""
+        self.parameters = self.priors = priors
+        self.names = (*priors, *self.names)[:2]
+        self.noise = LandmarkNoise(self.noise.seen, self.noise.shared if len(priors) == 2 else None, reach)
+
     @property
     def level(self) -> NoiseLevel:
         """The noise at the parameters' present values."""
@@ -80,7 +86,9 @@ class LandmarkErrors(PointLikelihood):
         """Each landmark's log density by itself, up to a constant, were it not misplaced."""
         std, sharing = (np.asarray(own)[..., None, None] for own in self.level)
         variance = std**2 * (1 + sharing**2)
-        return -0.5 * (self.errors(points) ** 2 / variance + self.noise.seen * np.log(2 * np.pi * variance)).sum(axis=-1)
+        return -0.5 * (self.errors(points) ** 2 / variance + self.noise.seen * np.log(2 * np.pi * variance)).sum(
+            axis=-1
+        )
 
     def score(self, points: Array) -> Any:
         errors = self.errors(points)

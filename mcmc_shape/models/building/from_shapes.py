@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import rms_radius
-from mcmc_shape.models.base import USUAL_SCALE_STD
+from mcmc_shape.models.base import LEAST_DISCREPANCY, USUAL_SCALE_STD
 from mcmc_shape.models.building.correspondence import check_correspondence
 from mcmc_shape.models.building.gaussian_process import MAX_RANK
 from mcmc_shape.models.building.missing import completions, fill_roughly
@@ -22,8 +22,6 @@ from mcmc_shape.models.linear import ShapeModel
 
 # From this many points on, a set without cells is taken to sample a surface or a curve.
 _DENSE = 50
-# As a share of the radius: the discrepancy of a model that has measured its own residual. Data can still raise it.
-_LEAST_DISCREPANCY = 0.003
 
 
 def build_model(
@@ -77,8 +75,10 @@ def build_model(
         cells,
         noise_variance=rest.variance,
         noise_length=rest.length,
-        discrepancy_std=_LEAST_DISCREPANCY * rms_radius(mean) if residual else None,
-        scale_std=None if components.sizes is None else _scale_std(components.sizes[: len(components.sizes) // components.copies]),
+        discrepancy_std=LEAST_DISCREPANCY * rms_radius(mean) if residual else None,
+        scale_std=None
+        if components.sizes is None
+        else _scale_std(components.sizes[: len(components.sizes) // components.copies]),
     )
 
 
