@@ -42,15 +42,23 @@ _WRITERS = {
 
 
 def read_landmarks(
-    path: FilePath, *, space: Space | None = None, dim: int | None = None, negative_missing: bool | None = None
+    path: FilePath,
+    *,
+    space: Space | None = None,
+    dim: int | None = None,
+    negative_missing: bool | None = None,
+    curves: bool = False,
+    scale: bool = True,
 ) -> Landmarks:
     """Read one subject's landmarks, in LPS. Those that were not placed are rows of NaN.
 
     `space` says which coordinate system the file is in, whatever its header claims. `dim` is the dimension that is
-    needed: 2 turns points stored with z = 0 into 2D. `negative_missing` is as in `read_specimens`.
+    needed: 2 turns points stored with z = 0 into 2D. The rest is as in `read_specimens`.
     """
     with reading(path):
-        specimens = read_specimens(path, space=space, dim=dim, negative_missing=negative_missing)
+        specimens = read_specimens(
+            path, space=space, dim=dim, negative_missing=negative_missing, curves=curves, scale=scale
+        )
         if len(specimens) > 1:
             raise ValueError(f"it has {len(specimens):,} specimens, but one is needed. read_specimens reads them all.")
         return specimens[0]
