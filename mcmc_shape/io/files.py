@@ -7,6 +7,7 @@ import re
 import shutil
 import textwrap
 import uuid
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.io.foreign import refuse_by_name
 
 if TYPE_CHECKING:
     import h5py
@@ -26,6 +28,7 @@ MAX_POINTS = 20_000_000
 MAX_CELLS = 40_000_000
 # Deflate cannot shrink data further than this, so a file that declares more does not hold it.
 MAX_COMPRESSION = 1100
+SAVE_AS_UTF8 = "Save it with the encoding UTF-8 in a text editor, or as 'CSV UTF-8' in a spreadsheet."
 
 _LEFTOVER = re.compile(r"\.[0-9a-f]{32}(\.\w+)?")
 _SIGNATURES = {
@@ -33,7 +36,9 @@ _SIGNATURES = {
     b"ply": "a PLY mesh",
     b"solid ": "an STL mesh",
     b"# vtk": "a legacy VTK file",
-    b"PK\x03\x04": "a zip archive or a spreadsheet workbook; unpack it, or save it as CSV",
+    b"PK\x03\x04": "a zip archive or a spreadsheet workbook; unpack it, or give it the ending .xlsx",
+    b"\xd0\xcf\x11\xe0": "a workbook in the binary Excel format, or with a password; save it as plain .xlsx",
+    b"<stata_dta>": "a Stata dataset; export it as CSV",
     b"\x1f\x8b": "compressed with gzip; unpack it",
     b"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
     b"<!doctype html": "a web page; download the file itself",
@@ -42,6 +47,15 @@ _SIGNATURES = {
 
 class FileError(ValueError):
     """A file could not be read or written. The message names the file and the fault."""
+
+
+class FileWarning(UserWarning):
+    """Part of a file was not read, or part of an object not written. The message names the part."""
+
+
+def warn_left_out(path: FilePath, parts: Sequence[str]) -> None:
+    if parts:
+        warnings.warn(f"{path}: left out {'; '.join(parts)}.", FileWarning, stacklevel=3)
 
 
 @contextmanager
@@ -141,6 +155,7 @@ def by_suffix(path: Path, choices: Mapping[str, T], what: str) -> T:
     for suffix, choice in choices.items():
         if path.name.lower().endswith(suffix):
             return choice
+    refuse_by_name(path.name)
     raise ValueError(f"the name of a {what} file must end in one of {', '.join(choices)}.")
 
 
@@ -162,10 +177,15 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return path.read_bytes()
 
 
-def read_text(path: Path, limit: int, errors: str = "strict") -> str:
-    """The text of a UTF-8 file of at most `limit` bytes, with every kind of line end made a newline."""
+def read_text(path: Path, limit: int) -> str:
+    """The text of a UTF-8 file or a workbook of at most `limit` bytes, with every kind of line end made a newline."""
+    refuse_by_name(path.name)
     require_at_most(path.stat().st_size, limit, "bytes")
-    return path.read_text(encoding="utf-8-sig", errors=errors)
+    if path.suffix.lower() == ".xlsx":
+        from mcmc_shape.io.workbook import sheet_text
+
+        return sheet_text(path)
+    return path.read_text(encoding="utf-8-sig")
 
 
 def parse_numbers(text: str | bytes, dtype: type = np.float64) -> Array:
@@ -188,7 +208,8 @@ def _blaming(action: str, path: FilePath) -> Iterator[None]:
 
 def _fault(error: Exception) -> str:
     if isinstance(error, UnicodeDecodeError):
-        return "it is not UTF-8 text. If it comes from a spreadsheet, save it as 'CSV UTF-8'."
+        line = error.object.count(b"\n", 0, error.start) + 1
+        return f"line {line} is not UTF-8 text. {SAVE_AS_UTF8}"
     if isinstance(error, json.JSONDecodeError):
         return f"it is not valid JSON, or it is cut short: {error}."
     if isinstance(error, ValueError | OSError):

@@ -2,48 +2,50 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
-from itertools import combinations_with_replacement, groupby, takewhile
+from itertools import accumulate, chain, takewhile
 
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.geometry.landmarks import Landmarks
-from mcmc_shape.io.space import MILLIMETRES, stated_space
+from mcmc_shape.geometry.landmarks import Landmarks, list_names
+from mcmc_shape.io.space import MILLIMETRES, millimetres, stated_space
 from mcmc_shape.io.specimens import RawSpecimen
-from mcmc_shape.io.tables import Row, Table, column_key, format_table, has_numbers, is_number, parse_table, unguarded
+from mcmc_shape.io.table_columns import NAME_KEYS, WIDE_UNIT, bare_key, coordinate_columns, titled_table
+from mcmc_shape.io.tables import Table, column_key, format_table, has_numbers, is_number, unguarded
 
-_NAME_KEYS = (
-    *("name", "label", "landmark", "landmark_name", "point_name", "names", "labels", "landmarks"),
-    *("point", "lm", "landmark_id", "point_id", "id"),
-)
-_SPECIMEN_KEYS = ("specimen", "specimen_id", "subject", "subject_id", "case", "case_id", "patient", "patient_id")
-# Slicer's exported tables name the columns after the coordinate system.
-_AXES = {"xyz": None, "lps": "LPS", "ras": "RAS"}
-_FILLER = {"pos", "position", "coord", "coords", "coordinate", "axis", "in", "px", "pixel", "pixels", *MILLIMETRES}
-_WIDE_KEYS = (re.compile(r"(?P<axis>[xyz])_?(?P<name>\d+)"), re.compile(r"(?P<name>.+)_(?P<axis>[xyz])"))
-_ADD_HEADER = "Add a header row that titles its columns, such as name,x,y,z."
+_SPECIMEN = ("specimen", "specimen_id", "subject", "subject_id", "case", "case_id", "patient", "patient_id")
+_COVARIANCE = {d: {f"cov_{'xyz'[i]}{'xyz'[j]}": (i, j) for i in range(d) for j in range(i, d)} for d in (2, 3)}
+_HARMLESS = re.compile(r"(?i)id|index|no\.?|(note|comment|remark)s?|desc(ription)?|selected|locked|unnamed: 0")
+_SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|mean|average|avg|median|std?\W*dev.*|standard (dev|err).*|count):?")
+_IN_SUMMARY = re.compile(_SUMMARY.pattern + "|sd|sem?|std|var(iance)?|(min|max)(imum)?|n")  # These may be landmarks.
+_NOTED_UNIT = re.compile(r"(?im)^[# ]*units?[ :=]+(\w+) *$")
+_UNIT = re.compile(r"(?i)\b([cuµμ]m|inch(es)?|microns?|(centi|micro)?met(er|re)s?)\b")
 
 
 def parse_specimens(text: str, space: str | None = None, dim: int | None = None) -> list[RawSpecimen]:
     """The specimens in a table. `space` and `dim`, where the user gave them, settle what the table leaves open."""
-    table = parse_table(text, lambda cells: bool(_find_axes(cells) or _wide_columns(cells)))
-    if not table.header:
-        table = _with_guessed_header(table, dim)
-    elif table.separator == " " and table.find(*_NAME_KEYS) == 0:
-        table = replace(table, rows=[_join_name(row, len(row.cells) - len(table.header) + 1) for row in table.rows])
+    table = titled_table(text, dim)
     table.require_rows_within_header()
-    if not table.rows:
-        raise ValueError("it has a header but no landmarks.")
-    found = _find_axes(table.header)
-    space = space or (found and found[1]) or _space_in_notes(table)
-    return _long_specimens(table, found[0], space) if found else _wide_specimens(table, space)
+    columns = coordinate_columns(table.header)
+    axes, is_wide = [*chain(*columns.values())], len(columns) > 1
+    table = _without_summary(_without_unit_row(table, axes), axes)
+    spaces, units = _stating(table, "space|coordinate_?system", {"RAS", "LPS"}), _stating(table, "units?", set())
+    by_titles = [own.upper() for own in columns if own in ("ras", "lps") and not is_wide]
+    space = space or _space(table.notes, {*chain(by_titles, *spaces.values())})
+    titles = ["".join(WIDE_UNIT.findall(table.header[i])) if is_wide else table.header[i] for i in axes]
+    scale = _scale(titles, [*chain(*units.values()), *_NOTED_UNIT.findall(table.notes)])
+    points = table.numbers(axes) * scale
+    found, used = _wide_specimens(table, columns, points) if is_wide else _long_specimens(table, axes, points, scale)
+    left_out = _left_out(table, {*axes, *used, *spaces, *units})
+    return [replace(own, space=space, left_out=left_out) for own in found]
 
 
 def format_landmarks(landmarks: Landmarks) -> str:
     header, values = list("xyz"[: landmarks.dim]), landmarks.points
     if landmarks.covariances is not None and not landmarks.placeholder_covariances:
-        entries = _covariance_keys(landmarks.dim)
+        entries = _COVARIANCE[landmarks.dim]
         header += entries
         values = np.column_stack([values, *(landmarks.covariances[:, i, j] for i, j in entries.values())])
     if landmarks.names is None:
@@ -52,218 +54,135 @@ def format_landmarks(landmarks: Landmarks) -> str:
     return format_table(["name", *header], rows)
 
 
-def _bare_key(title: str) -> str:
-    """The key of a title without the words around it: `Position X (mm)` gives `x`."""
-    return "_".join(word for word in column_key(title).split("_") if word not in _FILLER)
+def _wide_specimens(table: Table, columns: dict[str, list[int]], points: Array) -> tuple[list[RawSpecimen], list[int]]:
+    axes = sorted(chain(*columns.values()))
+    if short := next((row for row in table.rows if len(row.cells) <= axes[-1]), None):
+        raise ValueError(f"line {short.line} has {len(short.cells)} values, but the header {len(table.header)}.")
+    titled = table.find(*_SPECIMEN, "id", "name")
+    used = sorted({*range(len(table.header))} - {*axes})[:1] if titled is None else [titled]
+    ids = [unguarded(cell) for cell in table.column(used[0])] if used else [None] * len(points)
+    shapes = points.reshape(len(points), len(columns), -1)
+    return [RawSpecimen(shape, list(columns), id=id_) for shape, id_ in zip(shapes, ids, strict=True)], used
 
 
-def _find_axes(header: list[str]) -> tuple[list[int], str | None] | None:
-    """The columns of the coordinates, and the coordinate system if their titles give it."""
-    if has_numbers(header):
-        return None
-    keys = [_bare_key(title) for title in header]
-    for letters, space in _AXES.items():
-        axes = letters[:2] if letters == "xyz" and "z" not in keys else letters
-        if all(axis in keys for axis in axes):
-            return [keys.index(axis) for axis in axes], space
-    return None
-
-
-def _wide_columns(header: list[str]) -> dict[str, list[int]]:
-    """Each landmark's columns, in a table with one specimen per row: x1, y1, x2, ... or nose_x, nose_y, ..."""
-    found: dict[str, dict[str, int]] = defaultdict(dict)
-    for index, title in enumerate(header):
-        key = column_key(title)
-        if match := _WIDE_KEYS[0].fullmatch(key):
-            found[match["name"]][match["axis"]] = index
-        elif match := _WIDE_KEYS[1].fullmatch(key):
-            found[title[:-1].rstrip("_. -")][match["axis"]] = index
-    kinds = {"".join(sorted(axes)) for axes in found.values()}
-    if len(found) < 2 or kinds not in ({"xy"}, {"xyz"}):
-        return {}
-    names = sorted(found, key=int) if all(name.isdecimal() for name in found) else found
-    return {name: [found[name][axis] for axis in sorted(found[name])] for name in names}
-
-
-def _wide_specimens(table: Table, space: str | None) -> list[RawSpecimen]:
-    columns = _wide_columns(table.header)
-    used = [index for indices in columns.values() for index in indices]
-    for row in table.rows:
-        if len(row.cells) <= max(used):
-            raise ValueError(f"line {row.line} has {len(row.cells)} values, but the header {len(table.header)}.")
-    table, scale = _units(table, used, [""] * len(used))  # These titles hold names, which could pass for units.
-    table = _without_total(table, used)
-    points = (table.numbers(used) * scale).reshape(len(table.rows), len(columns), -1)
-    others = sorted({*range(len(table.header))} - {*used})
-    ids = [unguarded(cell) for cell in table.column(others[0])] if others else [None] * len(points)
-    return [RawSpecimen(shape, list(columns), space=space, id=id_) for shape, id_ in zip(points, ids, strict=True)]
-
-
-def _long_specimens(table: Table, axes: list[int], space: str | None) -> list[RawSpecimen]:
-    keys = [_bare_key(title) for title in table.header]
-    for axis in axes:
-        if keys.count(keys[axis]) > 1:
-            raise ValueError(f"its header has more than one column {keys[axis]!r}.")
-    table, scale = _units(table, axes, [table.header[axis] for axis in axes])
-    table = _without_total(table, axes)
-    points = table.numbers(axes) * scale
-    blank = np.array([[not cell for cell in table.column(axis)] for axis in axes])
-    partial = np.flatnonzero(blank.any(axis=0) & ~np.isnan(points).all(axis=1))
-    if len(partial):
-        raise ValueError(
-            f"line {table.rows[partial[0]].line} lacks a coordinate. Fill it in, write NA if it is unknown, "
-            "or leave them all empty if the landmark was not placed."
-        )
+def _long_specimens(table: Table, axes: list[int], points: Array, scale: Array) -> tuple[list[RawSpecimen], list[int]]:
+    bare = replace(table, header=[bare_key(title) for title in table.header])
+    blank = np.array([[not cell for cell in bare.column(bare.find(bare.header[axis]) or 0)] for axis in axes])
+    if len(partial := np.flatnonzero(blank.any(axis=0) & ~np.isnan(points).all(axis=1))):
+        advice = "Fill it in, write NA if it is unknown, or leave them all empty if the landmark was not placed."
+        raise ValueError(f"line {table.rows[partial[0]].line} lacks a coordinate. {advice}")
     if (defined := table.find("defined")) is not None:
         points[[cell.lower() in ("0", "false") for cell in table.column(defined)]] = np.nan
     name_column = _name_column(table, axes)
-    names = None if name_column is None else [unguarded(cell) for cell in table.column(name_column)]
-    covariances = _covariances(table, scale)
+    names = [""] * len(points) if name_column is None else [unguarded(cell) for cell in table.column(name_column)]
+    covariances, uncertain = _covariances(bare, table.header, scale)
+    groups, keys = _specimen_rows(table, axes, name_column)
     return [
-        RawSpecimen(
-            points[rows],
-            names and [names[row] for row in rows],
-            None if covariances is None else covariances[rows],
-            space,
-            " ".join(key) or None,
-        )
-        for key, rows in _specimen_rows(table, axes, name_column).items()
+        RawSpecimen(points[own], [names[i] for i in own], covariances[own] if uncertain else None, id=key or None)
+        for key, own in zip(map(" ".join, groups), groups.values(), strict=True)
+    ], [
+        index
+        for index in (defined, defined and table.find("visible"), name_column, *uncertain, *keys)
+        if index is not None
     ]
 
 
-def _units(table: Table, axes: list[int], titles: list[str]) -> tuple[Table, Array]:
-    """The table without its row of units, if it has one, and the millimetres per unit of each axis."""
-    below = [column_key(table.column(axis)[0]) for axis in axes]
-    if any(key in _FILLER for key in below) and not any(re.search(r"\d", key) for key in below):
-        table, titles = replace(table, rows=table.rows[1:]), below
-    elif table.find(*_NAME_KEYS, *_SPECIMEN_KEYS) is not None and not any(map(column_key, table.rows[0].cells)):
-        table = replace(table, rows=table.rows[1:])  # Only dashes.
-    words = [column_key(title).split("_") for title in titles]
-    if any(parts[-1] == "in" for parts in words):
-        return table, np.full(len(axes), 25.4)
-    return table, np.array([next((MILLIMETRES[word] for word in parts if word in MILLIMETRES), 1.0) for parts in words])
-
-
-def _without_total(table: Table, axes: list[int]) -> Table:
-    """The table without a last row in which a spreadsheet sums up or averages the others."""
-    if len(table.rows) > 2 and {*map(column_key, table.rows[-1].cells)} & {"total", "sum", "mean", "average"}:
-        points = table.numbers(axes)
-        if any(np.allclose(points[-1], f(np.nan_to_num(points[:-1]), axis=0), atol=0.5) for f in (np.sum, np.mean)):
-            return replace(table, rows=table.rows[:-1])
+def _without_unit_row(table: Table, axes: list[int]) -> Table:
+    """The table with a first row of units, or of dashes in their place, moved into its titles."""
+    below = [column_key(cell) for row in table.rows[:1] for cell in row.cells] + [""] * len(table.header)
+    if all(below[i] in MILLIMETRES for i in axes) or not (any(below) or table.find(*NAME_KEYS, *_SPECIMEN) is None):
+        titles = [own + f" ({below[i]})" * (below[i] in MILLIMETRES) for i, own in enumerate(table.header)]
+        table = replace(table, header=titles, rows=table.rows[1:])
+    if not table.rows:
+        raise ValueError("it has a header but no landmarks.")
     return table
 
 
+def _without_summary(table: Table, axes: list[int]) -> Table:
+    """The table without its last rows, if a spreadsheet sums up or averages the others in them."""
+    labels = [next((cell for cell in row.cells if cell and not is_number(cell)), "") for row in table.rows]
+    if 0 < (tail := len([*takewhile(_IN_SUMMARY.fullmatch, labels[::-1])])) < len(labels):
+        points, last = np.split(np.ma.masked_invalid(table.numbers(axes)), [-tail])
+        errors = abs(last[:, None] - np.ma.array([points.sum(0), points.mean(0), np.ma.median(points, 0)]))
+        if (errors <= min(0.5, 0.05 * np.ma.ptp(points))).all(axis=2).any():
+            table, labels = replace(table, rows=table.rows[:-tail]), labels[:-tail]
+    if any(named := [bool(_SUMMARY.fullmatch(label)) for label in labels]) and not all(named):
+        raise ValueError(f"line {table.rows[named.index(True)].line} is named like a summary. Delete or rename it.")
+    return table
+
+
+def _stating(table: Table, title: str, values: set[str]) -> dict[int, set[str]]:
+    """The columns that have such a title, or only such values, with what they hold."""
+    held = {i: {*map(str.upper, table.column(i))} - {""} for i in range(len(table.header))}
+    return {
+        i: own for i, own in held.items() if re.fullmatch(title, column_key(table.header[i])) or (own and own <= values)
+    }
+
+
+def _space(notes: str, stated: set[str]) -> str | None:
+    stated = stated | {*filter(None, [stated_space(notes)])}
+    if len(stated) > 1 or (not stated and re.search(r"\bRAS\b", notes)):
+        cause = f"it gives several coordinate systems, {sorted(stated)}" if stated else "its notes mention RAS"
+        raise ValueError(f"{cause}. Set space to RAS or LPS, or state one in a line such as '# SPACE=RAS'.")
+    return min(stated, default=None)
+
+
+def _scale(titles: list[str], stated: list[str], default: Array | float = 1.0) -> Array:
+    """The millimetres per unit of the columns with these titles. One unit holds for all, unless each has its own."""
+    own = [[word for word in column_key(title).split("_") if word in MILLIMETRES][-1:] for title in titles]
+    factors = [millimetres(unit) for unit in chain(stated, *own)]
+    if len({*factors}) > 1 and (stated or not all(own)):
+        raise ValueError(f"it gives several units, {sorted({*chain(stated, *own)})}. Convert all to one of them.")
+    return np.array(factors) if all(own) and not stated else np.full(len(titles), factors[0] if factors else default)
+
+
 def _name_column(table: Table, axes: list[int]) -> int | None:
-    if (titled := table.find(*_NAME_KEYS)) is not None:
-        return titled
-    for index, title in enumerate(table.header):
-        if index not in axes and column_key(title) not in _SPECIMEN_KEYS:
-            cells = table.column(index)
-            if all(cells) and len(set(cells)) == len(cells) and not all(map(is_number, cells)):
-                return index
-    return None
+    free = (i for i, title in enumerate(table.header) if i not in axes and column_key(title) not in _SPECIMEN)
+    words = (i for i in free if len({*table.column(i)} - {""}) == len(table.rows))
+    titled = table.find(*NAME_KEYS)
+    return next((i for i in words if not all(map(is_number, table.column(i)))), None) if titled is None else titled
 
 
-def _specimen_rows(table: Table, axes: list[int], name_column: int | None) -> dict[tuple[str, ...], list[int]]:
-    """The rows of each specimen: by the specimen column or, if names still repeat, by all columns before the names."""
+def _specimen_rows(table: Table, axes: list[int], named: int | None) -> tuple[dict[tuple, list[int]], list[int]]:
+    """Each specimen's rows, and the columns that say so: the specimen's and, if names repeat, all before the names."""
 
-    def grouped(columns: list[int]) -> dict[tuple[str, ...], list[int]]:
-        groups = defaultdict(list)
-        for row, (_, *key) in enumerate(zip(table.rows, *map(table.column, columns), strict=True)):
+    def grouped(columns: list[int]) -> tuple[dict[tuple, list[int]], list[int]]:
+        groups = defaultdict(list)  # Cells that were merged are saved with their value in the first row only.
+        filled: list[Iterable[str]] = [accumulate(table.column(i), lambda above, cell: cell or above) for i in columns]
+        for row, *key in zip(range(len(table.rows)), *filled, strict=True):
             groups[tuple(map(unguarded, key))].append(row)
-        return groups
+        return groups, columns
 
-    titled = table.find(*_SPECIMEN_KEYS)
-    groups = grouped([] if titled is None else [titled])
-    if name_column is not None:
-        names = table.column(name_column)
-        if any(len({names[row] for row in rows}) < len(rows) for rows in groups.values()):
-            finer = grouped(sorted({*range(name_column), *([] if titled is None else [titled])} - {*axes}))
-            return finer if 2 * len(finer) <= len(names) else groups
-    return groups
+    coarse = grouped([index for index in [table.find(*_SPECIMEN)] if index is not None])
+    finer, names = grouped(sorted({*range(named or 0), *coarse[1]} - {*axes})), table.column(named or 0)
+    names_repeat = any(len({names[row] for row in rows}) < len(rows) for rows in coarse[0].values())
+    return finer if names_repeat and 2 * len(finer[0]) <= len(names) else coarse
 
 
-def _covariance_keys(dim: int) -> dict[str, tuple[int, int]]:
-    return {f"cov_{'xyz'[i]}{'xyz'[j]}": (i, j) for i, j in combinations_with_replacement(range(dim), 2)}
-
-
-def _covariances(table: Table, scale: Array) -> Array | None:
-    dim = len(scale)
-    table = replace(table, header=[_bare_key(title) for title in table.header])
-    entries = _covariance_keys(dim)
+def _covariances(table: Table, titles: list[str], scale: Array) -> tuple[Array, list[int]]:
+    """The covariances, and their columns if any is given. The table's header has bare keys for these `titles`."""
+    dim, entries = len(scale), _COVARIANCE[len(scale)]
     full = [index for key in entries if (index := table.find(key)) is not None]
-    stds = [
-        index for axis in "xyz"[:dim] if (index := table.find(f"std_{axis}", f"sd_{axis}", "std", "sd")) is not None
-    ]
+    stds = [i for axis in "xyz"[:dim] if (i := table.find(f"std_{axis}", f"sd_{axis}", "std", "sd")) is not None]
     if len(full) not in (0, len(entries)) or len(stds) not in (0, dim):
         raise ValueError(f"its columns of uncertainty are incomplete. Give std, std_x and so on, or {[*entries]}.")
-    covariances = np.zeros((len(table.rows), dim, dim))
+    covariances, values = np.zeros((len(table.rows), dim, dim)), table.numbers(full or stds)
     if full:
         i, j = np.array(list(entries.values())).T
-        covariances[:, i, j] = covariances[:, j, i] = table.numbers(full)
+        covariances[:, i, j] = covariances[:, j, i] = values * scale[i] * scale[j]
+    elif (values < 0).any():
+        raise ValueError(f"line {table.rows[(values < 0).any(axis=1).argmax()].line} has a negative std.")
     elif stds:
-        values = table.numbers(stds)
-        if (values < 0).any():
-            raise ValueError(f"line {table.rows[(values < 0).any(axis=1).argmax()].line} has a negative std.")
-        covariances = values[:, None, :] ** 2 * np.eye(dim)
-    else:
-        return None
+        covariances = (values * _scale([titles[index] for index in stds], [], scale))[:, None, :] ** 2 * np.eye(dim)
     covariances[np.isnan(covariances).any(axis=(1, 2))] = np.nan
-    return None if np.isnan(covariances).all() else covariances * np.outer(scale, scale)
+    return covariances, [] if np.isnan(covariances).all() else full or stds
 
 
-def _space_in_notes(table: Table) -> str | None:
-    space = stated_space(table.notes)
-    if space is None and re.search(r"\bRAS\b", table.notes):
-        raise ValueError(
-            "its title or comments mention RAS, so the coordinate system is unclear. "
-            "Give the space as RAS or LPS, or add the line '# SPACE=RAS' or '# SPACE=LPS'."
-        )
-    return space
-
-
-def _join_name(row: Row, words: int) -> Row:
-    """The row with its first cells joined again, where the spaces in a name were taken for separators."""
-    if words < 2 or is_number(row.cells[0]):
-        return row
-    return row._replace(cells=[" ".join(row.cells[:words]), *row.cells[words:]])
-
-
-def _with_guessed_header(table: Table, dim: int | None) -> Table:
-    """Give titles to the columns of a table that has none, if they can mean only one thing."""
-    above = list(takewhile(lambda row: not has_numbers(row.cells), table.rows))
-    rows = table.rows[len(above) :]
-    if not rows:
-        raise ValueError("it has no rows of coordinates, such as 'nose,1.5,2,3'.")
-    if above and sum(map(bool, above[-1].cells)) == sum(map(bool, rows[0].cells)):
-        raise ValueError(
-            f"line {above[-1].line}, {above[-1].cells[:6]}, is neither a landmark nor a header with columns x and y."
-        )
-    if table.separator == " ":
-        rows = [_join_name(row, len(list(takewhile(lambda cell: not is_number(cell), row.cells)))) for row in rows]
-    table = replace(table, rows=rows, notes="\n".join([table.notes, *(" ".join(row.cells) for row in above)]))
-    filled = [[cell for cell in table.column(index) if cell] for index in range(max(len(row.cells) for row in rows))]
-    numeric = [2 * sum(map(is_number, cells)) >= len(cells) > 0 for cells in filled]
-    axes = max(
-        (list(run) for kind, run in groupby(range(len(filled)), numeric.__getitem__) if kind), key=len, default=[]
-    )
-    names = next((index for index, cells in enumerate(filled) if cells and not numeric[index]), None)
-    if len(axes) == 2 and any(re.match(r"[-+.]*\d", cell) for cell in table.column(axes[1] + 1)):
-        axes.append(axes[1] + 1)  # A z with a fault in it must not make the rest pass for 2D.
-    if len(axes) > 2 and not any(filled[: axes[0]]):
-        first = filled[axes[0]]
-        are_labels = all(cell.isdecimal() for cell in first) and len(set(first)) == len(rows)
-        if are_labels and len(axes) == 3 and dim is None and len(rows) > 2 and _counts_up(first):
-            raise ValueError(f"its first column could be x, or could number landmarks in 2D. {_ADD_HEADER}")
-        if are_labels and (len(axes) == 4 or (dim == 2 and any(cell.strip("0.,-") for cell in filled[axes[2]]))):
-            names, axes = axes[0], axes[1:]
-    if len(axes) not in (2, 3):
-        raise ValueError(f"it has {len(axes)} columns of numbers, and coordinates need 2 or 3. {_ADD_HEADER}")
-    if names is not None and names > axes[0]:
-        raise ValueError(f"its names follow its numbers, so these could be x, y, z or z, y, x. {_ADD_HEADER}")
-    titles = {names: "name"} | dict(zip(axes, "xyz", strict=False))
-    return replace(table, header=[titles.get(index, "") for index in range(len(filled))])
-
-
-def _counts_up(cells: list[str]) -> bool:
-    return any(cells == [str(start + step) for step in range(len(cells))] for start in (0, 1))
+def _left_out(table: Table, used: set[int]) -> tuple[str, ...]:
+    """The columns that were not used, and the titles and comments that could be a landmark or a unit."""
+    titles = {i: own for i, own in enumerate(table.header) if i not in used and any(table.column(i))}
+    columns = [own or f"number {i + 1}" for i, own in titles.items() if not _HARMLESS.fullmatch(own) and (own or i)]
+    lines = [
+        own for own in _NOTED_UNIT.sub("", table.notes).split("\n") if has_numbers(own.split()) or _UNIT.search(own)
+    ]
+    return tuple(f"the {what} {list_names(own, 6)}" for what, own in (("columns", columns), ("lines", lines)) if own)

@@ -12,9 +12,9 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.landmarks import Landmarks
-from mcmc_shape.io.space import MILLIMETRES, in_3d, lps_signs
+from mcmc_shape.io.space import in_3d, lps_signs, millimetres
 from mcmc_shape.io.specimens import RawSpecimen, names_or_numbers, require_whole_points
-from mcmc_shape.io.tables import Row, column_key, parse_table
+from mcmc_shape.io.tables import Row, parse_table
 
 # Slicer goes by the end of this address to recognise the format and its version.
 _SCHEMA = (
@@ -42,7 +42,9 @@ def parse_markups(document: dict[str, Any], space: str | None = None) -> RawSpec
             points.append(_position(point) * factors)
     if not points:
         raise ValueError("its markups have no control points.")
-    return RawSpecimen(np.array(points), names)
+    others = {markup.get("type", "Fiducial") for markup in document["markups"] if markup.get("controlPoints")}
+    others -= {markup.get("type", "Fiducial") for markup in markups}
+    return RawSpecimen(np.array(points), names, left_out=tuple(f"its markups of type {own}" for own in sorted(others)))
 
 
 def format_markups(landmarks: Landmarks) -> str:
@@ -60,6 +62,8 @@ def is_fcsv(text: str) -> bool:
 
 
 def parse_fcsv(text: str, space: str | None = None) -> RawSpecimen:
+    # Slicer keeps the carriage return of a Windows file as part of a row, and writes its two newer fields after it.
+    text = re.sub(r"(?m)(?<!\n)\n++(?=,[0-3],[01]$)", "", text)
     # A spreadsheet may put quotes around the header lines, and then they no longer look like comments.
     table = parse_table(re.sub(r'(?m)^"#', "#", text), lambda cells: False)
     table = replace(table, rows=list(dropwhile(_is_heading, table.rows)))
@@ -114,10 +118,7 @@ def _labelled_positions(landmarks: Landmarks) -> list[tuple[str, list[float] | N
 
 def _millimetres(markup: dict[str, Any]) -> float:
     unit = markup.get("coordinateUnits", "mm")
-    key = column_key(unit[0] if isinstance(unit, list) else unit)
-    if key not in MILLIMETRES:
-        raise ValueError(f"its coordinateUnits are {unit!r}, but one of {', '.join(MILLIMETRES)} is needed.")
-    return MILLIMETRES[key]
+    return millimetres(unit[0] if isinstance(unit, list) else unit)
 
 
 def _position(point: dict[str, Any]) -> Array:

@@ -1,6 +1,7 @@
 """Coordinate systems and units. Whatever is read ends up in LPS."""
 
 import re
+import unicodedata
 from typing import TypeAlias
 
 import numpy as np
@@ -10,8 +11,23 @@ from mcmc_shape.arrays import Array
 Space: TypeAlias = str
 """LPS or RAS, in either letter case."""
 
-MILLIMETRES = {"mm": 1.0, "um": 1e-3, "μm": 1e-3, "cm": 10.0, "m": 1000.0}
+_PREFIXES = {("n", "nano"): 1e-6, ("u", "micro"): 1e-3, ("m", "milli"): 1.0, ("c", "centi"): 10.0, ("", ""): 1000.0}
+MILLIMETRES = {
+    name: factor
+    for (letter, word), factor in _PREFIXES.items()
+    for name in (f"{letter}m", f"{word}metre", f"{word}metres", f"{word}meter", f"{word}meters")
+}
+MILLIMETRES |= dict.fromkeys(("μm", "micron", "microns"), 1e-3) | dict.fromkeys(("in", "inch", "inches"), 25.4)
+MILLIMETRES |= dict.fromkeys(("px", "pixel", "pixels"), 1.0)  # These stay as they are.
 MAX_COORDINATE = 1e15
+
+
+def millimetres(unit: str) -> float:
+    """The length of a unit that a file names."""
+    key = unicodedata.normalize("NFKC", unit).casefold().strip("()[]. ")
+    if key not in MILLIMETRES:
+        raise ValueError(f"its unit {unit[:40]!r} is not known. Use nm, um, mm, cm, m, in or px.")
+    return MILLIMETRES[key]
 
 
 def lps_signs(space: str | None, dim: int) -> Array:

@@ -18,7 +18,10 @@ class Specimen(Landmarks):
 
 @dataclass(frozen=True)
 class RawSpecimen:
-    """One subject's landmarks in the file's own coordinates. `space` is what the file says that those are."""
+    """One subject's landmarks in the file's own coordinates. `space` is what the file says that those are.
+
+    `left_out` names what else the file holds that could matter.
+    """
 
     points: Array
     names: list[str] | None = None
@@ -26,6 +29,7 @@ class RawSpecimen:
     space: str | None = None
     id: str | None = None
     placeholder_covariances: bool = False
+    left_out: tuple[str, ...] = ()
 
     def in_lps(self, space: str | None = None, dim: int | None = None) -> Specimen:
         """The finished landmarks; `space` overrides the file's."""

@@ -2,12 +2,11 @@
 
 import csv
 import io
-import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +23,8 @@ _SEPARATORS = "\t;, "  # In order of preference: a comma may be a decimal mark, 
 _ROWS_TO_INSPECT = 200
 _NUMBER = re.compile(r"[-+−]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
-# What a spreadsheet would run as a formula, with any apostrophes that already guard it.
-_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[-+=@])")
+_COMMENT = re.compile(r"\s*#(?!N/A)")
+_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[-+=@])")  # What a spreadsheet would run, with any apostrophes that guard it.
 
 
 class Row(NamedTuple):
@@ -46,12 +45,10 @@ class Table:
     def find(self, *keys: str) -> int | None:
         """The column with the first of these keys (see `column_key`) that the header has."""
         present = [column_key(title) for title in self.header]
-        for key in keys:
-            if present.count(key) > 1:
-                raise ValueError(f"its header has more than one column {key!r}.")
-            if key in present:
-                return present.index(key)
-        return None
+        key = next((key for key in keys if key in present), None)
+        if key and present.count(key) > 1:
+            raise ValueError(f"its header has more than one column {key!r}.")
+        return present.index(key) if key else None
 
     def column(self, index: int) -> list[str]:
         return [row.cells[index] if index < len(row.cells) else "" for row in self.rows]
@@ -59,30 +56,21 @@ class Table:
     def numbers(self, columns: Sequence[int]) -> Array:
         """These columns as floats, (rows, columns), with NaN where a cell is empty or marked as missing."""
         cells = [self.column(index) for index in columns]
-        self._require_one_decimal_mark([cell for column in cells for cell in column])
-        values = [[parse_number(cell, row.line) for cell, row in zip(part, self.rows, strict=True)] for part in cells]
-        return np.array(values, dtype=np.float64).T
+        self._require_one_decimal_mark([*chain(*cells)])
+        return np.array([[*map(parse_number, part, (row.line for row in self.rows))] for part in cells], float).T
 
     def require_rows_within_header(self) -> None:
-        for row in self.rows:
-            if any(row.cells[len(self.header) :]):
-                raise ValueError(
-                    f"line {row.line} has {len(row.cells)} values, but the header only {len(self.header)}. "
-                    "Give every column a title, and put quotes around any value that contains the separator."
-                )
+        if row := next((row for row in self.rows if any(row.cells[len(self.header) :])), None):
+            fault = f"line {row.line} has {len(row.cells)} values, but the header only {len(self.header)}"
+            raise ValueError(f"{fault}. Title every column, and quote any value that contains the separator.")
 
     def _require_one_decimal_mark(self, cells: list[str]) -> None:
         commas = [cell for cell in cells if "," in cell and _NUMBER.fullmatch(cell)]
-        if not commas:
-            return
         point = next((cell for cell in cells if "." in cell), None)
-        whole = any(cell.lstrip("-").isdigit() for cell in cells)
-        if point or (whole and self.separator != ";" and all(map(_THOUSANDS.fullmatch, commas))):
-            raise ValueError(
-                f"the comma in {commas[0]!r} could be a decimal mark or separate thousands"
-                f"{f', since there is also {point!r}' if point else ''}. "
-                "Use one decimal mark throughout, and no thousands separators."
-            )
+        could_group = commas and self.separator != ";" and all(map(_THOUSANDS.fullmatch, commas))
+        if (commas and point) or (could_group and any(cell.lstrip("-").isdigit() for cell in cells)):
+            fault = f"the comma in {commas[0]!r}{f', beside {point!r},' if point else ''} could be a decimal mark"
+            raise ValueError(f"{fault} or separate thousands. Use one decimal mark, and no thousands separators.")
 
 
 def read_table(path: FilePath, required: Sequence[str]) -> Table:
@@ -112,15 +100,14 @@ def split_rows(text: str, separator: str) -> Iterator[Row]:
     """The rows, with their cells stripped, but for empty ones and Markdown's fences. A space means any white space."""
     lines = enumerate(io.StringIO(text), 1)
     for number, line in lines:
-        if separator == " ":
-            line = " ".join(line.split())
-        is_comment = line.lstrip().startswith("#") and not line.lstrip().startswith("#N/A")
-        if is_comment or '"' not in line:
-            cells = line.split(separator)
-        else:  # A quoted cell may run on over further lines.
-            cells = _split_quoted(line, (more for _, more in lines), separator, number)
-        cells = [cell.strip() for cell in cells]
-        if any(cells) and not line.startswith("```"):
+        line = " ".join(line.split()) if separator == " " else line
+        is_comment, cells = bool(_COMMENT.match(line)), line.split(separator)
+        if '"' in line and not is_comment:  # A quoted cell may run on over further lines.
+            source = chain([line], (more for _, more in islice(lines, _ROWS_TO_INSPECT)), ["\0"])
+            cells = next(csv.reader(source, delimiter=separator, skipinitialspace=True))
+            if cells[-1].endswith("\0"):
+                raise ValueError(f"line {number} opens a quotation that does not end.")
+        if any(cells := [cell.strip() for cell in cells]) and not line.startswith("```"):
             yield Row(number, cells, is_comment)
 
 
@@ -139,7 +126,7 @@ def parse_number(cell: str, line: int) -> float:
     if _NUMBER.fullmatch(cell):
         return float(cell.replace(",", ".").replace("−", "-"))
     if not cell or cell.lower() in MISSING_WORDS:
-        return math.nan
+        return np.nan
     raise ValueError(f"line {line} has {cell[:40]!r} where a number is needed.")
 
 
@@ -166,31 +153,17 @@ def unguarded(cell: str) -> str:
 
 
 def _format_cell(value: object) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, int | float | np.number | np.bool_):
-        return "NA" if np.isnan(value) else str(value)
+    if value is None or isinstance(value, int | float | np.number | np.bool_):
+        return "" if value is None else "NA" if np.isnan(value) else str(value)
     text = "'" + str(value) if _FORMULA.match(str(value)) else str(value)
     return '"' + text.replace('"', '""') + '"'
-
-
-def _split_quoted(line: str, following: Iterator[str], separator: str, number: int) -> list[str]:
-    def source() -> Iterator[str]:
-        yield line
-        yield from islice(following, _ROWS_TO_INSPECT)
-        raise csv.Error
-
-    try:
-        return next(csv.reader(source(), delimiter=separator, skipinitialspace=True))
-    except csv.Error:
-        raise ValueError(f"line {number} opens a quotation that does not end.") from None
 
 
 def _find_separator(text: str, is_header: Callable[[list[str]], bool]) -> str:
     def evidence(separator: str) -> tuple[bool, int]:
         try:
             rows = list(islice(split_rows(text[:1_000_000], separator), _ROWS_TO_INSPECT))
-        except ValueError:
+        except (ValueError, csv.Error):
             return False, 0
         start, header = _find_header(rows, is_header)
         if header and not rows[start - 1].is_comment and separator != " ":
@@ -202,14 +175,9 @@ def _find_separator(text: str, is_header: Callable[[list[str]], bool]) -> str:
 
 def _find_header(rows: list[Row], is_header: Callable[[list[str]], bool]) -> tuple[int, list[str]]:
     """The index of the row after the header, and the header; 0 and nothing if there is none."""
-    for index, row in enumerate(rows):
-        if not row.is_comment and is_header(row.cells):
-            return index + 1, row.cells
-    # NumPy writes the header as a comment, and people call a column of row numbers "#".
-    first = next((index for index, row in enumerate(rows) if not row.is_comment), 0)
-    for row in reversed(rows[:first]):
+    options = [(index + 1, row.cells) for index, row in enumerate(rows) if not row.is_comment]
+    first = options[0][0] - 1 if options else 0
+    for row in reversed(rows[:first]):  # NumPy writes the header as a comment, and people title row numbers "#".
         cells = [row.cells[0].lstrip("# "), *row.cells[1:]]
-        for header in (cells, cells[1:] if not cells[0] else []):
-            if len(header) == len(rows[first].cells) and is_header(header):
-                return first, header
-    return 0, []
+        options += [(first, own) for own in (cells, cells[not cells[0] :]) if len(own) == len(rows[first].cells)]
+    return next(((start, cells) for start, cells in options if is_header(cells)), (0, []))

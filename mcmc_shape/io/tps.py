@@ -7,9 +7,11 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.io.files import require_at_most
+from mcmc_shape.io.point_lines import parse_count
 from mcmc_shape.io.specimens import RawSpecimen
-from mcmc_shape.io.tables import MAX_LINES, is_number, parse_number
+from mcmc_shape.io.tables import MAX_LINES, MISSING_WORDS, is_number, parse_number
 
+SIGNATURE = re.compile(r"\A\s*LM3? *=", re.IGNORECASE)
 _KEYWORD = re.compile(r"([A-Za-z]\w*)\s*=\s*(.*)")
 
 
@@ -59,15 +61,15 @@ def _parse_entries(text: str) -> list[_Entry]:
         key, value = (match[1].upper(), match[2]) if match else ("", line)
         if key in ("LM", "LM3"):
             count, *name = value.split(maxsplit=1) or [""]
-            entries.append(_Entry([_Block(number, _count(count, number))], {"NAME": "".join(name)}))
+            entries.append(_Entry([_Block(number, parse_count(count, number))], {"NAME": "".join(name)}))
         elif not entries:
             raise ValueError(f"line {number} is {line[:40]!r}, but a TPS file begins with LM= or LM3=.")
         elif key == "POINTS":
-            entries[-1].blocks.append(_Block(number, _count(value, number)))
+            entries[-1].blocks.append(_Block(number, parse_count(value, number)))
         elif key == "SCALE":
-            entries[-1].scale = parse_number(value, number)
+            entries[-1].scale = parse_number(value, number) if value and value.lower() not in MISSING_WORDS else None
         elif key in ("CURVES", "OUTLINES"):
-            entries[-1].fields[key] = str(_count(value, number))
+            entries[-1].fields[key] = str(parse_count(value, number))
         elif key:
             entries[-1].fields[key] = value
         elif "COMMENT" not in entries[-1].fields or is_number(line.split()[0]):  # A comment may run on.
@@ -89,19 +91,13 @@ def _require_complete(entry: _Entry) -> None:
         raise ValueError(f"the specimen on line {entry.blocks[0].line} has fewer than its {declared} curves.")
 
 
-def _count(text: str, line: int) -> int:
-    if not text.isdecimal():
-        raise ValueError(f"line {line} has {text[:40]!r} where a count is needed.")
-    return int(text)
-
-
 def _scales(entries: list[_Entry]) -> list[float]:
     if any(entry.scale is not None for entry in entries):
         for entry in entries:
             if any(block.points for block in entry.blocks) and not (entry.scale or 0) > 0:
                 raise ValueError(
-                    f"the specimen on line {entry.blocks[0].line} has no positive SCALE, so its size cannot be "
-                    "compared with the others. Add one, or ignore them all with scale=False."
+                    f"the specimen on line {entry.blocks[0].line} has no positive SCALE, so its size is unknown. "
+                    "Add one, or ignore them all with scale=False."
                 )
     return [entry.scale or 1.0 for entry in entries]
 

@@ -15,6 +15,9 @@ TYPED = {
     "a.pp": '<!DOCTYPE PickedPoints>\n<PickedPoints>\n<point name="a" x="1" y="2" z="3"/>\n</PickedPoints>\n',
     "a.pts": "version: 1\nn_points: 2\n{\n1 2\n3 4\n}\n",
     "a.tps": "LM=2\n1 2\n3 4\nCURVES=1\nPOINTS=1\n5 6\nID=a\nSCALE=2\n",
+    "a.nts": "1 1L 8 0 DIM=2\na\n1 2 3 4\n5 6 7 8\n",
+    "editor.pts": "Version 1.0\n2\nS000 1 2 3\nS001 4 5 6\n",
+    "a.landmarkAscii": "# Avizo ASCII 2.0\ndefine Markers 1\nMarkers { float[3] Coordinates } @1\n@1\n1 2 3\n",
     "a.txt": "a 1 2 3\nb 4 5 6\n",
 }
 READERS = {

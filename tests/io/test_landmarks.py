@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mcmc_shape as ms
+from mcmc_shape.io.files import FileWarning
 
 NAN = [np.nan] * 3
 NAMES = st.text("aZ09é字 ,;\"'=+-@#\n", min_size=1, max_size=6).filter(lambda name: name == name.strip())
@@ -84,8 +85,22 @@ def test_markups_have_their_own_space_units_and_statuses(saved):
         {"type": "Fiducial", "controlPoints": second},
     ]
     path = saved("a.json", json.dumps({"markups": markups}))
-    assert_allclose(ms.read_landmarks(path).points, [[-1, -2, 3], NAN, NAN, [1, 2, 3]])
-    assert_allclose(ms.read_landmarks(path, space="RAS").points, [[-1, -2, 3], NAN, NAN, [-1, -2, 3]])
+    for space, last in [(None, [1, 2, 3]), ("RAS", [-1, -2, 3])]:
+        with pytest.warns(FileWarning, match="markups of type ROI"):
+            assert_allclose(ms.read_landmarks(path, space=space).points, [[-1, -2, 3], NAN, NAN, last])
+
+
+def test_fcsv_with_a_carriage_return_within_its_rows(saved):
+    rows = "".join(f"{ROW.format(status)}\r,{status},0\n" for status in (2, 0))
+    assert_array_equal(ms.read_landmarks(saved("a.fcsv", FCSV.format("LPS") + rows)).points, [[1.5, 2, 3], NAN])
+
+
+@pytest.mark.parametrize("name", ["a.tps", "a.txt"])
+def test_one_tps_specimen_with_an_empty_scale_or_a_curve(saved, name):
+    text = "LM=1\n1 2\nCURVES=1\nPOINTS=1\n5 6\nID=Mühle\nSCALE="
+    assert ms.read_landmarks(saved(name, text)).points.tolist() == [[1, 2]]
+    marks = ms.read_landmarks(saved(name, text + "2"), curves=True, scale=False)
+    assert (marks.id, marks.points.tolist()) == ("Mühle", [[1, 2], [5, 6]])
 
 
 def test_tps_specimens_scales_curves_and_missing_points(saved):
@@ -124,6 +139,13 @@ def test_tps_specimens_scales_curves_and_missing_points(saved):
         ("a.csv", b"PK\x03\x04", "workbook"),
         ("a.csv", "1,2\n" * 1_000_001, "the limit is"),
         ("a.csv", "1,2" + ",3" * 10_000 + "\n1,2" * 1000, "the limit is"),
+        ("a.tps", "LM=1\n1 2\nID=Mühle".encode("cp1252"), "line 3 is not UTF-8.*text editor"),
+        ("a.tps", "LM=1\n1 2\nSCALE=2\nLM=1\n1 2\nSCALE=", "line 4 has no positive SCALE"),
+        ("a.ljson", '{"version": 3}', "LJSON .* not supported"),
+        ("a.pcd", "VERSION .7", "Point Cloud Library.* not supported"),
+        ("a.xls", b"\xd0\xcf\x11\xe0", "binary Excel .* Save it as .xlsx"),
+        ("a.dta", "<stata_dta>", "Stata"),
+        ("a.pts", "1\n1 2 3 -100 0 0 0\n", "laser scanner's PTS"),
         ("a.docx", "1,2,3", "must end in"),
     ],
     ids=lambda value: str(value)[:25],

@@ -1,0 +1,72 @@
+"""Excel's `.xlsx`, turned into text so that one reader serves every table."""
+
+import csv
+import io
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from mcmc_shape.io.files import first_bytes, require_at_most, wrong_format
+
+MAX_UNPACKED_BYTES = 100_000_000
+MAX_CELLS = 2_000_000
+
+
+def sheet_text(path: Path) -> str:
+    """The one visible sheet that has content, with tabs between its cells and the saved results of its formulas."""
+    import openpyxl
+
+    _check_archive(path)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # About styles and extensions, which hold no values.
+        with (
+            closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as results,
+            closing(openpyxl.load_workbook(path, read_only=True)) as formulas,
+        ):
+            shown = [sheet for sheet in results.worksheets if sheet.sheet_state == "visible"]
+            filled = [sheet.title for sheet in shown if _has_content(formulas[sheet.title])]
+            if not filled:
+                raise ValueError("its sheets are empty.")
+            if len(filled) > 1:
+                raise ValueError(f"it has several sheets, {filled[:12]}. Hide or delete all but the one to be read.")
+            return _text(results[filled[0]], formulas[filled[0]])
+
+
+def _check_archive(path: Path) -> None:
+    start = first_bytes(path)
+    if not start.startswith(b"PK"):
+        raise wrong_format(start, "an .xlsx workbook")
+    if not zipfile.is_zipfile(path):
+        raise ValueError("this workbook is damaged or cut short.")
+    with zipfile.ZipFile(path) as archive:
+        require_at_most(sum(part.file_size for part in archive.infolist()), MAX_UNPACKED_BYTES, "bytes when unpacked")
+
+
+def _rows(sheet: Any) -> Iterator[tuple[Any, ...]]:
+    sheet.reset_dimensions()  # Some programs declare a smaller sheet than they write.
+    count = 0
+    for row in sheet.iter_rows():
+        require_at_most(count := count + max(len(row), 1), MAX_CELLS, "cells or more")
+        yield row
+
+
+def _has_content(sheet: Any) -> bool:
+    return any(cell.value is not None for row in _rows(sheet) for cell in row)
+
+
+def _text(results: Any, formulas: Any) -> str:
+    text, blanks = io.StringIO(), set()
+    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+    for row in _rows(results):
+        writer.writerow("" if cell.value is None else str(cell.value).removesuffix(" 00:00:00") for cell in row)
+        require_at_most(text.tell(), MAX_UNPACKED_BYTES, "characters or more")
+        blanks |= {getattr(cell, "coordinate", None) for cell in row if cell.value is None and cell.data_type == "n"}
+    # A formula that a script wrote has no result yet, and would pass for a landmark that was not placed.
+    for row in _rows(formulas) if blanks - {None} else ():
+        for cell in row:
+            if cell.data_type == "f" and cell.coordinate in blanks:
+                raise ValueError(f"the formula in {cell.coordinate} has no result. Open the workbook and save it.")
+    return text.getvalue()
