@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.landmarks import list_names
 from mcmc_shape.geometry.mesh import Mesh
-from mcmc_shape.io import obj, ply, stl, vtk_legacy, vtk_xml, xyz
+from mcmc_shape.io import finite_elements, obj, off, ply, stl, vtk_legacy, vtk_xml, xyz
 from mcmc_shape.io.files import (
     FilePath,
     atomic_path,
@@ -14,27 +15,31 @@ from mcmc_shape.io.files import (
     reading,
     require_at_most,
     require_instance,
+    warn_left_out,
 )
 from mcmc_shape.io.landmarks import TABLE_SUFFIXES, read_landmarks
 from mcmc_shape.io.space import Space, in_3d, in_dimension, lps_signs, stated_space
 
 MAX_MESH_BYTES = 1_000_000_000
-FORMATS = {".stl": stl, ".ply": ply, ".obj": obj, ".vtk": vtk_legacy, ".vtp": vtk_xml, ".vtu": vtk_xml}
+WRITTEN = {".stl": stl, ".ply": ply, ".obj": obj, ".vtk": vtk_legacy, ".vtp": vtk_xml, ".vtu": vtk_xml}
+FORMATS = {suffix: module.parse for suffix, module in WRITTEN.items()}
+FORMATS |= {".off": off.parse, ".inp": finite_elements.parse_abaqus, ".msh": finite_elements.parse_gmsh}
 _CLOUD_SUFFIXES = (*TABLE_SUFFIXES, ".pts")
 
 
 def read_mesh(path: FilePath, *, space: Space | None = None, dim: int | None = None) -> Mesh:
-    """Read STL, PLY, OBJ, VTK, VTP or VTU, or a table of points as a cloud. Vertices keep their order, and are in LPS.
+    """Read STL, PLY, OBJ, OFF, VTK, VTP, VTU, Abaqus `.inp` or Gmsh `.msh`, or a table of points as a cloud.
 
-    `space` says which coordinate system the file is in, whatever its header claims. `dim` is the dimension that is
-    needed: 2 turns a mesh stored with z = 0 into 2D, which happens by itself to those that `write_mesh` wrote.
+    Vertices keep their order, and are in LPS. `space` says which coordinate system the file is in, whatever its
+    header claims. `dim` is the dimension that is needed: 2 turns a mesh stored with z = 0 into 2D, which happens by
+    itself to those that `write_mesh` wrote.
     """
     with reading(path) as file:
-        module = by_suffix(file, FORMATS | dict.fromkeys(_CLOUD_SUFFIXES), "mesh")
+        parse = by_suffix(file, FORMATS | dict.fromkeys(_CLOUD_SUFFIXES), "mesh")
         if file.suffix.lower() == ".xyz" and xyz.is_plain(first_bytes(file)):
-            module = xyz
+            parse = xyz.parse
         require_at_most(file.stat().st_size, MAX_MESH_BYTES, "bytes")
-        mesh, note = module.parse(file.read_bytes()) if module else (xyz.read_large_table(file), "")
+        mesh, note = parse(file.read_bytes()) if parse else (xyz.read_large_table(file), "")
         if mesh is None:
             cloud = read_landmarks(path, space=space, dim=dim)
             return Mesh(cloud.points[cloud.placed])
@@ -47,17 +52,21 @@ def read_mesh(path: FilePath, *, space: Space | None = None, dim: int | None = N
 def write_mesh(mesh: Mesh, path: FilePath) -> None:
     """Write the format that the file's name gives, marked as LPS.
 
-    `.vtp`, `.vtk`, `.vtu` and `.ply` hold `point_data`; `.stl` and `.obj` do not. `.vtk` and `.vtu` hold tetrahedra;
-    the others get their boundary. STL has no vertex numbers, so it loses correspondence.
+    `.vtp`, `.vtk` and `.vtu` hold `point_data`; `.stl` and `.obj` do not. `.ply` holds what Scalismo accepts: single
+    precision, normals, colours and texture coordinates. `.vtk` and `.vtu` hold tetrahedra; the others get their
+    boundary. STL has no vertex numbers, so it loses correspondence.
     """
     require_instance(mesh, Mesh, "write_mesh")
     with atomic_path(path) as temporary:
-        module = by_suffix(Path(path), FORMATS, "mesh")
+        module = by_suffix(Path(path), WRITTEN, "written mesh")
         is_solid = mesh.cells is not None and mesh.cells.shape[1] == 4
         cells = mesh.surface_cells() if is_solid and temporary.suffix.lower() not in (".vtk", ".vtu") else mesh.cells
         arrays = {name: _as_columns(name, values) for name, values in mesh.point_data.items()}
+        lost = [name for name, values in arrays.items() if module is ply and not ply.holds(name, values)]
+        arrays = {name: values for name, values in arrays.items() if name not in lost}
         note = "SPACE=LPS" + (" DIMENSION=2" if mesh.dim == 2 else "")
         module.write(Mesh(in_3d(mesh.points), cells, arrays), f"mcmc-shape {note}", temporary)
+    warn_left_out(path, [f"the point arrays {list_names(lost)}, which .vtp would hold"] if lost else [])
 
 
 def _as_columns(name: str, values: Array) -> Array:

@@ -36,8 +36,9 @@ def parse(content: bytes) -> tuple[Mesh, str]:
     if not points:
         raise wrong_format(content, "an OBJ file with vertices")
     faces, lines = ([np.asarray(part) for part in cells[kind]] for kind in (b"f", b"l"))
-    joined = triangles_of_polygons(*faces) if len(faces[1]) else segments_of_polylines(*lines)
-    return Mesh(np.reshape(points, (-1, 3)), joined), b"".join(comments).decode("latin-1")
+    vertices = np.reshape(points, (-1, 3))
+    joined = triangles_of_polygons(vertices, *faces) if len(faces[1]) else segments_of_polylines(*lines)
+    return Mesh(vertices, joined), b"".join(comments).decode("latin-1")
 
 
 def write(mesh: Mesh, note: str, path: Path) -> None:

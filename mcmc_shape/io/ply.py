@@ -5,19 +5,20 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import Mesh
-from mcmc_shape.io.cells import triangles_of_polygons
+from mcmc_shape.io.cells import triangles_of_polygons, triangles_of_strips
 from mcmc_shape.io.files import MAX_CELLS, MAX_POINTS, parse_numbers, require_at_most, wrong_format
 
 _NAMES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"}
 _NAMES |= {"f4": "float", "f8": "double"}
 _CODES = {name: code for code, short in _NAMES.items() for name in (short, np.dtype(code).name)}
 _BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": None}
+_COLOURS = ("red", "green", "blue", "alpha")
 _MAX_HEADER_BYTES = 100_000
 
 
@@ -110,27 +111,33 @@ def parse(content: bytes) -> tuple[Mesh, str]:
     points = np.column_stack([vertices[axis] for axis in "xyz" if axis in vertices])
     properties = next(element.properties for element in elements if element.name == "vertex")
     extra = {p.name: vertices[p.name].astype(p.code) for p in properties if not p.count_code and p.name not in [*"xyz"]}
-    return Mesh(points, _cells(data), _regrouped(extra)), header
+    return Mesh(points, _cells(points, data), _regrouped(extra)), header
+
+
+def holds(name: str, values: Array) -> bool:
+    """Whether a point array can be written. Scalismo refuses a file with any but normals, colours and texture."""
+    if name in _COLOURS:
+        return values.ndim == 1 and np.array_equal(values.astype(np.uint8), values)
+    return values.ndim == 1 and name in ("nx", "ny", "nz", "s", "t", "u", "v", "texture_u", "texture_v")
 
 
 def write(mesh: Mesh, note: str, path: Path) -> None:
-    columns = dict(zip("xyz", mesh.points.T, strict=True))
-    for name, values in mesh.point_data.items():
-        title = f"%{ord(name):x}" if name in columns else quote(name, safe="")
-        if values.dtype.str[1:] not in _NAMES:  # PLY has no 64-bit integers.
-            values = values.astype(np.int32 if np.array_equal(values.astype(np.int32), values) else np.float64)
-        columns |= {title: values} if values.ndim == 1 else {f"{title}[{i}]": part for i, part in enumerate(values.T)}
+    """Write single precision, as Scalismo needs."""
+    columns = dict(zip("xyz", mesh.points.T, strict=True)) | mesh.point_data
+    codes = {name: "u1" if name in _COLOURS else "f4" for name in columns}
     lines = ["ply", "format binary_little_endian 1.0", f"comment {note}", f"element vertex {mesh.n_points}"]
-    lines += [f"property {_NAMES[values.dtype.str[1:]]} {name}" for name, values in columns.items()]
-    layout = [(name, values.dtype.newbyteorder("<")) for name, values in columns.items()]
-    body = np.rec.fromarrays(list(columns.values()), dtype=layout).tobytes()
+    lines += [f"property {_NAMES[code]} {name}" for name, code in codes.items()]
+    body = np.rec.fromarrays(
+        list(columns.values()), dtype=[(name, "<" + code) for name, code in codes.items()]
+    ).tobytes()
     if mesh.cells is not None and mesh.cells.shape[1] == 2:
         lines += [f"element edge {len(mesh.cells)}", "property int vertex1", "property int vertex2"]
         body += mesh.cells.astype("<i4").tobytes()
-    elif mesh.cells is not None:
-        lines += [f"element face {len(mesh.cells)}", "property list uchar int vertex_indices"]
-        faces = np.empty(len(mesh.cells), [("length", "u1"), ("ids", "<i4", 3)])
-        faces["length"], faces["ids"] = 3, mesh.cells
+    else:  # Scalismo needs the element for a cloud too.
+        cells = np.empty((0, 3)) if mesh.cells is None else mesh.cells
+        lines += [f"element face {len(cells)}", "property list uchar int vertex_indices"]
+        faces = np.empty(len(cells), [("length", "u1"), ("ids", "<i4", 3)])
+        faces["length"], faces["ids"] = 3, cells
         body += faces.tobytes()
     path.write_bytes("\n".join([*lines, "end_header\n"]).encode() + body)
 
@@ -155,15 +162,30 @@ def _parse_header(header: str) -> tuple[str | None, list[_Element]]:
     return _BYTE_ORDERS[form], elements
 
 
-def _cells(data: dict[str, dict[str, Array]]) -> Array | None:
+def _cells(points: Array, data: dict[str, dict[str, Array]]) -> Array | None:
+    triangles = []
     if faces := data.get("face"):
-        name = "vertex_index" if "vertex_index" in faces else "vertex_indices"
-        return triangles_of_polygons(_whole(faces[name]), faces[f"{name} lengths"])
-    if data.get("tristrips"):
-        raise ValueError("its surface is stored as triangle strips. Save it again with faces, for example in MeshLab.")
+        triangles.append(triangles_of_polygons(points, *_lists(faces)))
+    if strips := data.get("tristrips"):
+        triangles.append(_triangles_of_strips(*_lists(strips)))
+    if triangles:
+        return np.concatenate(triangles)
     if edges := data.get("edge"):
         return _whole(np.column_stack([edges["vertex1"], edges["vertex2"]]))
     return None
+
+
+def _lists(element: dict[str, Array]) -> tuple[Array, Array]:
+    name = "vertex_index" if "vertex_index" in element else "vertex_indices"
+    return _whole(element[name]), _whole(element[f"{name} lengths"])
+
+
+def _triangles_of_strips(ids: Array, sizes: Array) -> Array:
+    """Within a list, -1 ends a strip, and a repeated vertex turns it without making a triangle."""
+    ids = np.insert(ids, np.cumsum(sizes), -1)
+    sizes = np.diff(np.flatnonzero(ids == -1), prepend=-1) - 1
+    triangles = triangles_of_strips(ids[ids != -1][np.repeat(sizes > 2, sizes)], sizes[sizes > 2])
+    return triangles[(triangles != np.roll(triangles, 1, axis=1)).all(axis=1)]
 
 
 def _whole(values: Array) -> Array:

@@ -10,6 +10,9 @@ from mcmc_shape.io.cells import segments_of_polylines, triangles_of_polygons, tr
 
 VERTEX, POLY_VERTEX, LINE, POLY_LINE, TRIANGLE, STRIP, POLYGON, QUAD, TETRA = 1, 2, 3, 4, 5, 6, 7, 9, 10
 TYPE_OF_WIDTH = {1: VERTEX, 2: LINE, 3: TRIANGLE, 4: TETRA}
+CORNERS = {VERTEX: 1, LINE: 2, TRIANGLE: 3, QUAD: 4, TETRA: 4}
+_EMPTY = 0
+_QUADRATIC = {21: LINE, 22: TRIANGLE, 23: QUAD, 24: TETRA}
 
 
 class Block(NamedTuple):
@@ -28,12 +31,17 @@ class Block(NamedTuple):
         return cls(ids.astype(np.intp), sizes.astype(np.intp), np.broadcast_to(types, sizes.shape))
 
 
-def mesh_cells(blocks: list[Block]) -> Array | None:
+def mesh_cells(points: Array, blocks: list[Block]) -> Array | None:
     """The cells of the highest dimension: meshers also list a solid's boundary and edges."""
     if not blocks:
         return None
     ids, sizes, types = map(np.concatenate, zip(*blocks, strict=True))
-    unknown = ~np.isin(types, [VERTEX, POLY_VERTEX, LINE, POLY_LINE, TRIANGLE, STRIP, POLYGON, QUAD, TETRA])
+    for quadratic, linear in _QUADRATIC.items():
+        if (chosen := types == quadratic).any():  # Their corners come before the points on their edges.
+            kept = np.where(chosen, np.minimum(sizes, CORNERS[linear]), sizes)
+            ids = ids[np.arange(len(ids)) < np.repeat(np.cumsum(sizes) - sizes + kept, sizes)]
+            sizes, types = kept, np.where(chosen, linear, types)
+    unknown = ~np.isin(types, [_EMPTY, VERTEX, POLY_VERTEX, LINE, POLY_LINE, TRIANGLE, STRIP, POLYGON, QUAD, TETRA])
     if unknown.any():
         raise ValueError(f"it has cells of VTK type {types[unknown][0]}. Convert them to tetrahedra or triangles.")
 
@@ -47,7 +55,7 @@ def mesh_cells(blocks: list[Block]) -> Array | None:
     if len(counts):
         return corners.reshape(-1, 4)
     polygons, strips = of_type(TRIANGLE, QUAD, POLYGON), of_type(STRIP)
-    triangles = np.concatenate([triangles_of_polygons(*polygons), triangles_of_strips(*strips)])
+    triangles = np.concatenate([triangles_of_polygons(points, *polygons), triangles_of_strips(*strips)])
     return triangles if len(triangles) else segments_of_polylines(*of_type(LINE, POLY_LINE))
 
 

@@ -17,7 +17,8 @@ from mcmc_shape.io.vtk_cells import Block
 _NAMES = {"i1": "char", "u1": "unsigned_char", "i2": "short", "u2": "unsigned_short", "i4": "int"}
 _NAMES |= {"u4": "unsigned_int", "i8": "vtktypeint64", "u8": "vtktypeuint64", "f4": "float", "f8": "double"}
 _CODES = {name: code for code, name in _NAMES.items()}
-_CODES |= {"signed_char": "i1", "long": "i8", "unsigned_long": "u8", "vtkidtype": "i4", "vtktypeint32": "i4"}
+_CODES |= {"signed_char": "i1", "long": "i8", "unsigned_long": "u8", "vtkidtype": "i4", "bit": "u1"}
+_CODES |= {f"vtktype{np.dtype(code).name}": code for code in _NAMES}
 _SECTIONS = {
     "VERTICES": vtk_cells.POLY_VERTEX,
     "LINES": vtk_cells.POLY_LINE,
@@ -25,9 +26,11 @@ _SECTIONS = {
     "TRIANGLE_STRIPS": vtk_cells.STRIP,
 }
 _COMPONENTS = {"VECTORS": 3, "NORMALS": 3, "TENSORS": 9, "TENSORS6": 6, "GLOBAL_IDS": 1, "PEDIGREE_IDS": 1}
+_COMPONENTS |= {"EDGE_FLAGS": 1}
 _HEADER = re.compile(rb"# vtk DataFile.*\n(.*)\n\s*(ASCII|BINARY)\s+DATASET\s+(\w+)", re.IGNORECASE)
 _LINE = re.compile(rb"\s*+([^\n]{0,1000})\n?")
-_METADATA = re.compile(rb"\s*+METADATA(?:[^\n]*+\n)+?[ \r]*\n")
+# It ends at an empty line or with the file, but a component without a name is an empty line too.
+_METADATA = rb"\s*+METADATA *\r?\n(?:COMPONENT_NAMES *\r?\n(?:[^\n]*+\n?){%d}+)?(?:[ \r]*+[^\n]++\n?)*+"
 _CUT_SHORT = "it is cut short: it has less data than it declares."
 
 
@@ -36,25 +39,29 @@ class _Stream:
 
     def __init__(self, content: bytes, position: int, is_binary: bool) -> None:
         self._content, self._position, self.is_binary = content, position, is_binary
+        self._components = 1  # Of the last array.
 
     def words(self) -> list[str]:
         """The words of the next line that has any; none at the end of the file."""
-        self._skip(_METADATA)
+        self._skip(re.compile(_METADATA % self._components))
         return self._skip(_LINE).decode("latin-1").split()
 
     def is_at(self, keyword: str) -> bool:
         return bool(re.compile(rb"\s*+%s\s" % keyword.encode(), re.IGNORECASE).match(self._content, self._position))
 
     def array(self, kind: str, count: int, components: int = 1) -> Array:
-        size = count * components
-        if not 0 <= size <= len(self._content) - self._position:
+        size, is_packed = count * components, self.is_binary and kind.lower() == "bit"
+        if not 0 <= size <= (len(self._content) - self._position) * (8 if is_packed else 1):
             raise ValueError(_CUT_SHORT)
-        if kind.lower() == "string":
+        self._components = min(max(components, 1), len(self._content))
+        if kind.lower() in ("string", "utf8_string"):
             return np.array([self._string() for _ in range(size)], dtype=object)
         if kind.lower() not in _CODES:
             raise ValueError(f"it has an array of the unsupported type {kind!r}.")
         dtype = np.dtype(_CODES[kind.lower()])
-        if self.is_binary:
+        if is_packed:
+            values = np.unpackbits(np.frombuffer(self._take((size + 7) // 8), dtype), count=size)
+        elif self.is_binary:
             values = np.frombuffer(self._take(size * dtype.itemsize), dtype.newbyteorder(">"))
         else:
             text = self._skip(re.compile(rb"(?:\s*+[-+.\dEeNnAaIiFf]++(?!\S)){%d}+" % size))
@@ -115,7 +122,7 @@ def parse(content: bytes) -> tuple[Mesh, str]:
                     point_data |= {unquote(name): values for name, values in arrays.items() if values.dtype != object}
     if points is None:
         raise ValueError("it has no POINTS.")
-    return Mesh(points, vtk_cells.mesh_cells(blocks), point_data), title
+    return Mesh(points, vtk_cells.mesh_cells(points, blocks), point_data), title
 
 
 def holds_image(start: bytes) -> bool:

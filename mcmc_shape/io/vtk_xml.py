@@ -59,6 +59,9 @@ class _Arrays:
         return values.astype(dtype.newbyteorder("=")).reshape((count,) if components == 1 else (count, components))
 
     def string(self, element: Element) -> str:
+        """The first text or number of a field."""
+        if element.get("type") != "String":
+            return " ".join(map(str, self.numbers(element, int(element.get("NumberOfTuples", 1)), "a field")[:1]))
         return self._values(element, np.dtype("u1"), 1000).astype("u1").tobytes().partition(b"\0")[0].decode("latin-1")
 
     def _type(self, name: str) -> np.dtype:
@@ -123,11 +126,10 @@ def parse(content: bytes) -> tuple[Mesh, str]:
     if total == 0:
         raise ValueError("it has no points.")
     joined = {name: np.concatenate([part[name] for part in point_data]) for name in point_data[0]}
-    fields = [
-        item for item in root.iterfind("*/FieldData/*[@type='String']") if item.get("Name") in ("SPACE", "DIMENSION")
-    ]
+    fields = [item for item in root.iterfind("*/FieldData/*") if item.get("Name") in ("SPACE", "DIMENSION")]
     note = " ".join(f"{item.get('Name')}={arrays.string(item)}" for item in fields)
-    return Mesh(np.concatenate(points), vtk_cells.mesh_cells(blocks), joined), note
+    vertices = np.concatenate(points)
+    return Mesh(vertices, vtk_cells.mesh_cells(vertices, blocks), joined), note
 
 
 def write(mesh: Mesh, note: str, path: Path) -> None:
@@ -138,9 +140,12 @@ def write(mesh: Mesh, note: str, path: Path) -> None:
     root = Element("VTKFile", type=kind, version="1.0", byte_order="LittleEndian", header_type="UInt64")
     dataset = SubElement(root, kind)
     fields = SubElement(dataset, "FieldData")
-    for name, value in re.findall(r"(\w+)=(\w+)", note):  # Slicer keeps its SPACE in a field like these.
-        field = SubElement(fields, "Array", type="String", Name=name, NumberOfTuples="1", format="ascii")
-        field.text = " ".join(map(str, value.encode() + b"\0"))
+    for name, value in re.findall(r"(\w+)=(\w+)", note):
+        if value.isdecimal():
+            SubElement(fields, "DataArray", type="Int32", Name=name, NumberOfTuples="1", format="ascii").text = value
+        elif kind == "PolyData":  # Slicer's SPACE. meshio refuses a .vtu with text, and Slicer takes LPS without it.
+            field = SubElement(fields, "Array", type="String", Name=name, NumberOfTuples="1", format="ascii")
+            field.text = " ".join(map(str, value.encode() + b"\0"))
     piece = SubElement(dataset, "Piece", {"NumberOfPoints": str(mesh.n_points), f"NumberOf{section}": str(count)})
     topology = {"connectivity": cells.ravel(), "offsets": width * np.arange(1, count + 1)}
     if section == "Cells":
@@ -172,7 +177,9 @@ def _from_base64(text: bytes) -> bytes:
 
 def _element(name: str, values: Array) -> Element:
     kind = next(kind for kind in _TYPES if kind.lower() == values.dtype.name)
-    element = Element("DataArray", type=kind, Name=name, NumberOfComponents=str(values[0].size), format="binary")
+    element = Element("DataArray", type=kind, Name=name, format="binary")
+    if values.ndim > 1:  # Told that there is one component, meshio makes a column of the array.
+        element.set("NumberOfComponents", str(values.shape[1]))
     data = values.astype(values.dtype.newbyteorder("<")).tobytes()
     element.text = base64.b64encode(len(data).to_bytes(8, "little") + data).decode()
     return element

@@ -1,16 +1,20 @@
 import struct
 
+import meshio
 import numpy as np
 import pytest
 import pyvista
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from vtkmodules.vtkCommonCore import vtkBitArray
 from vtkmodules.vtkIOLegacy import vtkDataSetWriter
 from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
 import mcmc_shape as ms
+from mcmc_shape.geometry.mesh import area_vectors
 from mcmc_shape.io import xyz
+from mcmc_shape.io.files import FileWarning
 
 SUFFIXES = [".stl", ".ply", ".obj", ".vtk", ".vtp", ".vtu"]
 SQUARE = [[0, 0, 1], [2, 0, 1], [2, 3, 1], [0, 3, 1]]
@@ -28,6 +32,8 @@ def test_round_trip(tmp_path_factory, suffix, seed, domain, name):
     points = rng.normal(size=(8, dim))
     points[7] = points[0]
     arrays = {name: rng.random(8), "cov": rng.random((8, 3, 3)), "part": np.arange(8), "seen": points[:, 0] > 0}
+    if suffix == ".ply":
+        points, arrays = points.astype("f4"), {"red": np.arange(8), "nx": rng.random(8, "f4")}
     mesh = ms.Mesh(points, [rng.permutation(8)[:width] for _ in range(3)], arrays)
     path = tmp_path_factory.getbasetemp() / f"mesh{suffix}"
     ms.write_mesh(mesh, path)
@@ -50,6 +56,7 @@ def test_stl_numbers_vertices_by_first_appearance(tmp_path_factory, seed, dim):
     assert_array_equal(again.points[again.cells], corners)
 
 
+@pytest.mark.filterwarnings("ignore::mcmc_shape.io.files.FileWarning")
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_vtk_reads_what_we_write(suffix, tmp_path):
     path = tmp_path / f"é 字{suffix.upper()}"
@@ -93,6 +100,7 @@ PLY = (
     "ply\nformat {} 1.0\nelement vertex 4\nproperty float x\nproperty float y\nproperty float z\n"
     "element face 2\nproperty list uchar int vertex_indices\nproperty uchar red\nend_header\n"
 )
+STRIPS = PLY.format("ascii").replace("face 2", "tristrips {}") + POINT_LINES
 OBJ = "".join(f"v {line} 1 0 0\n" for line in POINT_LINES.splitlines())
 BIG_ENDIAN = np.array(SQUARE, ">f4").tobytes() + struct.pack(">B3iBB4iB", 3, 1, 2, 3, 9, 4, 0, 1, 2, 3, 9)
 
@@ -107,6 +115,11 @@ BIG_ENDIAN = np.array(SQUARE, ">f4").tobytes() + struct.pack(">B3iBB4iB", 3, 1, 
         ("a.vtk", LEGACY + "POLYGONS 1 5\n4 0 1 2 3\n", TRIANGLES),
         ("a.vtk", LEGACY + "TRIANGLE_STRIPS 1 5\n4 0 1 3 2\n", [[0, 1, 3], [3, 1, 2]]),
         ("a.vtk", LEGACY + "LINES 1 4\n3 0 1 2\n", [[0, 1], [1, 2]]),
+        ("a.ply", STRIPS.format(1) + "7 0 1 3 -1 3 1 2 9\n", [[0, 1, 3], [3, 1, 2]]),
+        ("a.ply", STRIPS.format(2) + "5 0 1 3 2 -1 9\n4 0 0 2 1 9\n", [[0, 1, 3], [3, 1, 2], [2, 0, 1]]),
+        ("a.off", "OFF\n# note\n\n4 1 0\n" + POINT_LINES + "4 0 1 2 3\n", TRIANGLES),
+        ("a.off", "COFF 4  1 0\n" + POINT_LINES.replace("\n", " 9 9 9 9\n") + "3 0 1 2 .5 .5 .5\n", [[0, 1, 2]]),
+        ("a.off", "OFF\n4 0 0\n" + POINT_LINES, None),
         ("a.xyz", POINT_LINES, None),
         ("a.xyz", POINT_LINES.replace("\n", " 0 0 1\n"), None),
         ("a.csv", "x,y,z\n" + POINT_LINES.replace(" ", ","), None),
@@ -136,6 +149,12 @@ def test_binary_stl_may_begin_with_solid(tmp_path, saved):
         ("a.ply", PLY.format("ascii").replace("vertex 4", "vertex 9000000") + POINT_LINES, "cut short"),
         ("a.obj", OBJ + "f 1 2 5", "include 4"),
         ("a.obj", OBJ + "f 0 1 2", "include -1"),
+        ("a.obj", OBJ + "f 1 2 3 5", "include 4"),
+        ("a.off", "OFF\n4 2 0\n" + POINT_LINES + "3 0 1 2\n", "2 faces, but has 5 lines"),
+        ("a.off", "OFF\n4 1 0\n" + POINT_LINES + "4 0 1 2\n", "incomplete"),
+        ("a.off", "OFF BINARY\n", "binary OFF"),
+        ("a.wrl", "#VRML V2.0 utf8", "VRML format is not supported"),
+        ("a.xyz", "0 1 2\n" + POINT_LINES, "pandas"),
         ("a.obj", "v 1 2\n", "line 1"),
         ("a.vtk", LEGACY.replace("POINTS 4", "POINTS 9000000"), "cut short"),
         ("a.vtk", LEGACY.replace("POLYDATA", "STRUCTURED_POINTS"), "an image"),
@@ -246,7 +265,7 @@ def test_vtk_reads_our_clouds_outlines_and_solids(tmp_path, capfd, suffix, width
     assert [cell.type.name for cell in theirs.cell] == kinds[width]
     for name, values in arrays.items():
         assert_array_equal(theirs.point_data[name], values)
-    if suffix != ".vtk":
+    if suffix == ".vtp":
         assert list(theirs.field_data["SPACE"]) == ["LPS"]
     assert capfd.readouterr().err == ""
 
@@ -269,3 +288,88 @@ def test_a_large_table_of_points_reads_as_a_small_one(saved, monkeypatch, rng, h
     monkeypatch.setattr(xyz, "_LARGE_BYTES", 0)
     assert (xyz.read_large_table(path) is not None) == quick
     np.testing.assert_allclose(ms.read_mesh(path, dim=3).points, points * factors)
+
+
+def test_a_large_table_under_pandas_titles_gains_no_point(saved, monkeypatch):
+    monkeypatch.setattr(xyz, "_LARGE_BYTES", 0)
+    with pytest.raises(ValueError, match="pandas"):
+        ms.read_mesh(saved("a.csv", "0,1,2\n1.5,2,3\n4,5,6\n"))
+
+
+@pytest.mark.parametrize("suffix", [".obj", ".off", ".ply", ".vtk", ".vtp"])
+def test_concave_polygons_are_filled_without_folds(saved, tmp_path, suffix):
+    ell, dart = [[2, 0], [2, 1], [1, 1], [1, 2], [0, 2], [0, 0]], [[0, 0], [2, 1], [4, 0], [2, 3]]
+    points = np.insert(np.array([*ell, *dart], float), 1, 7, axis=1)
+    faces = [np.roll(face, shift).tolist() for face in (range(6), range(6, 10)) for shift in range(len(face))]
+    lines = "".join(f"{x} {y} {z}\n" for x, y, z in points)
+    if suffix == ".obj":
+        rows = [["v", *point] for point in points] + [["f", *np.add(face, 1)] for face in faces]
+        saved("a.obj", "\n".join(" ".join(map(str, row)) for row in rows))
+    elif suffix == ".off":
+        saved("a.off", f"OFF\n10 10 0\n{lines}" + "\n".join(" ".join(map(str, [len(own), *own])) for own in faces))
+    else:
+        pyvista.PolyData.from_irregular_faces(points, faces).save(tmp_path / f"a{suffix}", recompute_normals=False)
+    mesh = ms.read_mesh(tmp_path / f"a{suffix}")
+    areas = -area_vectors(mesh.points, mesh.cells)[:, 1]
+    assert (areas >= 0).all()
+    assert_allclose([*areas[:24].reshape(6, 4).sum(axis=1), *areas[24:].reshape(4, 2).sum(axis=1)], [3] * 6 + [4] * 4)
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_legacy_vtk_with_bits_and_partly_named_components(tmp_path, saved, binary):
+    data, bits = pyvista.PolyData(np.eye(11, 3)), vtkBitArray()
+    bits.SetName("bits")
+    for row in range(11):
+        bits.InsertNextValue(row % 3 == 0)
+    data.GetPointData().AddArray(bits)
+    for name in ("first", "last"):
+        data.point_data.set_array(np.ones((11, 3)), name)
+        data.GetPointData().GetArray(name).SetComponentName(0, "X")
+        data.GetPointData().GetArray(name).SetComponentName(2, "Z")
+    data.save(tmp_path / "a.vtk", binary=binary)
+    content = (tmp_path / "a.vtk").read_bytes()
+    assert content.count(b"X\n\nZ") == 2
+    for variation in (content, content.rstrip()):
+        arrays = ms.read_mesh(saved("a.vtk", variation)).point_data
+        assert list(arrays) == ["bits", "first", "last"]
+        assert np.flatnonzero(arrays["bits"]).tolist() == [0, 3, 6, 9]
+
+
+def test_quadratic_cells_give_their_corners(tmp_path, rng):
+    cells = [("triangle6", [range(6)]), ("tetra10", [range(10), range(2, 12)])]
+    meshio.write(tmp_path / "a.vtu", meshio.Mesh(rng.random((12, 3)), cells))
+    assert ms.read_mesh(tmp_path / "a.vtu").cells.tolist() == [[0, 1, 2, 3], [2, 3, 4, 5]]
+
+
+@pytest.mark.parametrize("cells", [None, TRIANGLES])
+def test_ply_has_only_what_scalismo_accepts(tmp_path, cells):
+    with pytest.warns(FileWarning, match="left out the point arrays 'std', 'green', which .vtp"):
+        ms.write_mesh(ms.Mesh(SQUARE, cells, {"std": [1] * 4, "red": [9] * 4, "green": [0.5] * 4}), tmp_path / "a.ply")
+    assert (tmp_path / "a.ply").read_bytes().partition(b"end_header")[0].decode().splitlines()[3:] == [
+        "element vertex 4",
+        *(f"property float {axis}" for axis in "xyz"),
+        "property uchar red",
+        f"element face {len(cells or [])}",
+        "property list uchar int vertex_indices",
+    ]
+
+
+def test_further_properties_of_ply_are_point_arrays(saved):
+    titles = "property double std%20x\nproperty int id[0]\nproperty int id[1]\nend_header\n"
+    text = PLY.format("ascii").partition("element face")[0] + titles + POINT_LINES.replace("\n", " .1 2 3\n")
+    arrays = ms.read_mesh(saved("a.ply", text)).point_data
+    assert {name: values[0].tolist() for name, values in arrays.items()} == {"std x": 0.1, "id": [2, 3]}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "dim", "width"),
+    [(".vtu", 3, 4), (".vtu", 3, 3), (".vtu", 2, 2), (".vtk", 3, 4), (".ply", 3, 3), (".obj", 3, 3)],
+)
+def test_meshio_reads_what_we_write(tmp_path, suffix, dim, width):
+    arrays = {"std": np.arange(4.0), "shift": np.eye(4, 3)} if suffix.startswith(".vt") else {}
+    ms.write_mesh(ms.Mesh(np.eye(4, dim), [range(width)], arrays), tmp_path / f"a{suffix}")
+    theirs = meshio.read(tmp_path / f"a{suffix}")
+    assert_array_equal(theirs.points[:, :dim], np.eye(4, dim))
+    assert theirs.cells[0].data.tolist() == [list(range(width))]
+    for name, values in arrays.items():
+        assert_array_equal(theirs.point_data[name], values)
