@@ -52,12 +52,14 @@ def landmarks_json(tree: Tree) -> str:
 
 def model_to_tree(model: ShapeModel) -> tuple[dict[str, Array], dict[str, dict[str, str]]]:
     """The arrays of version 0.9, in the exact types that Scalismo needs, and the groups with their attributes."""
-    # The columns are only scaled, never rotated or sorted, so that coefficients keep their meaning.
+    # Other programs truncate to the first columns, so these are sorted by variance. They are never rotated, and
+    # reading puts them back in order, so that coefficients keep their meaning.
     columns = model.basis.reshape(-1, model.rank)
     lengths = np.sqrt(np.einsum("nr,nr->r", columns, columns))
+    order = np.argsort(-lengths, kind="stable")
     numbers = {
         "model/mean": model.mean.ravel(),
-        "model/pcaVariance": lengths**2,
+        "model/pcaVariance": lengths[order] ** 2,
         "model/noiseVariance": np.array(model.noise_variance),
         "representer/points": model.reference.T,
     }
@@ -68,10 +70,14 @@ def model_to_tree(model: ShapeModel) -> tuple[dict[str, Array], dict[str, dict[s
     if max(np.abs(array).max() for array in numbers.values()) > np.finfo(np.float32).max:
         raise ValueError("the model has numbers too large for the format's single precision.")
     arrays = {name: array.astype(np.float32) for name, array in numbers.items()}
-    arrays["model/pcaBasis"] = np.divide(columns, np.where(lengths > 0, lengths, 1), np.empty(columns.shape, "f4"))
+    directions = np.divide(columns, np.where(lengths > 0, lengths, 1), np.empty(columns.shape, "f4"))
+    arrays["model/pcaBasis"] = directions.take(order, axis=1)
+    if (np.diff(order) < 0).any():
+        arrays["modelinfo/componentOrder"] = order.astype(np.int32)
     arrays |= {"version/majorVersion": np.array(0, np.int32), "version/minorVersion": np.array(9, np.int32)}
-    if model.cells is not None:
-        arrays["representer/cells"] = model.cells.T.astype(np.int32)
+    # C++ statismo always reads the cells, so each point of a point set is one.
+    cells = np.arange(model.n_points)[:, None] if model.cells is None else model.cells
+    arrays["representer/cells"] = cells.T.astype(np.int32)
     kind = _DATASET_TYPES[0 if model.cells is None else model.cells.shape[1]]
     representer = {"name": "itkStandardMeshRepresenter", "datasetType": kind}
     return arrays, {"model": {}, "modelinfo": {}, "representer": representer, "version": {}}
@@ -117,6 +123,7 @@ def _read_group(tree: Tree, group: str) -> ShapeModel:
     basis = _load(tree, f"{group}/model/pcaBasis", MAX_BASIS_NUMBERS).reshape(size, rank).astype(np.float64)
     if not scaled:
         basis *= np.sqrt(variances.clip(0))
+    basis = _in_original_order(tree, f"{group}/modelinfo/componentOrder", basis)
     noise, length = f"{group}/model/noiseVariance", f"{group}/modelinfo/noiseLength"
     return ShapeModel(
         in_dimension(_load(tree, f"{group}/model/mean", size).reshape(reference.shape), None),
@@ -127,6 +134,16 @@ def _read_group(tree: Tree, group: str) -> ShapeModel:
         noise_length=_load(tree, length, 1).item() if length in tree else 0.0,
         guessed=f"{group}/modelinfo/guessed" in tree,
     )
+
+
+def _in_original_order(tree: Tree, path: str, basis: Array) -> Array:
+    """Undo the sorting by variance. `path` lists which coefficient each stored column goes with."""
+    if path not in tree:
+        return basis
+    order = _load(tree, path, MAX_RANK)
+    if not np.array_equal(np.sort(order), np.arange(basis.shape[1])):
+        raise ValueError(f"{path} does not go with its {basis.shape[1]} components. If they were edited, delete it.")
+    return basis.take(np.argsort(order), axis=1)
 
 
 def _basis_is_scaled(tree: Tree, group: str) -> bool:

@@ -61,6 +61,28 @@ def test_written_hdf5_has_the_types_that_scalismo_casts_to(path):
         assert "modelinfo" in file
 
 
+def test_other_programs_find_the_largest_components_first(rng, tmp_path):
+    directions, stds = np.linalg.qr(rng.normal(size=(12, 4)))[0], np.array([2, 5, 1, 3])
+    model, alpha = ms.ShapeModel(np.eye(4, 3), directions * stds), rng.normal(size=4)
+    ms.write_model(model, tmp_path / "a.h5")
+    with h5py.File(tmp_path / "a.h5") as file:
+        assert_allclose(file["model/pcaVariance"], [25, 9, 4, 1], rtol=1e-6)
+        assert_allclose(file["model/pcaBasis"], directions[:, [1, 3, 0, 2]], atol=1e-6)
+    assert_allclose(ms.read_model(tmp_path / "a.h5").instance(alpha), model.instance(alpha), atol=1e-5)
+
+
+def test_a_file_without_our_order_is_read_as_it_is_stored(path):
+    change(path, model__pcaBasis=np.eye(12, 2), model__pcaVariance=[1.0, 4.0], modelinfo=None)
+    assert_array_equal(ms.read_model(path).basis.reshape(12, 2), np.eye(12, 2) * [1, 2])
+
+
+def test_a_point_set_has_the_cells_that_statismo_reads(tmp_path):
+    ms.write_model(ms.ShapeModel(np.eye(4, 3), np.eye(12, 2)), tmp_path / "a.h5")
+    with h5py.File(tmp_path / "a.h5") as file:
+        assert file["representer/cells"][()].tolist() == [[0, 1, 2, 3]]
+        assert file["representer"].attrs["datasetType"] == b"POINT_SET"
+
+
 def test_json_has_bare_strings_and_is_read_under_any_name(model, tmp_path):
     ms.write_model(model, tmp_path / "a.h5.json")
     groups = json.loads((tmp_path / "a.h5.json").read_text())["groups"].values()
@@ -70,7 +92,7 @@ def test_json_has_bare_strings_and_is_read_under_any_name(model, tmp_path):
 
 @pytest.mark.parametrize("version", [{"version": None}, {"version__minorVersion": 8}])
 def test_old_versions_are_not_scaled_twice(model, path, version):
-    change(path, model__pcaBasis=model.basis.reshape(12, 2), **version)
+    change(path, model__pcaBasis=model.basis.reshape(12, 2), modelinfo=None, **version)
     assert_allclose(ms.read_model(path).basis, model.basis)
 
 
@@ -83,7 +105,7 @@ def test_active_shape_model_file_gives_its_shape_model(model, path):
 def test_models_below_the_root(model, path, group):
     with h5py.File(path, "r+") as file:
         file.create_group(group)
-        for name in ("model", "representer"):
+        for name in ("model", "modelinfo", "representer"):
             file.move(name, f"{group}/{name}")
     if group != "shape":
         with pytest.raises(ValueError, match="models in /elsewhere"):
@@ -103,6 +125,7 @@ def test_models_below_the_root(model, path, group):
         ({"model__pcaBasis": np.ones((2, 12))}, r"shape \(2, 12\)"),
         ({"representer__points": np.ones((4, 3))}, r"\(3, n\)"),
         ({"representer__cells": [[0], [1], [4]]}, "include 4"),
+        ({"modelinfo__componentOrder": [2, 0]}, "does not go with its 2 components"),
         ({"version__minorVersion": 7}, r"version 0\.7"),
     ],
 )
