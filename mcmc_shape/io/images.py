@@ -22,6 +22,7 @@ from mcmc_shape.io.files import (
     require_at_most,
     require_instance,
 )
+from mcmc_shape.io.foreign import refuse_by_name
 
 SUFFIXES: tuple[str, ...] = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".dcm", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
 SUFFIXES += (".nii.gz", ".vtk.gz", ".nrrd.gz", ".mha.gz", ".dcm.gz")
@@ -39,13 +40,13 @@ def read_image(path: FilePath, *, spacing: ArrayLike | None = None, series: str 
     """
     with reading(path, folder=True) as source:
         if source.is_dir():
-            image = dicom.read_series(source, series)
+            image = dicom.read_series(source, series, spacing is not None)
         elif series is not None:
             raise ValueError("a series is chosen from a folder of DICOM files, and this is one file.")
         else:
+            refuse_by_name(source.name)
             with _unpacked(source) as file:
-                is_vtk = file.suffix.lower() == ".vtk"
-                image = vtk_legacy.parse_image(read_bytes(file, _MOST_VTK_BYTES)) if is_vtk else itk.read(file)
+                image = _read_file(file, spacing is not None)
     return image if spacing is None else Image(image.array, image.origin, spacing, image.direction)
 
 
@@ -66,7 +67,9 @@ def write_image(image: Image, path: FilePath) -> None:
             file = Path(folder, f"image{suffix}")
             itk.write(image, file)
             with reading(file), _unpacked(file) as plain:
-                (itk.read if image.dim == 2 else itk.checked)(plain)
+                reader, kind = itk.checked(plain)
+                if image.dim == 2:
+                    itk.read(reader, kind)
             file.replace(temporary)
 
 
@@ -76,6 +79,13 @@ def is_image(path: Path) -> bool:
         return True
     start = first_bytes(path, 2048)
     return vtk_legacy.holds_image(start) or start[128:132] == b"DICM"
+
+
+def _read_file(file: Path, has_spacing: bool) -> Image:
+    if file.suffix.lower() == ".vtk":
+        return vtk_legacy.parse_image(read_bytes(file, _MOST_VTK_BYTES))
+    reader, kind = itk.checked(file)
+    return dicom.read_file(reader, has_spacing) if kind == "DICOM" else itk.read(reader, kind)
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import struct
 import tempfile
 import threading
 import zlib
@@ -17,6 +16,7 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.extras import import_extra
 from mcmc_shape.geometry.image import Image
+from mcmc_shape.io import dicom_elements
 from mcmc_shape.io.files import MAX_COMPRESSION, first_bytes, require_at_most, wrong_format
 from mcmc_shape.io.space import MILLIMETRES
 
@@ -33,11 +33,8 @@ _NRRD_UNITS = re.compile(rb'^(?:space )?units\s*:\s*"(\w+)"', re.IGNORECASE | re
 _COMPRESSED = re.compile(rb"^(?:encoding\s*:\s*gz|CompressedData\s*=\s*[T1])", re.IGNORECASE | re.MULTILINE)
 # MetaImage's reader aborts the process on other values.
 _DIMENSIONS = re.compile(rb"(?:.*\n){0,50}?[ \t]*NDims\s*=\s*[2-4]\s*\n")
-_HEADER_BYTES, _SPARE_BYTES = 2**20, 2**26
+_HEADER_BYTES = 2**20
 _DAMAGE = re.compile(rb"premature end|corrupt|uncompress failed|not read completely", re.IGNORECASE)
-# DICOM's types with a length of four bytes, and its syntaxes that are big-endian or deflated.
-_LONG_TYPES = re.compile(rb"O[BDFLVW]|S[QV]|U[CNRTV]")
-_OTHER_SYNTAX = re.compile(rb"1\.2\.840\.10008\.1\.2\.(2|1\.99)\b")
 _ONE_AT_A_TIME = threading.Lock()
 
 
@@ -45,18 +42,19 @@ def checked(file: Path) -> tuple[Any, str]:
     """A reader for the file and the name of its format, after all the checks that need no pixels."""
     sitk = import_extra("SimpleITK", "images")
     name = ""
-    check_dicom_lengths(file)
+    dicom_elements.check(file, with_pixels=True)
+    _refuse_unsupported(first_bytes(file, _HEADER_BYTES))
     with suppress(RuntimeError), _overheard():
         name = sitk.ImageFileReader.GetImageIOFromFileName(str(file))
     if not name and first_bytes(file, 132)[128:] == b"DICM":
-        raise ValueError("this DICOM file is damaged or cut short, or holds no pixels.")
+        raise ValueError("it holds no pixels that SimpleITK can decode, or this DICOM file is damaged or cut short.")
     if name not in FORMATS:
         raise wrong_format(first_bytes(file), f"an image in one of the formats VTK, {', '.join(FORMATS.values())}")
     kind, start = FORMATS[name], first_bytes(file, _HEADER_BYTES)
     data = data_file(file, start, kind)
     if kind == "MetaImage" and not _DIMENSIONS.match(start):
         raise ValueError("its header is damaged: it needs a line NDims, from 2 to 4.")
-    with _explained(kind):
+    with explained(kind):
         reader = open_header(file, name)
         _check_header(reader, kind, data.stat().st_size)
         if kind in ("NRRD", "MetaImage") and _COMPRESSED.search(header := _text_header(start, kind)):
@@ -64,9 +62,10 @@ def checked(file: Path) -> tuple[Any, str]:
     return reader, kind
 
 
-def read(file: Path) -> Image:
-    (reader, kind), start = checked(file), first_bytes(file, _HEADER_BYTES)
-    with _explained(kind):
+def read(reader: Any, kind: str) -> Image:
+    """The image of what `checked` returns."""
+    start = first_bytes(Path(reader.GetFileName()), _HEADER_BYTES)
+    with explained(kind):
         array = pixels(reader)
     dim = min(reader.GetDimension(), 3)
     origin, spacing = np.array(reader.GetOrigin()[:dim]), np.abs(reader.GetSpacing()[:dim])
@@ -79,7 +78,7 @@ def read(file: Path) -> Image:
         origin, spacing = sform[:, 3], np.linalg.norm(sform[:, :3], axis=0)
         axes = sform[:, :3] / spacing
     if kind == "NRRD" and (unit := _NRRD_UNITS.search(_text_header(start, kind))):
-        factor = MILLIMETRES.get(unit[1].decode().lower().replace("microns", "um"), 1.0)
+        factor = MILLIMETRES.get(unit[1].decode().lower(), 1.0)
         origin, spacing = factor * origin, factor * spacing
     return Image.from_stack(array.reshape(array.shape[-dim:]), origin, spacing, axes)
 
@@ -123,12 +122,24 @@ def declared_bytes(reader: Any) -> int:
 
 
 @contextmanager
-def _explained(kind: str) -> Iterator[None]:
+def explained(kind: str) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        leaning = " Its axes are not perpendicular; save it as NRRD." if "orthonormal" in str(error) else ""
-        raise ValueError(f"this {kind} file is damaged or cut short, or holds no pixels.{leaning}") from error
+        if "orthonormal" in str(error):
+            raise ValueError(f"its axes are not perpendicular, which is not supported in {kind}. Use NRRD.") from error
+        raise ValueError(
+            f"this {kind} file cannot be decoded. Either SimpleITK lacks its kind of pixels or compression, "
+            "or it is damaged or cut short."
+        ) from error
+
+
+def _refuse_unsupported(start: bytes) -> None:
+    """Name the sound files that SimpleITK takes for damaged ones."""
+    if start[4:8] in (b"n+2\0", b"ni2\0"):
+        raise ValueError("the NIfTI-2 format is not supported. Save it as NIfTI-1, for example with nibabel.")
+    if start.startswith(b"NRRD") and re.search(rb"(?im)^encoding\s*:\s*bz", _text_header(start, "NRRD")):
+        raise ValueError("NRRD compressed with bzip2 is not supported. Save it with gzip or no compression.")
 
 
 @contextmanager
@@ -162,28 +173,6 @@ def _check_header(reader: Any, kind: str, stored: int) -> None:
         needed = declared / MAX_COMPRESSION if kind in (*_FOR_VOLUMES, "DICOM") else 0
     if stored < needed:
         raise ValueError(f"it is cut short: it declares {' x '.join(map(str, size))} pixels, but has {stored:,} bytes.")
-
-
-def check_dicom_lengths(file: Path) -> None:
-    """Walk a DICOM file's elements up to the pixels. SimpleITK would fill as much memory as a damaged one claims."""
-    start, at, size = first_bytes(file, _HEADER_BYTES), 132, file.stat().st_size
-    if start[128:132] != b"DICM" or _OTHER_SYNTAX.search(start, 0, 1024):
-        return
-    while at + 12 <= len(start):
-        group, kind, short, long = struct.unpack_from("<H2x2sHI", start, at)
-        if group != 0xFFFE and _LONG_TYPES.fullmatch(kind):
-            at, length = at + 12, long
-        elif group != 0xFFFE and kind.isalpha() and kind.isupper():
-            at, length = at + 8, short
-        else:
-            at, length = at + 8, int.from_bytes(start[at + 4 : at + 8], "little")
-        if size + _SPARE_BYTES < length < 0xFFFFFFFF:
-            raise ValueError(f"this DICOM file is damaged or cut short: it declares a part of {length:,} bytes.")
-        if group == 0x7FE0:
-            return
-        # Sequences and their items are entered.
-        if not (group == 0xFFFE or length == 0xFFFFFFFF or start.startswith(b"\xfe\xff\x00\xe0", at)):
-            at += length
 
 
 def _text_header(start: bytes, kind: str) -> bytes:

@@ -1,5 +1,6 @@
 """Images in every format, with their place in the world."""
 
+import bz2
 import gzip
 import struct
 
@@ -159,7 +160,7 @@ def test_a_damaged_dicom_file_is_refused_before_it_takes_the_memory_that_it_clai
     path.write_bytes(content[: at - 1] + b"\x70" + content[at:])
     with pytest.raises(ValueError, match="declares a part of 1,879,048,200 bytes"):
         ms.read_image(path)
-    with pytest.raises(ValueError, match="missing or damaged"):
+    with pytest.raises(ValueError, match=f"{path.name}, this DICOM file is damaged"):
         ms.read_image(tmp_path)
     path.write_bytes(content[:at])
     with pytest.raises(ValueError, match="DICOM file is damaged or cut short"):
@@ -253,6 +254,22 @@ def test_a_volume_that_does_not_fit_on_the_disk_leaves_no_file(tmp_path, name, r
     with files_limited_to(20_000), pytest.raises((ValueError, OSError)):
         ms.write_image(ms.Image(rng.random((14, 14, 14))), tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+def test_sound_files_that_are_not_read_are_not_called_damaged(nifti, saved):
+    sheared = patched(nifti, ("<2h", 252, 0, 1), ("<12f", 280, 1, 0, 0.4, 0, 0, 1, 0, 0, 0, 0, 1, 0))
+    second = struct.pack("<i8s2h8q", 540, b"n+2\0\r\n\x1a\n", 2, 8, 3, 2, 2, 2, 1, 1, 1, 1).ljust(552, b"\0")
+    nrrd = b"NRRD0004\ntype: uchar\ndimension: 3\nsizes: 2 2 2\nencoding: bzip2\n\n" + bz2.compress(bytes(8))
+    for path, fault in [
+        (sheared, "not perpendicular"),
+        (saved("b.nii.gz", gzip.compress(second)), "NIfTI-2"),
+        (saved("a.nrrd", nrrd), "bzip2"),
+        (saved("a.mgz", gzip.compress(bytes(300))), "FreeSurfer"),
+        (saved("a.vti", "<VTKFile/>"), "VTK XML image"),
+    ]:
+        with pytest.raises(ValueError, match=fault) as caught:
+            ms.read_image(path)
+        assert "damaged" not in str(caught.value).removeprefix(f"Cannot read {path}")
 
 
 def test_a_mesh_or_words_are_not_an_image(tmp_path, saved):
