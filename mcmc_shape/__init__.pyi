@@ -73,6 +73,8 @@ from .models.quality import ModelQuality as ModelQuality
 from .models.quality import model_quality as model_quality
 from .models.sample import Sample as Sample
 from .models.sample import Samples as Samples
+from .models.sides import to_one_side as to_one_side
+from .models.warping import warp_template as warp_template
 from .plots.outlines import plot_outline as plot_outline
 from .posterior.joint_space import JointSpaceWidth as JointSpaceWidth
 from .posterior.maps import label_map as label_map

@@ -139,7 +139,7 @@ def _check_against(model: Model, points: Array, names: list[str] | None, scale: 
         if (missing := np.isnan(together[..., 0])).any():
             fill_roughly(together, missing)
         try:
-            check_correspondence(together, names, scale=scale)
+            check_correspondence(together, names, scale=scale, missing=missing)
         except ValueError as error:
             raise ValueError(f"{error} Shape {len(points)} is the model's mean.") from None
 

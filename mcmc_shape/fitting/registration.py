@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import Any, TypeAlias
@@ -22,12 +23,14 @@ from mcmc_shape.geometry.mesh import Mesh, rms_radius
 from mcmc_shape.geometry.scan import Neighbours, points_on
 from mcmc_shape.io.landmarks import read_landmarks
 from mcmc_shape.io.meshes import read_mesh
+from mcmc_shape.io.space import Space
 from mcmc_shape.models.editing import decimate_model
 from mcmc_shape.models.gaussian_process import build_gp_model, detail_size
 from mcmc_shape.models.kernels import Kernel
 from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.quadrature import point_weights
 from mcmc_shape.models.sample import Sample
+from mcmc_shape.models.sides import reflected
 
 Scan: TypeAlias = Mesh | ArrayLike | str | PathLike[str]
 Clicks: TypeAlias = Landmarks | ArrayLike | str | PathLike[str] | None
@@ -49,13 +52,15 @@ class Registration:
     """The template laid on each scan, in that scan's frame. Iterating gives the `shapes`, ready for `build_model`.
 
     `labels` names each shape's scan. `distances` is the mean distance between the two surfaces, both ways, and each
-    shape's `point_data["distance"]` that of its vertices. `failures` gives the reason for each scan left out.
+    shape's `point_data["distance"]` that of its vertices. `failures` gives the reason for each scan left out,
+    and `reflected` names the scans whose shapes lie on their mirror images.
     """
 
     shapes: list[Mesh]
     labels: list[str]
     distances: Array
     failures: dict[str, str]
+    reflected: tuple[str, ...] = ()
 
     def __iter__(self) -> Iterator[Mesh]:
         return iter(self.shapes)
@@ -69,6 +74,7 @@ class Registration:
             f"{label:<{width}}  {distance:13.3g}  {shape.point_data['distance'].max():14.3g}"
             for label, distance, shape in zip(self.labels, self.distances, self.shapes, strict=True)
         ]
+        rows += [f"Reflected {label}" for label in self.reflected]
         return "\n".join([f"{'scan':<{width}}  mean distance  largest vertex", *rows, *_listed(self.failures)])
 
 
@@ -82,6 +88,8 @@ def register(
     kernel: Kernel | None = None,
     rank: int = 300,
     detail: bool = True,
+    reflect: bool = False,
+    space: Space | None = None,
     progress: bool = True,
 ) -> Registration:
     """Fit one template to each scan, which puts the scans in correspondence.
@@ -93,6 +101,8 @@ def register(
         landmarks: The same landmarks on each scan, or their files, in the scans' order. None skips a scan's.
         std: The landmarks' noise. By default the files' uncertainties, or else inferred.
         detail: End by drawing the fit onto the scan's fine detail. Turn it off if that detail is noise.
+        reflect: Negate x of each scan that fits only so, as one from the body's other side does.
+        space: The coordinate system of the files among `scans` and `landmarks`, if their headers are wrong.
 
     A scan that cannot be read or fitted, or lacks much of the template, is left out and named in a warning.
     """
@@ -104,28 +114,40 @@ def register(
     clicks = [None] * len(named) if landmarks is None else list(landmarks)
     if len(clicks) != len(named) or not named:
         raise ValueError(f"There are {len(named)} scans" + f" but {len(clicks)} sets of landmarks" * bool(named) + ".")
-    registrar = _Registrar(_as_model(template, kernel, rank), template_landmarks, std, detail)
+    registrar = _Registrar(_as_model(template, kernel, rank), template_landmarks, std, detail, space)
 
-    done, failures = {}, {}
+    done, failures, mirrored = {}, {}, []
     work = tqdm(named.items(), "Registering", unit=" scans", delay=2, leave=False, disable=not progress)
     for (label, scan), marks in zip(work, clicks, strict=True):
         try:
             done[label] = registrar.fit(scan, marks)
         except ValueError as error:
             failures[label] = str(error)
+            if reflect:
+                with suppress(ValueError):  # The reason is the scan's own, and not its mirror image's.
+                    done[label] = registrar.fit(scan, marks, mirror=True)
+                    mirrored.append(label)
+                    del failures[label]
     if not done:
         raise ValueError("\n".join(["No scan could be registered.", *_listed(failures)]))
     if failures:
         warnings.warn("\n".join(_listed(failures)), RegistrationWarning, stacklevel=2)
     shapes, distances = zip(*done.values(), strict=True)
-    return Registration(list(shapes), list(done), np.array(distances), failures)
+    return Registration(list(shapes), list(done), np.array(distances), failures, tuple(mirrored))
 
 
 class _Registrar:
     """What all the scans share."""
 
-    def __init__(self, model: ShapeModel, marks: Landmarks | ArrayLike | None, std: float | None, detail: bool) -> None:
-        self.model, self.detail = model, detail
+    def __init__(
+        self,
+        model: ShapeModel,
+        marks: Landmarks | ArrayLike | None,
+        std: float | None,
+        detail: bool,
+        space: Space | None,
+    ) -> None:
+        self.model, self.detail, self.space = model, detail, space
         self.std = None if std is None else as_positive(std, "The landmarks' std")
         is_fine = model.n_points > _MOST_FITTED_POINTS and np.asarray(model.cells).shape[1] < 4
         self.coarse = decimate_model(model, _MOST_FITTED_POINTS) if is_fine else model
@@ -134,12 +156,14 @@ class _Registrar:
         if marks is not None and not isinstance(marks, Landmarks):  # Vertex ids mean nothing on the coarse copy.
             self.marks = Landmarks(model.marginal(marks).mean)
 
-    def fit(self, scan: Scan, marks: Clicks) -> tuple[Mesh, float]:
+    def fit(self, scan: Scan, marks: Clicks, *, mirror: bool = False) -> tuple[Mesh, float]:
         model, coarse = self.model, self.coarse
         if isinstance(scan, str | PathLike):
-            scan = read_mesh(scan, dim=model.dim)
+            scan = read_mesh(scan, space=self.space, dim=model.dim)
         if isinstance(marks, str | PathLike):
-            marks = read_landmarks(marks, dim=model.dim)
+            marks = read_landmarks(marks, space=self.space, dim=model.dim)
+        if mirror:
+            scan, marks = reflected(scan), None if marks is None else reflected(marks)
         surface = SurfaceEvaluator(coarse, scan, direction="both")
         clicks = [] if marks is None else [CorrespondenceEvaluator(coarse, self.marks, marks, self.std)]
         sample, findings = self._mode(*clicks, surface)

@@ -55,7 +55,7 @@ class Mesh:
         if self.cells is None or self.cells.shape[1] <= self.dim:
             return self.cells
         inverted = np.linalg.det(self.points[self.cells[:, 1:]] - self.points[self.cells[:, :1]]) < 0
-        return boundary_facets(np.where(inverted[:, None], _swap_first_two(self.cells), self.cells))
+        return boundary_facets(np.where(inverted[:, None], turned_over(self.cells), self.cells))
 
     def normals(self) -> Array | None:
         """Unit normals at the points, (n, d), outwards on a closed surface; None if there is no surface.
@@ -137,5 +137,6 @@ def rms_radius(points: Array) -> float:
     return float(np.sqrt(points.var(axis=0).sum()))
 
 
-def _swap_first_two(cells: Array) -> Array:
+def turned_over(cells: Array) -> Array:
+    """The cells with their orientation reversed."""
     return cells[:, [1, 0, *range(2, cells.shape[1])]]

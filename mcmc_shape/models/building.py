@@ -83,7 +83,7 @@ def analyse(
     if missing.any():
         fill_roughly(points, missing, aligned=not align)
     if check:
-        check_correspondence(points, names, scale=scale)
+        check_correspondence(points, names, scale=scale, missing=missing)
     if missing.any():
         points = completions(points, missing, aligned=not align, scale=scale)
     if align:

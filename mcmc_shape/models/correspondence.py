@@ -1,14 +1,18 @@
-"""Refusing training shapes that are evidently mislabelled, mirrored or in other units.
+"""Refusing training shapes that are evidently mislabelled, misplaced, mirrored or in other units.
 
 One such shape would become the model's leading mode. Each test needs evidence that natural variation does
 not give, so subtle faults pass.
 """
+
+import warnings
 
 import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.landmarks import list_names
 from mcmc_shape.geometry.pose import align
+from mcmc_shape.models.distances import shape_distances, unit_shapes
+from mcmc_shape.models.strays import describe_strays, reads_as_code
 from mcmc_shape.models.training import NEEDS_REGISTRATION
 
 _OVERRIDE = " If the shapes are right as they are, pass check=False."
@@ -16,32 +20,67 @@ _CANDIDATES = 7
 _SAMPLED_POINTS = 1000
 _DENSE = 100
 _MOST_RELABELLED = 300
+# A Procrustes distance that rounding in a file can give, and the fewest coordinates that never agree so by chance.
+_COPY, _FEWEST_FOR_COPIES = 1e-4, 12
 
 
-def check_correspondence(shapes: Array, names: list[str] | None, *, scale: bool) -> None:
-    """Raise ValueError, naming the shapes and the likely cause. `shapes` (count, n, d) has no gaps."""
-    ids = np.linspace(0, shapes.shape[1] - 1, min(shapes.shape[1], _SAMPLED_POINTS)).astype(int)
-    units = shapes[:, ids] - shapes[:, ids].mean(axis=1, keepdims=True)
-    sizes = np.linalg.norm(units, axis=(1, 2))
-    units /= sizes[:, None, None]
+def check_correspondence(shapes: Array, names: list[str] | None, *, scale: bool, missing: Array | None = None) -> None:
+    """Raise ValueError, naming the shapes and the likely cause. `shapes` (count, n, d) has its gaps `missing` filled.
+
+    A shape that is given twice gets a warning.
+    """
+    ids = _sampled(shapes)
+    missing = np.zeros(shapes.shape[:2], dtype=bool) if missing is None else missing
+    rows = np.union1d(ids, np.flatnonzero(reads_as_code(shapes).any(axis=0))[:_SAMPLED_POINTS])
+    labels = [str(row) if names is None else names[row] for row in rows]
+    if strays := describe_strays(shapes[:, rows], missing[:, rows], labels):
+        raise ValueError(strays + _OVERRIDE)
+    units, sizes = unit_shapes(shapes[:, ids])
     if not scale:
-        _check_sizes(sizes / np.sqrt(len(ids)))
+        _check_sizes(sizes)
 
-    candidates = np.linspace(0, len(units) - 1, min(len(units), _CANDIDATES)).astype(int)
-    typical = int(min(candidates, key=lambda index: np.median(_distances(units, units[index]))))
-    distances = _distances(units, units[typical])
+    typical = _typical(units)
+    distances = shape_distances(units, units[typical])
     usual = np.quantile(np.delete(distances, typical), 0.5, method="lower")
     _check_order(shapes, distances, usual, typical)
     _check_handedness(units, typical)
     if shapes.shape[1] <= _MOST_RELABELLED:
         for index in np.flatnonzero(distances > max(2 * usual, 0.05)):
             _check_labels(units[index], units[typical], int(index), names)
+    if units[0].size >= _FEWEST_FOR_COPIES:
+        _warn_of_copies(units, min(_COPY, 0.01 * distances.max()))
 
 
-def _distances(units: Array, reference: Array) -> Array:
-    """Procrustes distances, from 0 to 1, between shapes of unit size, with reflection allowed."""
-    agreement = np.linalg.svd(units.mT @ reference, compute_uv=False).sum(axis=1)
-    return np.sqrt(np.clip(1 - agreement**2, 0, None))
+def other_side(shapes: Array) -> Array:
+    """Whether each complete shape is of the rarer handedness. In a tie, the first shape is not."""
+    units = unit_shapes(shapes[:, _sampled(shapes)])[0]
+    flipped = np.linalg.det(units.mT @ units[_typical(units)]) < 0
+    return ~flipped if 2 * flipped.sum() + flipped[0] > len(flipped) else flipped
+
+
+def _sampled(shapes: Array) -> Array:
+    return np.linspace(0, shapes.shape[1] - 1, min(shapes.shape[1], _SAMPLED_POINTS)).astype(int)
+
+
+def _typical(units: Array) -> int:
+    candidates = np.linspace(0, len(units) - 1, min(len(units), _CANDIDATES)).astype(int)
+    return int(min(candidates, key=lambda index: np.median(shape_distances(units, units[index]))))
+
+
+def _warn_of_copies(units: Array, tolerance: float) -> None:
+    from scipy.spatial import KDTree
+
+    # Distances from the centre do not depend on the pose, so a copy is the nearest shape by them.
+    radii = np.linalg.norm(units[:, :: -(-units.shape[1] // 16)], axis=2)
+    pairs = np.sort(KDTree(radii).query(radii, 2)[1], axis=1)
+    pairs = np.unique(pairs[shape_distances(units[pairs[:, 0]], units[pairs[:, 1]]) < tolerance], axis=0)
+    if len(pairs):
+        others = f", and so are {len(pairs) - 1} more pairs" if len(pairs) > 1 else ""
+        warnings.warn(
+            f"Shapes {pairs[0, 0]} and {pairs[0, 1]} (counting from 0) are the same but for pose and size{others}. "
+            "A subject that is given twice counts twice, so give each once.",
+            stacklevel=5,
+        )
 
 
 def _check_sizes(sizes: Array) -> None:
@@ -95,10 +134,10 @@ def _check_handedness(units: Array, typical: int) -> None:
     # A flat shape may bend either way, but then it is seldom equally deep on every subject.
     solid = (strengths[:, -1] > 0.7 * own * reference) & (own > 0.02) & (np.abs(own - reference) < 0.35 * reference)
     if (flipped & solid).any() and solid.mean() >= 0.85:
-        odd = min(np.flatnonzero(flipped), np.flatnonzero(~flipped), key=len)
+        odd = np.flatnonzero(other_side(units))
         raise ValueError(
             f"{_listed(odd)} mirrored compared with the others: a left among rights, left and right labels swapped, "
-            "or an axis flipped on export. Mirror one group, for instance by negating x." + _OVERRIDE
+            "or an axis flipped on export. To reflect them, use to_one_side." + _OVERRIDE
         )
 
 

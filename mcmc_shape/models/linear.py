@@ -108,16 +108,17 @@ class ShapeModel(Model):
     ) -> "ShapeModel":
         """The exact posterior with the pose fixed, given the points `where` seen at `target`, row by row.
 
-        `target` is in the model's frame. The new model has coefficients of its own.
+        `target` is in the model's frame, with NaN for what was not seen. The new model has coefficients of its own.
         """
         seen = self.marginal(where)
-        points = as_points(target.points if isinstance(target, Landmarks) else target, "The target")
+        points = as_points(target.points if isinstance(target, Landmarks) else target, "The target", allow_nan=True)
         if points.shape != seen.mean.shape:
             raise ValueError(f"The target has shape {points.shape}, but {seen.mean.shape} is needed.")
         if std is None and cov is None and isinstance(target, Landmarks):
             cov = target.covariances
-        noise = PointNoise.parse(points.shape, std, cov).widened(self.shared_noise_variance(seen.mean))
-        return self.given(seen, points, noise.whitener)
+        noise = PointNoise.parse(points.shape, std, cov, ~np.isnan(points))
+        noise = noise.widened(self.shared_noise_variance(seen.mean))
+        return self.given(seen, np.nan_to_num(points), noise.whitener)
 
     def given(self, seen: "ShapeModel", points: Array, whitener: Array) -> "ShapeModel":
         """The posterior if the marginal `seen` lies at `points`, with errors that `whitener` makes standard."""

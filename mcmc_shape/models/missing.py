@@ -20,19 +20,17 @@ _FOLDS = 12
 _TEMPLATE_ROUNDS = 3
 
 
-def fill_roughly(shapes: Array, missing: Array, *, aligned: bool = False) -> None:
-    """Fill the gaps (count, n) in place, from an average shape that is posed and scaled to match each one."""
-    template = _first_template(shapes, missing, aligned)
+def fill_roughly(shapes: Array, missing: Array, *, aligned: bool = False, mirror: bool = False) -> None:
+    """Fill the gaps (count, n) in place, from an average shape that is posed and scaled to match each one.
+
+    With `mirror`, it is also reflected where that matches better.
+    """
+    template = _first_template(shapes, missing, aligned, mirror)
     for _ in range(0 if aligned else _TEMPLATE_ROUNDS):
-        moved = [
-            align(shape[~gaps], template[~gaps], scale=True).apply(shape)
-            for shape, gaps in zip(shapes, missing, strict=True)
-        ]
+        moved = [_laid_on(shape, template, ~gaps, mirror) for shape, gaps in zip(shapes, missing, strict=True)]
         template = np.nanmean(moved, axis=0)
     for shape, gaps in zip(shapes, missing, strict=True):
-        shape[gaps] = (
-            template[gaps] if aligned else align(template[~gaps], shape[~gaps], scale=True).apply(template[gaps])
-        )
+        shape[gaps] = (template if aligned else _laid_on(template, shape, ~gaps, mirror))[gaps]
 
 
 def completions(shapes: Array, missing: Array, *, aligned: bool, scale: bool) -> Array:
@@ -56,7 +54,13 @@ def completions(shapes: Array, missing: Array, *, aligned: bool, scale: bool) ->
     return np.concatenate(kept)
 
 
-def _first_template(shapes: Array, missing: Array, aligned: bool) -> Array:
+def _laid_on(shape: Array, target: Array, rows: Array, mirror: bool) -> Array:
+    if mirror and np.linalg.det((shape[rows] - shape[rows].mean(axis=0)).T @ target[rows]) < 0:
+        shape = shape[:, ::-1]  # Exchanging two axes reflects it.
+    return align(shape[rows], target[rows], scale=True).apply(shape)
+
+
+def _first_template(shapes: Array, missing: Array, aligned: bool, mirror: bool) -> Array:
     """The most complete shape, with its gaps filled from others."""
     if aligned:
         return np.nanmean(shapes, axis=0)
@@ -74,7 +78,7 @@ def _first_template(shapes: Array, missing: Array, aligned: bool) -> Array:
             )
         best = int(np.where(helpful, shared, -1).argmax())
         common = ~missing[best] & ~unknown
-        template[unknown] = align(shapes[best, common], template[common], scale=True).apply(shapes[best, unknown])
+        template[unknown] = _laid_on(shapes[best], template, common, mirror)[unknown]
 
 
 def _redraw(

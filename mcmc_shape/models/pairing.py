@@ -10,6 +10,7 @@ from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.landmarks import Landmarks, list_names, pair_by_name
 from mcmc_shape.geometry.noise import PointNoise
 from mcmc_shape.models.base import Model
+from mcmc_shape.models.labels import in_one_list
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +45,15 @@ def pair_landmarks(
     labels = target.names or getattr(source, "names", None) or [str(row) for row in range(len(target))]
     placed = seen[target_rows].any(axis=1)
     if isinstance(source, Landmarks):
-        placed &= source.placed[model_rows]
+        placed &= ~np.isnan(source.points[model_rows]).any(axis=1)
     if not placed.any():
         raise ValueError("None of the landmarks is placed on both the model and the target.")
     if not placed.all():
         notes.append(f"Left out, as they are not placed: {list_names([labels[row] for row in target_rows[~placed]])}.")
     model_rows, target_rows = model_rows[placed], target_rows[placed]
     names = [labels[row] for row in target_rows]
+    if observed is None and (partial := [labels[row] for row in target_rows if not seen[row].all()]):
+        notes.append(f"Used in part, as some coordinates are unknown: {list_names(partial)}.")
 
     inferred = False
     if std is None and cov is None:
@@ -80,14 +83,7 @@ def _as_target(given: Landmarks | ArrayLike, observed: ArrayLike | None, dim: in
         raise ValueError(
             f"`observed` must be booleans of shape {target.points.shape}, but it is {seen.dtype} of shape {seen.shape}."
         )
-    if isinstance(given, Landmarks):
-        seen &= target.placed[:, None]
-    for row in np.flatnonzero((np.isnan(target.points) & seen).any(axis=1)):
-        raise ValueError(
-            f"Target landmark {repr(target.names[row]) if target.names else row} has NaN coordinates: "
-            f"{target.points[row].tolist()}. If they were not measured, mark them False in `observed`."
-        )
-    return target, seen
+    return target, seen & ~np.isnan(target.points)
 
 
 def _pair_rows(source: Landmarks | Array, target: Landmarks) -> tuple[Array, Array, list[str]]:
@@ -98,7 +94,8 @@ def _pair_rows(source: Landmarks | Array, target: Landmarks) -> tuple[Array, Arr
                 "sides they are paired in order, so the counts must agree."
             )
         return np.arange(len(target)), np.arange(len(target)), []
-    model_rows, target_rows = pair_by_name(source.names, target.names, ("model's", "target's"))
+    respelled = in_one_list(source.names, target.names)[1]
+    model_rows, target_rows = pair_by_name(source.names, respelled, ("model's", "target's"))
     only_model = [source.names[row] for row in np.setdiff1d(np.arange(len(source)), model_rows)]
     only_target = [target.names[row] for row in np.setdiff1d(np.arange(len(target)), target_rows)]
     # Spare names on one side are a subset; on both, more likely one landmark spelled two ways.
@@ -106,9 +103,15 @@ def _pair_rows(source: Landmarks | Array, target: Landmarks) -> tuple[Array, Arr
         raise ValueError(
             f"Some landmark names do not match: only the target has {list_names(only_target)}, and only the model "
             f"has {list_names(only_model)}. Rename them to agree, or remove those that have no partner."
+            + " If their order is the same, pass `.points`."
+            * (len(source) == len(target))
         )
     side, spare = ("model", only_model) if only_model else ("target", only_target)
     notes = [f"Left out, as only the {side} has them: {list_names(spare)}."] if spare else []
+    for own, other in zip(model_rows, target_rows, strict=True):
+        if respelled[other] != target.names[other]:
+            notes.append(f"Paired by their numbers, as in {target.names[other]!r} with {source.names[own]!r}.")
+            break
     return np.array(model_rows), np.array(target_rows), notes
 
 
@@ -116,7 +119,7 @@ def _stated_covariances(target: Landmarks, rows: Array, labels: list[str], notes
     if target.covariances is None:
         return None
     if target.placeholder_covariances:
-        notes.append("Every landmark has the default uncertainty of 1, so the noise is inferred. Give std=1 to use it.")
+        notes.append("Every uncertainty is the default of 1, so the noise is inferred. To use it, give a std of 1.")
         return None
     blank = np.isnan(target.covariances).reshape(len(target), -1).min(axis=1)
     if blank[rows].all():
@@ -138,7 +141,8 @@ def _check_on_model(model: Model, anchors: Anchors, names: list[str]) -> None:
         flipped = model.locate((anchors.interpolate(model.mean) + anchors.offsets) * half_turn)
         if len(gaps) > 3 and np.linalg.norm(flipped.offsets) < 0.1 * np.linalg.norm(gaps):
             raise ValueError(
-                "The model's landmarks lie on the model only if x and y change sign: one is in RAS, the other in LPS."
+                "The model's landmarks lie on the model only if x and y change sign: one is in RAS, the other in LPS. "
+                "Say which the landmarks are in, with `read_landmarks(space=...)`."
             )
         suspect = gaps.max() > model.radius or np.median(gaps) > 0.4 * model.radius
     if suspect:

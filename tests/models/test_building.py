@@ -131,7 +131,7 @@ def with_gaps(shapes, *where):
         (lambda s: [s[0], s[1], 0 * s[2]], {}, "points of shape 2 are at"),
         (lambda s: [ms.Mesh(s[0], [[0, 1, 2]]), ms.Mesh(s[1], [[0, 1, 3]])], {}, "different cells.*registration"),
         (lambda s: [ms.Landmarks(s[0, :3], "abc"), ms.Landmarks(s[1, :3], "def")], {}, "paired by name"),
-        (lambda s: [ms.Landmarks(s[0, :4], "abcd"), ms.Landmarks(s[1, :4], "abce")], {}, "'d', 'e'.*spelling"),
+        (lambda s: [ms.Landmarks(s[0, :4], "abcd"), ms.Landmarks(s[1, :4], "abce")], {}, "'e' where shape 0 has 'd'"),
         (lambda s: with_gaps(s, np.s_[3, 2:]), {}, "Shape 3 has only 2"),
         (lambda s: with_gaps(s, np.s_[:9, :10], np.s_[9:, 11:]), {}, "cannot be aligned"),
         (lambda s: s, {"residual": "yes"}, "residual must be"),

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import mcmc_shape as ms
 from mcmc_shape.models.pairing import pair_landmarks
@@ -31,6 +32,7 @@ def test_names_pair_landmarks_and_their_noise_in_any_order_and_case(order):
         (MARKS, SEEN.select("abde"), "only the model has them: 'c'"),
         (MARKS.select("abde"), SEEN, "only the target has them: 'c'"),
         (MARKS, ms.Landmarks(with_nan(2), NAMES), "not placed: 'c'"),
+        (MARKS, with_nan(2), "not placed: 'c'"),
     ],
 )
 def test_a_landmark_that_one_side_lacks_is_left_out_with_a_note(marks, seen, words):
@@ -40,6 +42,56 @@ def test_a_landmark_that_one_side_lacks_is_left_out_with_a_note(marks, seen, wor
     assert words in pairs.notes[0]
 
 
+def test_a_coordinate_of_nan_is_one_that_was_not_observed(rng):
+    model, points = blob(), with_nan((2, 0))
+    unknown = ms.CorrespondenceEvaluator(model, MARKS, ms.Landmarks(points, NAMES), std=1.0)
+    masked = ms.CorrespondenceEvaluator(model, MARKS, SEEN, std=1.0, observed=~np.isnan(points))
+    guess = PLAIN.seen + rng.normal(size=points.shape)
+    assert unknown.score(guess) == masked.score(guess)
+    assert unknown.score(guess) == pytest.approx(np.nansum(stats.norm.logpdf(guess - points)))
+    assert unknown.describe() == ["Used in part, as some coordinates are unknown: 'c'."]
+
+
+def test_the_exact_posterior_conditions_on_the_known_coordinates_alone(rng):
+    model = blob()
+    target = model.mean[:5] + rng.normal(size=(5, 3))
+    target[1], target[3, 2] = np.nan, np.nan
+    known = ~np.isnan(target)
+    design = model.basis[:5][known]
+    alpha = np.linalg.solve(np.eye(model.rank) + design.T @ design, design.T @ (target - model.mean[:5])[known])
+    np.testing.assert_allclose(model.posterior(range(5), target, std=1.0).mean, model.instance(alpha))
+
+
+def test_half_a_landmark_in_a_projection_is_left_out():
+    seen = ms.ProjectionEvaluator(blob(), MARKS, with_nan((2, 0))[:, :2], np.eye(4)[[0, 1, 3]], std=1.0)
+    assert seen.pairs.names == list("abde")
+
+
+@pytest.mark.parametrize("own", ["F-{}", "{}", "left femur-0{}"])
+def test_slicers_default_labels_pair_by_their_numbers(own):
+    marks = ms.Landmarks(MARKS.points, [*map(own.format, (1, 2, 3, 4)), "tip"])
+    seen = ms.Landmarks(PLAIN.seen, ["F_1-1", "F_1-2", "F_1-3", "F_1-4", "tip"]).select([3, 4, 0, 2])
+    pairs = pair_landmarks(blob(), marks, seen, std=1.0)
+    assert pairs.anchors.nearest.tolist() == [0, 2, 3, 4]
+    np.testing.assert_array_equal(pairs.target, PLAIN.seen[[0, 2, 3, 4]])
+    assert f"as in 'F_1-1' with '{own.format(1)}'" in pairs.notes[1]
+
+
+@pytest.mark.parametrize(
+    ("own", "other"),
+    [
+        ("L-1 L-2 L-3 R-1 R-2", "F-1 F-2 F-3"),
+        ("0 1 2 3 4", "F-1 F-2 F-3 F-4"),
+        ("a b c d upper-1", "a b c d lower-1"),
+        ("F-1 F-2 F-3 F-4 F-5", "G-1 G-2 G-4 G-5 G-6"),
+    ],
+)
+def test_numbers_that_may_mean_other_landmarks_are_not_paired(own, other):
+    seen = ms.Landmarks(PLAIN.seen[: len(other.split())], other.split())
+    with pytest.raises(ValueError, match="names do not match"):
+        pair_landmarks(blob(), ms.Landmarks(MARKS.points, own.split()), seen)
+
+
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
@@ -47,8 +99,6 @@ def test_a_landmark_that_one_side_lacks_is_left_out_with_a_note(marks, seen, wor
         ({"on_target": ms.Landmarks(PLAIN.seen, "vwxyz")}, "names do not match"),
         ({"on_target": ms.Landmarks(PLAIN.seen, "abcdd")}, "'d' more than once"),
         ({"on_target": PLAIN.seen[:4]}, "counts must agree"),
-        ({"on_target": with_nan(2)}, "landmark 2 has NaN"),
-        ({"on_target": ms.Landmarks(with_nan((2, 0)), NAMES)}, "landmark 'c' has NaN"),
         ({"on_target": PLAIN.seen * np.inf}, "infinite"),
         ({"on_target": ms.Landmarks(with_nan(slice(None)), NAMES)}, "None of the landmarks is placed"),
         ({"on_target": PLAIN.seen[:, :2]}, "dimension 2"),
