@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from functools import cache
 from typing import Annotated
 
 import typer
@@ -18,6 +19,7 @@ from mcmc_shape.cli.outline import outline
 from mcmc_shape.cli.output import say
 from mcmc_shape.cli.training import train_latent, train_unet
 from mcmc_shape.cli.volumes import train_profiles
+from mcmc_shape.report.wording import in_command_terms
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (demo, fit, batch, info, build, mirror, calibrate, train_latent, train_unet, train_profiles, outline):
@@ -32,10 +34,14 @@ def options(version: Annotated[bool, typer.Option("--version", help="Show the ve
 
 
 def main() -> None:
+    @cache  # Several steps of one command may find the same thing.
+    def warn(message: str) -> None:
+        say(f"Warning: {message}", error=True)
+
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}", error=True)
+            warnings.showwarning = lambda message, *_, **__: warn(in_command_terms(message))
             app()
     except (ValueError, OSError) as error:
-        say(f"Error: {error}", error=True)
+        say(f"Error: {in_command_terms(error)}", error=True)
         sys.exit(1)

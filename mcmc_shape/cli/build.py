@@ -1,30 +1,31 @@
 """`mcmc-shape build`: a model from shapes in correspondence, from raw scans, or from one template."""
 
 import re
-import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-import numpy as np
 import typer
 
 import mcmc_shape as ms
-from mcmc_shape.cli.inputs import OverwriteOption, claim_file, file_key, files_by_key, listed, owners_of
-from mcmc_shape.cli.output import UNTRUSTED, claim_path, say
-from mcmc_shape.cli.shape_sets import ShapeOptions, ShapeSet, in_command_terms, shape_files
+from mcmc_shape.cli.claims import OverwriteOption, claim_file, claim_model_file, hold_folder
+from mcmc_shape.cli.groups import Only, with_groups
+from mcmc_shape.cli.inputs import PARTICLES
+from mcmc_shape.cli.output import UNTRUSTED, say
+from mcmc_shape.cli.reading import SHAPES, ReadOptions
+from mcmc_shape.cli.shape_sets import ShapeOptions, ShapeSet, naming
+from mcmc_shape.cli.templates import carried, landmark_files, register_scans, warp_to_particles, write_registered
 
-if TYPE_CHECKING:
-    from mcmc_shape.fitting.registration import Registration
 
-
-@ShapeOptions.added_to
+@with_groups
 def build(
+    context: typer.Context,
     out: Annotated[Path, typer.Option(help="The model's file, ending in .h5.", show_default=False)],
     files: Annotated[
         list[Path] | None, typer.Argument(help="Meshes, landmark files or .tps files; or folders.", show_default=False)
     ] = None,
+    *,
     template: Annotated[
-        Path | None, typer.Option(help="A mesh to register to the files, which are then raw scans; or to model alone.")
+        Path | None, typer.Option(help="A mesh to register to raw scans, to carry to particles, or to model alone.")
     ] = None,
     template_landmarks: Annotated[Path | None, typer.Option(help="Landmarks on the template.")] = None,
     landmarks: Annotated[
@@ -40,9 +41,12 @@ def build(
         bool, typer.Option("--quality", help="Also show compactness, generalisation and specificity.")
     ] = False,
     overwrite: OverwriteOption = False,
-    **options: Any,
+    how: ShapeOptions,
+    reading: Annotated[ReadOptions, Only(SHAPES)],
 ) -> None:
     """Build a shape model: from shapes in correspondence, from raw scans and a template, or from a template alone.
+
+    ShapeWorks' particles give a model with a surface if --template is one subject's groomed mesh.
 
     Beside NAME.h5 go NAME.landmarks.json, the landmarks on the model, and NAME.registered, the template as laid on
     each scan. The exit status is 3 if a scan had to be left out.
@@ -50,10 +54,9 @@ def build(
     from mcmc_shape.models.training import gather
     from mcmc_shape.models.truncation import check_size
 
-    how = ShapeOptions(**options)
     for_scans = {"--landmarks": landmarks, "--std": std, "--no-detail": None if detail else True}
     for_shapes = {"--subjects": how.subjects, "--scale": how.scale or None, "--no-align": None if how.align else True}
-    for_shapes["--quality"] = quality or None
+    for_shapes |= {"--quality": quality or None, "--reflect": how.reflect or None, "--by-order": how.by_order or None}
     if template is None:
         _refuse({"--template-landmarks": template_landmarks, "--kernel": kernel, **for_scans}, "--template")
     if not files:
@@ -62,36 +65,37 @@ def build(
         _refuse(for_scans | for_shapes, "files to build from")
     if template_landmarks is None:
         _refuse({"--landmarks": landmarks, "--std": std}, "--template-landmarks")
-    with in_command_terms([]):
-        check_size(how.rank, how.variance)
+    check_size(how.rank, how.variance)
     deformations = _kernel(kernel) if kernel else None
     marks_file, folder = out.with_suffix(".landmarks.json"), out.with_suffix(".registered")
-    claim_file(out, overwrite)
-    for path in [marks_file] + [folder] * bool(files and template):
-        claim_path(path, overwrite, "name for the model")
+    claim_model_file(context, out, overwrite)
+    claim_file(context, marks_file, overwrite, "name for the model")
+    if files and template:
+        claim_file(context, folder, overwrite, "name for the model")
+        hold_folder(context, folder)
 
-    failed, marks = False, None
+    paths = how.files(files or [], template)
+    are_particles = bool(paths) and all(path.suffix.lower() in PARTICLES for path in paths)
+    found, failed, marks = ShapeSet([], [], None), False, None
     if template is None:
-        found = how.read(files or [])
+        found = how.on_one_side(how.read(paths, reading))
     else:
-        mesh = ms.read_mesh(template, dim=how.dim)
+        if any(path.resolve().parent == folder.resolve() for path in paths):
+            raise ValueError(f"The scans in {folder} would be replaced. Choose another name for the model.")
+        mesh = reading.for_model().read_mesh(template, reading.dim)
         if template_landmarks is not None:
-            marks = ms.read_landmarks(template_landmarks, dim=mesh.dim)
-        if files:
-            scans = shape_files(files)
-            if any(scan.resolve().parent == folder.resolve() for scan in scans):
-                raise ValueError(f"The scans in {folder} would be replaced. Choose another name for the model.")
-            owners = dict(zip(map(str, files_by_key(scans).values()), owners_of(scans, how.subjects), strict=True))
-            clicks = None if marks is None else _landmark_files(scans, landmarks)
-            with warnings.catch_warnings():  # The table says the same.
-                warnings.simplefilter("ignore", ms.RegistrationWarning)
-                done = ms.register(mesh, scans, marks, clicks, std=std, kernel=deformations, detail=detail)
-            _write_registered(done, folder)
-            failed = bool(done.failures)
-            people = [owners[label] for label in done.labels] if how.subjects else None
-            found = ShapeSet(done.shapes, done.labels, people)
+            marks = reading.for_model().read_landmarks(template_landmarks, mesh.dim)
+        if are_particles:
+            _refuse({"--kernel": kernel, **for_scans}, "raw scans, and these files are particles")
+            found, marks = warp_to_particles(mesh, marks, paths, how, reading)
+        elif paths:
+            clicks = None if marks is None else landmark_files(paths, landmarks)
+            options = {"std": std, "kernel": deformations, "detail": detail}
+            found, failed = register_scans(mesh, marks, paths, clicks, how, reading, **options)
+        if paths:
+            write_registered(found, folder)
 
-    with in_command_terms(found.labels if files else []):
+    with naming(found.labels):
         if files:
             model = ms.build_model(found.shapes, rank=how.rank, variance=how.variance, **how.for_analysis(found))
         else:
@@ -100,8 +104,10 @@ def build(
     say(f"Wrote {model!r}, from {f'{len(found.shapes)} shapes' if files else 'a kernel'}, to {out}")
     if how.scale:
         say("It does not vary in size, so fit it with --scale too.")
+    if are_particles and template is None:
+        say("It has points but no surface. For one, give one subject's groomed mesh as --template.")
     if marks is not None:
-        marks = _carried(marks, mesh, model.mean)
+        marks = carried(marks, mesh, model.mean)
     elif template is None and isinstance(found.shapes[0], ms.Landmarks):
         marks = ms.Landmarks(model.mean, gather(found.shapes).names)
     if marks is not None:
@@ -110,19 +116,10 @@ def build(
     elif marks_file.exists():
         say(f"{marks_file} is from an earlier model, and may not lie on this one.")
     if quality:
-        say(f"\n{ms.model_quality(found.shapes, **how.for_analysis(found))}")
+        with naming(found.labels):
+            say(f"\n{ms.model_quality(found.shapes, **how.for_analysis(found))}")
     if failed:
         raise typer.Exit(UNTRUSTED)
-
-
-def _carried(marks: "ms.Landmarks", template: "ms.Mesh", points: Any) -> "ms.Landmarks":
-    """The template's landmarks, on the same mesh with other points."""
-    from mcmc_shape.geometry.anchors import anchor
-    from mcmc_shape.geometry.pose import align
-
-    placed = marks.select(marks.placed.nonzero()[0])
-    anchors, turn = anchor(placed.points, template.points, template.cells), align(template.points, points).matrix
-    return ms.Landmarks(anchors.interpolate(points) + anchors.offsets @ turn.T, placed.names)
 
 
 def _refuse(options: dict[str, Any], needed: str) -> None:
@@ -140,39 +137,3 @@ def _kernel(texts: list[str]) -> "ms.Kernel":
             raise ValueError(f"--kernel takes a std and a length, as in 5/50 or 0.5/10, not {text!r}.")
         parts.append(ms.GaussianKernel(float(match[1]), float(match[2])))
     return sum(parts[1:], start=parts[0] * 1.0)
-
-
-def _landmark_files(scans: list[Path], folder: Path | None) -> list[Path]:
-    """For each scan, the one landmark file with its name."""
-    from mcmc_shape.geometry.landmarks import list_names
-    from mcmc_shape.io.landmarks import FORMATS
-
-    found: dict[tuple[Path, str], list[Path]] = {}
-    for place in {folder or scan.parent for scan in scans}:
-        for file in listed([place], [*FORMATS, *(scan.suffix.lower() for scan in scans)]):
-            if file.suffix.lower() in FORMATS and file not in scans:
-                found.setdefault((place, file_key(file.name).removesuffix(".mrk")), []).append(file)
-    options = [found.get((folder or scan.parent, file_key(scan.name)), []) for scan in scans]
-    if lone := [scan.name for scan, own in zip(scans, options, strict=True) if not own]:
-        raise ValueError(
-            f"No landmark file in {folder or 'their folder'} goes with the scans {list_names(lone)}. "
-            "Give each its scan's name, as in a.ply and a.json, or say where they are with --landmarks."
-        )
-    for own in options:
-        if len(own) > 1:
-            raise ValueError(f"{own[0]} and {own[1]} could both be the same scan's landmarks. Move one away.")
-    return [own[0] for own in options]
-
-
-def _write_registered(registration: "Registration", folder: Path) -> None:
-    """Replace the folder's meshes, so that none is left from an earlier run to join a later model."""
-    from mcmc_shape.io.files import atomic_files
-
-    say(registration)
-    suffix = ".vtu" if np.asarray(registration.shapes[0].cells).shape[1] == 4 else ".vtp"
-    names = [Path(label).stem + suffix for label in registration.labels]
-    stale = [file.name for file in folder.glob("*.vt[pu]") if file.name not in names]
-    with atomic_files(folder, [*stale, *names]) as staging:
-        for name, shape in zip(names, registration, strict=True):
-            ms.write_mesh(shape, staging / name)
-    say(f"\nWrote the registered meshes to {folder}")

@@ -8,17 +8,21 @@ from typing import Annotated, Any
 import typer
 
 import mcmc_shape as ms
-from mcmc_shape.cli.inputs import OverwriteOption
-from mcmc_shape.cli.output import UNTRUSTED, claim_path, say
-from mcmc_shape.cli.shape_sets import ShapeOptions, ShapeSet, in_command_terms
+from mcmc_shape.cli.claims import OverwriteOption, claim_file
+from mcmc_shape.cli.groups import Only, with_groups
+from mcmc_shape.cli.output import UNTRUSTED, say
+from mcmc_shape.cli.reading import MODELS, SHAPES, ReadOptions
+from mcmc_shape.cli.shape_sets import ShapeOptions, ShapeSet, naming
 
 
-@ShapeOptions.added_to
+@with_groups
 def calibrate(
+    context: typer.Context,
     files: Annotated[
         list[Path],
         typer.Argument(help="Shapes in correspondence or their folder; a model; or a model and then shapes."),
     ],
+    *,
     out: Annotated[Path | None, typer.Option(help="Also write the figures to this .json file.")] = None,
     hide: Annotated[
         list[str] | None, typer.Option(help="region, scattered or most. May be repeated. By default all three.")
@@ -39,7 +43,8 @@ def calibrate(
     draws: Annotated[int, typer.Option(help="Draws per chain in each fit.")] = 250,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same figures.")] = 0,
     overwrite: OverwriteOption = False,
-    **options: Any,
+    how: ShapeOptions,
+    reading: Annotated[ReadOptions, Only(SHAPES | MODELS)],
 ) -> None:
     """Hide parts of known shapes, fit the rest, and report the error and how often the intervals hold.
 
@@ -51,25 +56,30 @@ def calibrate(
     if out is not None and (out.suffix.lower() != ".json" or out.is_dir() or not out.parent.is_dir()):
         raise ValueError(f"--out must be a file whose name ends in .json, in a folder that exists, not {out}.")
     if out is not None:
-        claim_path(out, overwrite)
-    how, sources = ShapeOptions(**options), list[Any]()
+        claim_file(context, out, overwrite)
+    sources = list[Any]()
     if files[0].name.lower().endswith((".h5", ".hdf5", ".h5.json")):
-        sources, files = [ms.read_model(files[0])], files[1:]
-        how = replace(how, dim=sources[0].dim)
+        sources, files = [reading.read_model(files[0])], files[1:]
+        reading = replace(reading, dim=sources[0].dim)
     places: Any = seen and [int(key[7:]) if key.startswith("vertex:") and key[7:].isdecimal() else key for key in seen]
     if model_landmarks is not None:
         if not sources:
             raise ValueError("--model-landmarks needs a model. For shapes alone, use --seen.")
-        marks = ms.read_landmarks(model_landmarks, dim=how.dim)
+        marks = reading.for_model().read_landmarks(model_landmarks, reading.dim)
         places = marks.select(places) if places else marks
     found = ShapeSet([], [], None)
     if files:
-        found = how.read(files)
+        found = how.on_one_side(how.read(how.files(files), reading))
         sources.append(found.shapes)
-    given = {"rank": how.rank, "variance": how.variance, "levels": level or None, "seen": places or None}
+    given: dict[str, Any] = {
+        "rank": how.rank,
+        "variance": how.variance,
+        "levels": level or None,
+        "seen": places or None,
+    }
     options = {name: value for name, value in given.items() if value is not None} | how.for_analysis(found)
     options |= {"hide": hide or None, "share": share, "surface": surface, "std": std}
-    with in_command_terms(found.labels):
+    with naming(found.labels):
         result = ms.calibrate(*sources, trials=trials, folds=folds, draws=draws, seed=seed, **options)
     say(result)
     if not files:

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 import mcmc_shape as ms
+from mcmc_shape.cli.claims import OverwriteOption, hold_folder, refuse_result
 from mcmc_shape.cli.measures import ReportOption
-from mcmc_shape.cli.output import claim_folder, command_line, say, show_results
+from mcmc_shape.cli.output import command_line, say, show_results
 from mcmc_shape.report.folder import write_results
 
 _STD = 2.0
@@ -17,11 +18,12 @@ _PICTURE = "picture.png"
 
 
 def demo(
+    context: typer.Context,
     out: Annotated[Path | None, typer.Option(help="The folder for the results. By default a new demo-output.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives another subject.")] = 0,
     picture: Annotated[bool, typer.Option("--picture", help=f"Also draw {_PICTURE}.")] = False,
     report: ReportOption = True,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result in the folder.")] = False,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Generate a bone model and a subject, fit one to the other, and compare with the truth."""
     import numpy as np
@@ -30,7 +32,8 @@ def demo(
 
     names = chain(["demo-output"], (f"demo-output-{number}" for number in count(2)))
     folder = out or next(Path(name) for name in names if overwrite or not Path(name).exists())
-    claim_folder(folder, overwrite, [*_INPUTS, *[_PICTURE] * picture])
+    hold_folder(context, folder)
+    refuse_result(folder, overwrite, [*_INPUTS, *[_PICTURE] * picture])
     model, marks = ms.datasets.bone()
     subject = ms.datasets.random_subject(model, marks, _STD, seed)
     say(f"Fitting {model} to {len(marks)} landmarks, each {_STD:g} mm off, of a subject in a random pose.\n")

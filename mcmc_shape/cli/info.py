@@ -12,19 +12,23 @@ import typer
 
 import mcmc_shape as ms
 from mcmc_shape.arrays import Array
+from mcmc_shape.cli.groups import with_groups
 from mcmc_shape.cli.output import say
+from mcmc_shape.cli.reading import ReadOptions
 from mcmc_shape.geometry.image import Image
 from mcmc_shape.geometry.landmarks import Landmarks, list_names
 from mcmc_shape.geometry.mesh import Mesh, boundary_facets, cell_sizes, describe_domain, enclosed_volume
 from mcmc_shape.io import images, landmarks, meshes
 from mcmc_shape.io.files import FileError, by_suffix, first_bytes, reading
 from mcmc_shape.io.specimens import Specimen
+from mcmc_shape.report.wording import in_command_terms
 
 if TYPE_CHECKING:
     from mcmc_shape.models.latent import LatentModel
     from mcmc_shape.models.linear import ShapeModel
 
 _MOST_ROWS = 100
+_AS_STATED = ReadOptions()
 _KINDS = {
     **dict.fromkeys(landmarks.FORMATS, "landmarks"),
     **dict.fromkeys(meshes.FORMATS, "mesh"),
@@ -33,36 +37,35 @@ _KINDS = {
 }
 
 
+@with_groups
 def info(
     files: Annotated[list[Path], typer.Argument(help="Any files that are read, or DICOM folders.", show_default=False)],
-    negative_missing: Annotated[
-        bool | None, typer.Option(help="Whether negative coordinates in a .tps file mark missing points.")
-    ] = None,
+    options: ReadOptions,
 ) -> None:
     """Describe files as they are read. Coordinates are shown in LPS."""
     unread = 0
     for file in files:
         try:
-            first, *rest = describe(file, negative_missing)
+            first, *rest = describe(file, options)
         except FileError as error:
-            say(f"Error: {error}", error=True)
+            say(f"Error: {in_command_terms(error)}", error=True)
             unread += 1
         else:
             say("\n  ".join(line.replace("\n", "\\n") for line in [f"{file}: {first}", *rest]))
     raise typer.Exit(min(unread, 1))
 
 
-def describe(path: Path, negative_missing: bool | None = None) -> list[str]:
+def describe(path: Path, options: ReadOptions = _AS_STATED) -> list[str]:
     """Lines about a file, the first of which says what it is."""
     with reading(path, folder=True):
         kind = "image" if images.is_image(path) else by_suffix(path, _KINDS, "model, landmark, mesh or image")
         if kind == "image":
-            return list(_image_lines(images.read_image(path)))
+            return list(_image_lines(options.read_image(path)))
         if kind == "model" or _is_json_model(path):
-            return list(_tree_lines(path))
+            return list(_tree_lines(path, options))
         if kind == "mesh":
-            return list(_mesh_lines(meshes.read_mesh(path)))
-        specimens = landmarks.read_specimens(path, negative_missing=negative_missing)
+            return list(_mesh_lines(options.read_mesh(path, options.dim)))
+        specimens = options.read_in_any_size(path)
         return list(_landmark_lines(specimens[0]) if len(specimens) == 1 else _specimen_lines(specimens))
 
 
@@ -71,7 +74,7 @@ def _is_json_model(path: Path) -> bool:
     return path.name.lower().endswith(".h5.json") or bool(re.match(opening, first_bytes(path, 256)))
 
 
-def _tree_lines(path: Path) -> Iterator[str]:
+def _tree_lines(path: Path, options: ReadOptions) -> Iterator[str]:
     """For HDF5 and its JSON form, which hold models and our own formats."""
     from mcmc_shape.io import latent, profiles
     from mcmc_shape.io.models import open_tree
@@ -88,7 +91,7 @@ def _tree_lines(path: Path) -> Iterator[str]:
     elif kind not in (None, latent.FORMAT):
         yield f"a {kind} that mcmc_shape saved"
     else:
-        model = ms.read_model(path)
+        model = options.read_model(path)
         yield from _latent_lines(model) if isinstance(model, LatentModel) else _model_lines(model)
         if has_profiles:
             yield "As an Active Shape Model, it also has " + next(_profile_lines(ms.read_profiles(path)))

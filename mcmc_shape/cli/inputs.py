@@ -8,21 +8,16 @@ from typing import Annotated, TypeAlias
 
 import typer
 
-from mcmc_shape.cli.output import claim_path
+from mcmc_shape.cli.output import say
+from mcmc_shape.geometry.landmarks import list_names
 
 SubjectsOption: TypeAlias = Annotated[
     Path | None, typer.Option(help="A table with the columns file and subject, if a subject has several files.")
 ]
-OverwriteOption: TypeAlias = Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")]
 MASK_ENDING = re.compile(r"[-_. ](mask|label|seg|segmentation)s?$")
-
-
-def claim_file(path: Path, overwrite: bool) -> None:
-    """Make sure, before any training, that its result can be written and will replace none."""
-    if path.suffix.lower() not in (".h5", ".hdf5") or path.is_dir():
-        raise ValueError(f"--out must be a file whose name ends in .h5, not {path}.")
-    claim_path(path, overwrite)
-    path.parent.mkdir(parents=True, exist_ok=True)
+PARTICLES = (".particles", ".lpts", ".wpts")
+# ShapeWorks writes each subject twice: where it lies, and aligned with the others.
+_LOCAL, _WORLD = r"(?:[_.]local\.particles|(?:_local)?\.lpts)$", r"(?:[_.]world\.particles|(?:_world)?\.wpts)$"
 
 
 def listed(paths: list[Path], suffixes: Sequence[str]) -> list[Path]:
@@ -37,11 +32,25 @@ def listed(paths: list[Path], suffixes: Sequence[str]) -> list[Path]:
     return found
 
 
+def in_one_frame(files: list[Path], *, aligned: bool = False) -> list[Path]:
+    """The files, with one of each subject's two from ShapeWorks: the local one, which has its size, or the aligned."""
+    kept, other = (_WORLD, _LOCAL) if aligned else (_LOCAL, _WORLD)
+    owners = {file_key(file.name) for file in files if re.search(kept, file.name.lower())}
+    twins = {file for file in files if re.search(other, file.name.lower()) and file_key(file.name) in owners}
+    if twins:
+        say(
+            f"ShapeWorks wrote each subject twice. Taking the {'world' if aligned else 'local'} particles, "
+            f"and not {list_names(sorted(file.name for file in twins), 3)}."
+        )
+    return [file for file in files if file not in twins]
+
+
 def file_key(name: str) -> str:
     """What an image, its mask and their row in a table have in common."""
     from mcmc_shape.io import images, landmarks, meshes
 
     name = re.split(r"[/\\]", _folded(name))[-1]
+    name = re.sub(f"{_LOCAL}|{_WORLD}", ".particles", name)
     suffix = next((end for end in (*images.SUFFIXES, *meshes.FORMATS, *landmarks.FORMATS) if name.endswith(end)), "")
     return MASK_ENDING.sub("", name.removesuffix(suffix))
 
@@ -59,18 +68,23 @@ def files_by_key(paths: list[Path]) -> dict[str, Path]:
     return found
 
 
-def owners_of(paths: list[Path], table_path: Path | None) -> list[str]:
-    """Each file's subject: by the table, or else the file itself."""
-    from mcmc_shape.geometry.landmarks import list_names
+def read_subjects(path: Path) -> dict[str, str]:
+    """The subject for each `file_key` in a table."""
     from mcmc_shape.io.tables import read_table
 
-    if table_path is None:
-        return list(map(str, paths))
-    table, known = read_table(table_path, ["file", "subject"]), dict[str, str]()
+    table, known = read_table(path, ["file", "subject"]), dict[str, str]()
     names, people = (table.column(table.find(key) or 0) for key in ("file", "subject"))
     for name, person in zip(names, map(_folded, people), strict=True):
         if person and known.setdefault(file_key(name), person) != person:
-            raise ValueError(f"{table_path} gives more than one subject for {name!r}.")
-    if lone := [path.name for path in files_by_key(paths).values() if file_key(path.name) not in known]:
-        raise ValueError(f"{table_path} gives no subject for {list_names(lone)}.")
+            raise ValueError(f"{path} gives more than one subject for {name!r}.")
+    return known
+
+
+def owners_of(files: Sequence[Path | str], table: Path | None) -> list[str]:
+    """The subject of each file, or of each specimen's id: by the table, or else itself."""
+    if table is None:
+        return list(map(str, files))
+    known, paths = read_subjects(table), list(map(Path, files))
+    if lone := [path.name for key, path in files_by_key(paths).items() if key not in known]:
+        raise ValueError(f"{table} gives no subject for {list_names(lone)}.")
     return [known[file_key(path.name)] for path in paths]

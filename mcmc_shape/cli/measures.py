@@ -1,7 +1,7 @@
 """The options that ask for measurements, which the commands share."""
 
 import re
-from pathlib import Path
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
@@ -11,48 +11,43 @@ import mcmc_shape as ms
 if TYPE_CHECKING:
     from mcmc_shape.models.base import Model
 
-DistanceOption: TypeAlias = Annotated[
-    list[tuple[str, str]] | None,
-    typer.Option(
-        metavar="A B",
-        help="Measure between two of the model's landmarks, by name, or vertices, as vertex:12. May be repeated.",
-    ),
-]
-AngleOption: TypeAlias = Annotated[
-    list[tuple[str, str, str]] | None,
-    typer.Option(metavar="A B C", help="Measure the angle at B, in degrees. May be repeated."),
-]
-AreaOption: TypeAlias = Annotated[
-    bool, typer.Option("--area", help="Measure the surface's area, or in 2D the area within the outline.")
-]
-VolumeOption: TypeAlias = Annotated[bool, typer.Option("--volume", help="Measure the volume within the surface.")]
-UnitOption: TypeAlias = Annotated[
-    str | None, typer.Option(help="What to call the model's length unit, such as mm. Nothing is converted.")
-]
 ReportOption: TypeAlias = Annotated[bool, typer.Option(help="Write report.html.")]
 
 
-def choose_measures(
-    model: "Model",
-    model_landmarks: Path | None,
-    distances: list[tuple[str, str]] | None,
-    angles: list[tuple[str, str, str]] | None,
-    area: bool,
-    volume: bool,
-) -> dict[str, Any]:
-    """What to measure, by name. It is checked here, so that a slip of the keyboard does not cost a fit."""
-    chosen: dict[str, Any] = {}
-    if distances or angles:
-        marks = None if model_landmarks is None else ms.read_landmarks(model_landmarks, dim=model.dim)
-        for kind, given in [(ms.Distance, distances), (ms.Angle, angles)]:
+@dataclass(frozen=True, kw_only=True)
+class MeasureOptions:
+    distance: Annotated[
+        list[tuple[str, str]] | None,
+        typer.Option(
+            metavar="A B",
+            help="Measure between two of the model's landmarks, by name, or vertices, as vertex:12. May be repeated.",
+        ),
+    ] = None
+    angle: Annotated[
+        list[tuple[str, str, str]] | None,
+        typer.Option(metavar="A B C", help="Measure the angle at B, in degrees. May be repeated."),
+    ] = None
+    area: Annotated[
+        bool, typer.Option("--area", help="Measure the surface's area, or in 2D the area within the outline.")
+    ] = False
+    volume: Annotated[bool, typer.Option("--volume", help="Measure the volume within the surface.")] = False
+    unit: Annotated[
+        str | None, typer.Option(help="What to call the model's length unit, such as mm. Nothing is converted.")
+    ] = None
+    report: ReportOption = True
+
+    def choose(self, model: "Model", marks: "ms.Landmarks | None") -> dict[str, Any]:
+        """What to measure, by name. It is checked here, so that a slip of the keyboard does not cost a fit."""
+        chosen: dict[str, Any] = {}
+        for kind, given in [(ms.Distance, self.distance), (ms.Angle, self.angle)]:
             for names in given or []:
                 if len(set(names)) < len(names):
                     raise ValueError(f"--{kind.__name__.lower()} needs different places, but got {', '.join(names)}.")
                 chosen[kind(*names).name] = kind(*(_place(name, model, marks) for name in names))
-    for measure in [ms.Area()] * area + [ms.Volume()] * volume:
-        measure.cells(model.mean_shape())
-        chosen[measure.name] = measure
-    return chosen
+        for measure in [ms.Area()] * self.area + [ms.Volume()] * self.volume:
+            measure.cells(model.mean_shape())
+            chosen[measure.name] = measure
+        return chosen
 
 
 def _place(name: str, model: "Model", marks: "ms.Landmarks | None") -> Any:

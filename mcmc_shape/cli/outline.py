@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import mcmc_shape as ms
-from mcmc_shape.cli import measures
-from mcmc_shape.cli.output import UNTRUSTED, claim_folder, command_line, say, show_results
-from mcmc_shape.cli.training import SpacingOption
+from mcmc_shape.cli.claims import OverwriteOption, hold_folder, refuse_result
+from mcmc_shape.cli.groups import Only, with_groups
+from mcmc_shape.cli.measures import MeasureOptions
+from mcmc_shape.cli.output import UNTRUSTED, command_line, say, show_results
+from mcmc_shape.cli.reading import IMAGES, MODELS, ReadOptions
 from mcmc_shape.report.folder import write_results
 
 if TYPE_CHECKING:
@@ -19,10 +21,13 @@ if TYPE_CHECKING:
 PICTURE = "outline.png"
 
 
+@with_groups
 def outline(
+    context: typer.Context,
     model: Annotated[Path, typer.Argument(help="A 2D model, latent or linear.", show_default=False)],
     image: Annotated[Path, typer.Argument(help="A PNG, TIFF, JPEG or DICOM image.", show_default=False)],
     out: Annotated[Path, typer.Option(help="The folder for the results.", show_default=False)],
+    *,
     unet: Annotated[Path | None, typer.Option(help="Take the edges from this U-net.")] = None,
     mask: Annotated[Path | None, typer.Option(help="Take the edges from this mask of the image.")] = None,
     labels: Annotated[str | None, typer.Option(help="The mask's labels to use, as in 1,2. By default all.")] = None,
@@ -36,7 +41,7 @@ def outline(
         typer.Option(metavar="X0 Y0 X1 Y1", help="Two opposite corners of a close box about the subject, in pixels."),
     ] = None,
     start: Annotated[Path | None, typer.Option(help="The model's points, roughly posed in the image's unit.")] = None,
-    spacing: SpacingOption = None,
+    reading: Annotated[ReadOptions, Only(IMAGES | MODELS)],
     joint_space: Annotated[
         list[tuple[str, str]] | None,
         typer.Option(
@@ -45,15 +50,11 @@ def outline(
             "as in 17-23 32-40. May be repeated.",
         ),
     ] = None,
-    distance: measures.DistanceOption = None,
-    angle: measures.AngleOption = None,
-    area: measures.AreaOption = False,
-    unit: measures.UnitOption = None,
-    report: measures.ReportOption = True,
+    measures: Annotated[MeasureOptions, Only({"distance", "angle", "area", "unit", "report"})],
     scale: Annotated[bool, typer.Option("--scale", help="Also fit a size factor, if the spacing is unknown.")] = False,
     draws: Annotated[int | None, typer.Option(help="Draws per chain. By default, until converged.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same draws.")] = 0,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result in the folder.")] = False,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Fit a model to the edges in a 2D image, measure it, and draw it with its uncertainty.
 
@@ -69,12 +70,13 @@ def outline(
         raise ValueError("Give exactly one source of edges: --unet, --mask, or --lines with dark, bright or step.")
     if (labels and not mask) or (sigma and not lines) or (box and start):
         raise ValueError("--labels goes with --mask and --sigma with --lines, and --box cannot go with --start.")
-    claim_folder(out, overwrite, [PICTURE])
-    loaded, grid = ms.read_model(model), ms.read_image(image, spacing=spacing)
+    hold_folder(context, out)
+    refuse_result(out, overwrite, [PICTURE])
+    loaded, grid = reading.read_model(model), reading.read_image(image)
     if loaded.dim != 2 or grid.dim != 2:
         raise ValueError(f"Outlines need a 2D model and a 2D image, but got {loaded!r} and {grid!r}.")
-    loaded.unit = unit
-    chosen = {**measures.choose_measures(loaded, None, distance, angle, area, False)}
+    loaded.unit = measures.unit
+    chosen = measures.choose(loaded, None)
     chosen |= {f"Joint space {a} to {b}": _joint_space(loaded, a, b) for a, b in joint_space or []}
     rough: Any = start and ms.read_mesh(start, dim=2).points
     if box:
@@ -92,7 +94,6 @@ def outline(
         posterior = ms.fit(
             loaded, ms.EdgeEvaluator(loaded, potential), start=rough, scale=scale, draws=draws, seed=seed
         )
-    out.mkdir(parents=True, exist_ok=True)
     drawn = ms.plot_outline(posterior, grid, ax=Figure(figsize=(6, 6), layout="constrained").add_subplot())
     with atomic_path(out / PICTURE) as temporary:
         drawn.figure.savefig(temporary, dpi=150, bbox_inches="tight")
@@ -107,7 +108,7 @@ def outline(
     given |= {"sigma": sigma, "edge_std": potential.std, "box": box, "start": start, "spacing": grid.spacing.tolist()}
     inputs = {name: str(value) if isinstance(value, Path) else value for name, value in given.items() if value}
     extra, figures = {"command": command_line(), "inputs": inputs}, {"The fit over the image": drawn}
-    show_results(write_results(posterior, out, extra, chosen, report=report, figures=figures), out)
+    show_results(write_results(posterior, out, extra, chosen, report=measures.report, figures=figures), out)
     say(f"Drew {out / PICTURE}")
     if not posterior.trusted:
         raise typer.Exit(UNTRUSTED)

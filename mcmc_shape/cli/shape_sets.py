@@ -1,7 +1,8 @@
 """Reading shapes in correspondence for a command, and speaking of them by their files."""
 
-import inspect
 import re
+import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,22 +12,10 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 import mcmc_shape as ms
-from mcmc_shape.cli.inputs import SubjectsOption, listed, owners_of
-
-_IN_COMMAND_TERMS = {
-    " (counting from 0)": "",
-    "pass check=False": "add --no-check",
-    "pass scale=True": "add --scale",
-    "scale=True": "--scale",
-    "align=False": "--no-align",
-    "`rank`": "--rank",
-    "`variance`": "--variance",
-    "use build_gp_model": "give it alone, as --template",
-    "fit one template to each, and build from the fitted meshes": "run `mcmc-shape build` on them with --template",
-    " If only the cells differ, pass `.points` and `cells=`.": "",
-    " If their order is the same, pass `.points`.": "",
-    "set negative_missing to True (missing) or False": "add --negative-missing or --no-negative-missing",
-}
+from mcmc_shape.cli.inputs import SubjectsOption, file_key, in_one_frame, listed, owners_of, read_subjects
+from mcmc_shape.cli.output import say
+from mcmc_shape.cli.reading import ReadOptions
+from mcmc_shape.geometry.landmarks import list_names
 
 
 class ShapeSet(NamedTuple):
@@ -37,82 +26,116 @@ class ShapeSet(NamedTuple):
     subjects: list[str] | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ShapeOptions:
-    """What `build` and `calibrate` share: how to read shapes, and how to make a model of them."""
+    """What the commands that learn from shapes share: how to gather the shapes, and how to make a model of them."""
 
     rank: Annotated[int | None, typer.Option(help="The number of principal modes to keep.")] = None
     variance: Annotated[float | None, typer.Option(help="Or the share of variance, such as 0.95.")] = None
     scale: Annotated[bool, typer.Option("--scale", help="Model shape without size.")] = False
     align: Annotated[bool, typer.Option(help="Align the shapes, or take them as they lie.")] = True
     subjects: SubjectsOption = None
-    dim: Annotated[int | None, typer.Option(min=2, max=3, help="2 reads points stored with z = 0 as 2D.")] = None
-    negative_missing: Annotated[
-        bool | None, typer.Option(help="Whether negative coordinates in a .tps file mark missing points.")
-    ] = None
-    curves: Annotated[bool, typer.Option("--curves", help="Add the points of a .tps file's curves.")] = False
-    check: Annotated[bool, typer.Option(help="Refuse shapes that look shuffled, mirrored or rescaled.")] = True
+    by_order: Annotated[
+        bool, typer.Option("--by-order", help="Pair points in order, whatever their names or cells.")
+    ] = False
+    reflect: Annotated[bool, typer.Option("--reflect", help="Reflect the shapes of the body's other side.")] = False
+    check: Annotated[
+        bool, typer.Option(help="Refuse shapes that look shuffled, mirrored or rescaled, or have a stray point.")
+    ] = True
 
-    @classmethod
-    def added_to(cls, command: Any) -> Any:
-        """Put these options in the place of the command's `**options`."""
-        *own, _ = inspect.signature(command).parameters.values()
-        command.__signature__ = inspect.Signature([*own, *inspect.signature(cls).parameters.values()])
-        return command
+    def __post_init__(self) -> None:
+        if self.reflect and not self.align:
+            raise ValueError("--reflect moves the shapes, so it cannot go with --no-align.")
 
-    def read(self, paths: list[Path]) -> ShapeSet:
+    def files(self, paths: list[Path], template: Path | None = None) -> list[Path]:
+        """The files, with each folder replaced by its meshes or, if it has none but the template, its landmarks."""
+        from mcmc_shape.io import landmarks, meshes
+
+        found: list[Path] = []
+        table, model = (path and path.resolve() for path in (self.subjects, template))
+        for path in paths:
+            own = listed([path], [*meshes.FORMATS, *(suffix for suffix in landmarks.FORMATS if suffix != ".h5")])
+            surfaces = [file for file in own if file.suffix.lower() in meshes.FORMATS]
+            others = [file for file in own if file not in surfaces and file.resolve() != table]
+            if others and all(file.resolve() == model for file in surfaces):
+                surfaces = []
+            elif others and template is None:
+                say(f"Taking the meshes in {path}, and not {list_names([file.name for file in others], 3)}.")
+            found += surfaces or others
+        seen: dict[Path, Path] = {}
+        for file in found:
+            if file.resolve() in seen:
+                raise ValueError(f"{file} is given twice.")
+            seen[file.resolve()] = file
+        return in_one_frame(found, aligned=not self.align)
+
+    def read(self, files: list[Path], reading: ReadOptions) -> ShapeSet:
         from mcmc_shape.io.meshes import FORMATS
 
-        files, shapes, labels, people = shape_files(paths), list[Any](), [], []
-        for file, owner in zip(files, owners_of(files, self.subjects), strict=True):
-            with in_command_terms([]):
-                own: Any = (
-                    [ms.read_mesh(file, dim=self.dim)]
-                    if file.suffix.lower() in FORMATS
-                    else ms.read_specimens(
-                        file, dim=self.dim, negative_missing=self.negative_missing, curves=self.curves
-                    )
-                )
+        shapes, labels, names = list[Any](), list[str](), list[str]()
+        known = {} if self.subjects is None else read_subjects(self.subjects)
+        for file in files:
+            own: list[Any]
+            if file.suffix.lower() in FORMATS:
+                own = [reading.read_mesh(file, reading.dim)]
+            elif self.scale:
+                own = reading.read_in_any_size(file)
+            else:
+                own = reading.read_specimens(file, reading.dim)
             shapes += own
             labels += [str(file)] if len(own) == 1 else [f"{file}: {s.id or row}" for row, s in enumerate(own, 1)]
-            people += [owner] * len(own)
-        return ShapeSet(shapes, labels, people if self.subjects else None)
+            # The specimens of one file are listed by their ids, or all together by the file's name.
+            whole = len(own) == 1 or file_key(file.name) in known
+            names += [str(file) if whole else shape.id or str(file) for shape in own]
+        if self.by_order:
+            with naming(labels):
+                shapes = _in_order(shapes)
+        return ShapeSet(shapes, labels, owners_of(names, self.subjects) if self.subjects else None)
+
+    def on_one_side(self, found: ShapeSet) -> ShapeSet:
+        if not self.reflect:
+            return found
+        with naming(found.labels):
+            shapes = ms.to_one_side(found.shapes)
+        pairs = zip(found.labels, found.shapes, shapes, strict=True)
+        reflected = [label for label, before, after in pairs if after is not before]
+        say(f"Reflected {list_names(reflected, 40)}." if reflected else "All the shapes are of one side.")
+        return found._replace(shapes=shapes)
 
     def for_analysis(self, found: ShapeSet) -> dict[str, Any]:
         """The arguments that `build_model`, `model_quality` and `calibrate` have in common."""
         return {"scale": self.scale, "align": self.align, "subjects": found.subjects, "check": self.check}
 
 
-def shape_files(paths: list[Path]) -> list[Path]:
-    """The files, with each folder replaced by its meshes or, if it has none, its landmark files."""
-    from mcmc_shape.io import landmarks, meshes
-
-    found = []
-    for path in paths:
-        own = listed([path], [*meshes.FORMATS, *(suffix for suffix in landmarks.FORMATS if suffix != ".h5")])
-        found += [file for file in own if file.suffix.lower() in meshes.FORMATS] or own
-    seen: dict[Path, Path] = {}
-    for file in found:
-        if file.resolve() in seen:
-            raise ValueError(f"{file} is given twice.")
-        seen[file.resolve()] = file
-    return found
+def _in_order(shapes: list[Any]) -> list[Any]:
+    """The shapes with the names that most of them have, or with the first one's cells."""
+    counts = [len(shape.points) for shape in shapes]
+    if len(set(counts)) > 1:
+        index = next(index for index, count in enumerate(counts) if count != counts[0])
+        raise ValueError(
+            f"Shape {index} has {counts[index]} points and shape 0 has {counts[0]}, so they cannot be paired in order."
+        )
+    cells = next((shape.cells for shape in shapes if isinstance(shape, ms.Mesh) and shape.cells is not None), None)
+    named = Counter(tuple(shape.names) for shape in shapes if isinstance(shape, ms.Landmarks) and shape.names)
+    names = next((own for own, _ in named.most_common() if len(set(own)) == len(own)), None)
+    return [ms.Mesh(s.points, cells) if isinstance(s, ms.Mesh) else ms.Landmarks(s.points, names) for s in shapes]
 
 
 @contextmanager
-def in_command_terms(labels: list[str]) -> Iterator[None]:
-    """Reword the library's errors, which number the shapes and name Python's arguments."""
+def naming(labels: list[str]) -> Iterator[None]:
+    """Put the shapes' labels in the place of their numbers, in the library's errors and warnings."""
 
     def label(number: re.Match[str]) -> str:
         return repr(labels[int(number[0])]) if int(number[0]) < len(labels) else number[0]
 
-    def labelled(mention: re.Match[str]) -> str:
-        return re.sub(r"\d+", label, mention[0])
+    def named(message: object) -> str:
+        mentions = r"\b[Ss]hapes? \d+(?:, \d+| and \d+\b(?! more))*"
+        return re.sub(mentions, lambda mention: re.sub(r"\d+", label, mention[0]), str(message))
 
-    try:
-        yield
-    except ValueError as error:
-        message = re.sub(r"\b[Ss]hapes? \d+(?:, \d+| and \d+\b(?! more))*", labelled, str(error))
-        for python, command in _IN_COMMAND_TERMS.items():
-            message = message.replace(python, command)
-        raise ValueError(message) from error
+    with warnings.catch_warnings():
+        show = warnings.showwarning
+        warnings.showwarning = lambda message, *rest, **more: show(named(message), *rest, **more)
+        try:
+            yield
+        except ValueError as error:
+            raise ValueError(named(error)) from error

@@ -4,32 +4,37 @@ import inspect
 import os
 import time
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import filelock
 from tqdm import tqdm
 
 from mcmc_shape.cohort.cases import FIELDS, Cases, read_cases, shared_case
 from mcmc_shape.cohort.digests import digest, file_digest, function_digest, model_digest
-from mcmc_shape.cohort.job import LOCK_FILE, Job
+from mcmc_shape.cohort.job import Job
 from mcmc_shape.cohort.study import FAILED, Outcome, Study
 from mcmc_shape.cohort.workers import Parcel, Processes, ThisProcess, Workers, spread
 from mcmc_shape.fitting.case import Case
 from mcmc_shape.fitting.fit import check_options, fit
 from mcmc_shape.geometry.landmarks import list_names
 from mcmc_shape.io.files import FileError, FilePath, reading, remove_leftovers
-from mcmc_shape.io.landmarks import read_landmarks
 from mcmc_shape.io.models import read_model
 from mcmc_shape.io.posterior import model_parts, write_shared_model
 from mcmc_shape.models.base import Model
 from mcmc_shape.posterior.measurements import Measures, PointMeasure, SurfaceMeasure
+from mcmc_shape.report.locking import exclusive
 from mcmc_shape.report.page import viewer, write_shared_viewer
 
-_FIT_OPTIONS = ("pose", "scale", "chains", "draws", "max_steps", "sampler", "strict")
+# A study sets these keywords of `fit` itself, or could not tell when they change. It passes on all the others.
+_NOT_SETTINGS = ("prior", "start", "proposal", "loggers", "progress", "seed", "checkpoint")
+_FIT_OPTIONS = {
+    name: keyword.default
+    for name, keyword in inspect.signature(fit).parameters.items()
+    if keyword.kind is keyword.KEYWORD_ONLY and name not in _NOT_SETTINGS
+}
 # Beyond this many bytes of copies in all, a study stores the model and the reports' viewer once.
 _MOST_COPIED = 200_000_000
 _SECONDS_BETWEEN_TABLES = 5.0
@@ -58,11 +63,11 @@ def fit_cohort(
     """Fit every case into `out/<id>/`, and gather the measurements and verdicts in `out/study.csv`.
 
     A case that fails is recorded with its reason, and the rest go on. Calling again does only the cases
-    that are missing, or whose files or settings have changed.
+    that are missing, or whose files or settings have changed. Earlier cases stay in the table.
 
     Args:
         cases: A table with the column id and any of landmarks, surface, std and the command's other inputs,
-            with paths relative to it; or one dictionary of these for each case.
+            with paths relative to it; or one dictionary of these for each case; or a file of specimens.
         measures: What to measure, such as a Distance or any function of a Mesh: a list, or a dictionary by name.
         report: Write each case's report.html.
         self_contained: Keep copies of the model and the report's viewer in each case's folder, however large the study.
@@ -71,20 +76,22 @@ def fit_cohort(
         seed: Each case's seed is made from this and its id.
         overwrite: Fit finished cases again, and replace results that no study wrote.
         settings: Inputs for the cases that do not have their own, such as `model_landmarks` and `std`; and
-            `fit`'s options pose, scale, chains, draws, max_steps, sampler and strict.
+            `fit`'s plain options, such as pose, scale, draws and strict.
     """
     if unknown := settings.keys() - {*FIELDS, *_FIT_OPTIONS}:
         raise ValueError(f"There is no setting {min(unknown)!r}. There are {', '.join([*FIELDS, *_FIT_OPTIONS])}.")
     if workers is not None and (scheduler is not None or workers < 1):
         raise ValueError("workers must be at least 1, and is only for local cores: leave it out with a scheduler.")
     shared = shared_case({name: value for name, value in settings.items() if name in FIELDS})
-    study = Study(Path(out), *read_cases(cases, shared))
     loaded = read_model(model) if isinstance(model, str | os.PathLike) else model
     measures = measures if isinstance(measures, Mapping) else [measures] if callable(measures) else list(measures)
+    options = {**_fit_options(loaded, settings), "seed": seed}
+    table = Path(cases) if isinstance(cases, str | os.PathLike) else None
+    study = Study(Path(out), *read_cases(cases, shared, loaded.dim), table)
     job = Job(
         loaded,
         Path(out).absolute(),
-        {**_fit_options(loaded, settings), "seed": seed},
+        options,
         measures,
         report,
         overwrite,
@@ -92,8 +99,14 @@ def fit_cohort(
         digest(_checked_measures(measures, loaded, shared), loaded.unit, self_contained),
         _shared_files(shared),
     )
-    study.claim()
-    with _locked(job.out):
+    with exclusive(job.out, f"Another study is running in {out}, or a fit. Wait for it, or choose another folder."):
+        study.claim()
+        if taken := [entry.id for entry in study.known_from_other_tables() if job.replaces_other_files(entry)]:
+            raise ValueError(
+                f"{out} has results for {list_names(taken)} from another table, and from other files. If those are "
+                "other subjects, give these other ids or another folder. If not, delete those cases' folders."
+            )
+        remove_leftovers(job.out)
         if not self_contained:
             job = replace(job, shared=_stored_once(job, len(study.entries)))
         _run(job, study, workers, scheduler, progress)
@@ -157,31 +170,15 @@ def _workers(job: Job, count: int | None, scheduler: Any) -> Workers:
     return ThisProcess(Parcel(job)) if count == 1 else Processes(Parcel(job), count or cpu_count())
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Keep other runs out. The system lifts the lock when this process ends, however it ends."""
-    if folder.exists() and not folder.is_dir():
-        raise ValueError(f"{folder} is a file, but the results need a folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / LOCK_FILE).acquire(blocking=False)
-    except filelock.Timeout:
-        raise ValueError(f"Another study is running in {folder}. Wait for it, or choose another folder.") from None
-    with lock:
-        remove_leftovers(folder)
-        yield
-
-
 def _fit_options(model: Model, settings: dict[str, Any]) -> dict[str, Any]:
     """The options that differ from `fit`'s defaults, so that spelling a default out changes no digest."""
-    defaults = {name: inspect.signature(fit).parameters[name].default for name in _FIT_OPTIONS}
-    given = defaults | {name: value for name, value in settings.items() if name in defaults}
+    given = _FIT_OPTIONS | {name: value for name, value in settings.items() if name in _FIT_OPTIONS}
     if not isinstance(model, Model):
         raise ValueError(f"The first argument must be a model or its file, but it is a {type(model).__name__}.")
     if not isinstance(given["sampler"], str) or given["pose"] not in ("free", "fixed"):
         raise ValueError('In a study, sampler must be a name, and pose "free" or "fixed".')
     check_options(model, given["chains"], given["draws"], given["max_steps"], given["sampler"], False)
-    return {name: value for name, value in given.items() if value != defaults[name]}
+    return {name: value for name, value in given.items() if value != _FIT_OPTIONS[name]}
 
 
 def _shared_files(shared: Case) -> dict[Path, str]:
@@ -194,7 +191,7 @@ def _shared_files(shared: Case) -> dict[Path, str]:
 
 def _checked_measures(measures: Any, model: Model, shared: Case) -> str:
     """The measures' digest. A slip in one of them is found here, and not after every fit."""
-    marks = None if shared.model_landmarks is None else read_landmarks(shared.model_landmarks, dim=model.dim)
+    marks = shared.on_model(model)
     named = dict(measures if isinstance(measures, Mapping) else enumerate(measures))
     for function in named.values():
         if not callable(function):

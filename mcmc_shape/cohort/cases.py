@@ -1,11 +1,16 @@
-"""The table of cases. Its columns are `id` and the fields of `Case`; any others are carried along."""
+"""The table of cases. Its columns are `id` and the fields of `Case`; any others are carried along.
+
+A file of specimens stands for a table with a row for each.
+"""
 
 import difflib
 import hashlib
 import os
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, get_args, get_type_hints
@@ -13,7 +18,8 @@ from urllib.parse import quote
 
 from mcmc_shape.fitting.case import Case
 from mcmc_shape.geometry.landmarks import list_names
-from mcmc_shape.io.files import FilePath, read_text, reading
+from mcmc_shape.io.files import FileError, FilePath, read_text, reading
+from mcmc_shape.io.landmarks import FORMATS, TABLE_SUFFIXES
 from mcmc_shape.io.tables import (
     MAX_TABLE_BYTES,
     MISSING_WORDS,
@@ -68,8 +74,66 @@ class Entry:
         return hashlib.sha256((prefix + self.id).encode()).digest()
 
 
-def read_cases(cases: Cases, shared: Case) -> tuple[list[Entry], list[str]]:
-    """The entries, in which `shared` fills the empty cells, and notes on what was passed over."""
+def read_cases(cases: Cases, shared: Case, dim: int | None = None) -> tuple[list[Entry], list[str]]:
+    """The entries, in which `shared` fills the empty cells, and notes on what was passed over. `dim` is the model's."""
+    if isinstance(cases, str | os.PathLike) and (found := _from_specimens(Path(cases), shared, dim)):
+        return found
+    entries, notes = _from_table(cases, shared)
+    counts: dict[Path, int] = {}
+    return [_with_specimen(entry, dim, counts) for entry in entries], notes
+
+
+def _from_specimens(file: Path, shared: Case, dim: int | None) -> tuple[list[Entry], list[str]] | None:
+    """An entry for each specimen in a file of landmarks; None for a table of cases."""
+    suffix = file.suffix.lower()
+    if suffix not in FORMATS or (suffix in TABLE_SUFFIXES and _names_files(file)):
+        return None
+    try:
+        specimens = shared.read_specimens(file, dim)
+    except FileError as error:
+        if suffix not in TABLE_SUFFIXES:
+            raise
+        try:
+            _from_table(file, shared)
+        except FileError as as_cases:
+            raise FileError(f"{as_cases} Nor is it a file of specimens. {error}") from None
+        return None
+    case = replace(shared, landmarks=file.absolute())
+    ids = [unicodedata.normalize("NFC", specimen.id or "")[:_LONGEST_ID] for specimen in specimens]
+    if all(ids) and len({id.casefold() for id in ids}) == len(ids):
+        return [Entry(id, replace(case, specimen=id), {}) for id in ids], []
+    entries = [
+        Entry(f"{file.stem}-{number}", replace(case, specimen=f"number:{number}"), {"specimen": id} if any(ids) else {})
+        for number, id in enumerate(ids, 1)
+    ]
+    return entries, ["The specimens' ids do not tell them apart, so the cases are numbered in the file's order."]
+
+
+def _names_files(file: Path) -> bool:
+    """Whether a table's cells name files. Its header may not tell: `specimen,landmark` also heads coordinates."""
+    with reading(file):
+        table = parse_table(read_text(file, MAX_TABLE_BYTES), _is_header)
+    keys = {_key(title): index for index, title in enumerate(table.header)}
+    if any(FIELDS.get(key) is Path for key in keys.keys() - {"landmarks"}):
+        return True
+    cells = table.column(keys["landmarks"]) if "landmarks" in keys else []
+    return any(cell.strip('"').lower().endswith(tuple(FORMATS)) for cell in cells)
+
+
+def _with_specimen(entry: Entry, dim: int | None, counts: dict[Path, int]) -> Entry:
+    """If the case's file has several specimens, it is the one in the column `specimen`, or else the one with its id."""
+    if (file := entry.case.landmarks) is None:
+        return entry
+    if file not in counts:
+        with warnings.catch_warnings(action="ignore"), suppress(ValueError):  # The case's fit will say the same.
+            counts[file] = len(entry.case.read_specimens(file, dim))
+    if counts.get(file, 1) == 1:
+        return entry
+    named = next((cell for title, cell in entry.carried.items() if _key(title) == "specimen"), "")
+    return replace(entry, case=replace(entry.case, specimen=named or entry.case.specimen or entry.id))
+
+
+def _from_table(cases: Cases, shared: Case) -> tuple[list[Entry], list[str]]:
     if not isinstance(cases, str | os.PathLike):
         try:
             return _entries(_as_table(cases), Path.cwd(), shared)
@@ -129,10 +193,14 @@ class _Columns(NamedTuple):
             raise ValueError(f"it needs a header with the column id and at least one of {files}.")
         keyed = replace(table, header=[_key(title) for title in table.header])
         of_id = keyed.find(*_ID_TITLES) or 0
-        fields = {name: index for name in FIELDS if (index := keyed.find(name)) is not None}
+        # A column `specimen` may be the ids, or a note on files with one specimen each; see `_with_specimen`.
+        inputs = [name for name in FIELDS if name != "specimen"]
+        fields = {name: index for name in inputs if (index := keyed.find(name)) is not None}
+        # Near a switch's name, a title such as `curve` is more likely a trait of the subject.
+        unused = [name for name in inputs if name not in fields and FIELDS[name] is not bool]
         others = {title: i for i, title in enumerate(table.header) if title and i not in (of_id, *fields.values())}
         for title in others:
-            for meant in difflib.get_close_matches(_key(title), FIELDS.keys() - fields.keys(), 1, 0.8):
+            for meant in difflib.get_close_matches(_key(title), unused, 1, 0.8):
                 raise ValueError(f"its column {title!r} would not be used. Call it {meant!r}, or something unlike it.")
         return cls(of_id, fields, others)
 
@@ -163,7 +231,7 @@ def _entries(table: Table, folder: Path, shared: Case) -> tuple[list[Entry], lis
     if not entries:
         raise ValueError("it has no cases under its header. Lines that begin with # are left out.")
     notes = {
-        "Columns copied to the results, and not used in fitting": columns.others,
+        "Columns copied to the results, and not used in fitting": [t for t in columns.others if _key(t) != "specimen"],
         "Lines with no case": passed_over,
     }
     return entries, [f"{what}: {list_names(list(names))}." for what, names in notes.items() if names]

@@ -37,8 +37,12 @@ def model_digest(model: Model) -> str:
     return digest(numbers, {name: (a.shape, hashlib.sha256(a.data).hexdigest()) for name, a in present.items()})
 
 
-def case_digest(case: Case, known: dict[Path, str]) -> str:
+def case_digest(case: Case, known: dict[Path, str], dim: int) -> str:
     """Of the settings and the files' content, wherever they lie. `known` has the digests of shared files."""
+    if case.landmarks is not None and case.specimen is not None:  # The file's other specimens may change.
+        marks = case.read_landmarks(case.landmarks, dim, case.specimen)
+        own = digest(marks.points.tolist(), marks.names, np.asarray(marks.covariances).tolist())
+        known = known | {case.landmarks: own}
     given = {field.name: value for field in fields(case) if (value := getattr(case, field.name)) != field.default}
     return digest({name: known.get(v) or file_digest(v) if isinstance(v, Path) else v for name, v in given.items()})
 

@@ -18,8 +18,10 @@ from mcmc_shape.models.base import Model
 from mcmc_shape.posterior.measurements import Measures
 from mcmc_shape.posterior.posterior import Posterior
 from mcmc_shape.report.folder import CHECKPOINT_FILE, RESULT_FILES, write_results
+from mcmc_shape.report.locking import LOCK_FILE
+from mcmc_shape.report.wording import in_command_terms
 
-LOCK_FILE = ".lock"
+_SUBJECTS_FILES = ("landmarks", "surface", "image", "mask", "xray_landmarks", "xray2_landmarks")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -48,7 +50,7 @@ class Job:
         """The outcome of a case that needs no work."""
         if entry.fault:
             return Outcome(FAILED, entry.fault)
-        with suppress(OSError, KeyError):  # The worker will meet it again, and report it.
+        with suppress(OSError, KeyError, ValueError):  # The worker will meet it again, and report it.
             if self.overwrite or not (summary := self._summary(entry)):
                 return None
             if "cohort" not in summary:
@@ -60,6 +62,17 @@ class Job:
                 return Outcome.of(summary)
         return None
 
+    def replaces_other_files(self, entry: Entry) -> bool:
+        """Whether fitting the case would replace a result that came from none of its subject's files."""
+        before, now = self._summary(entry).get("inputs", {}), entry.case.inputs()
+        if (
+            self.overwrite
+            or not before
+            or any(name in now and now[name] == before.get(name) for name in _SUBJECTS_FILES)
+        ):
+            return False
+        return self.settled(entry) is None
+
     def __call__(self, entry: Entry) -> Outcome:
         if not (self.out / LOCK_FILE).exists():
             reason = f"A worker cannot see {self.out}. All need the inputs and that folder, under the same paths."
@@ -68,7 +81,7 @@ class Job:
             with one_blas_thread():
                 return Outcome.of(self._write(entry))
         except Exception as error:
-            reason = str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+            reason = in_command_terms(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
             if self._summary(entry):
                 reason += " The folder still holds an earlier result."
             return Outcome(FAILED, reason, ends_study=getattr(error.__cause__, "errno", None) in _NO_ROOM)
@@ -103,7 +116,9 @@ class Job:
         return posterior
 
     def _stamp(self, entry: Entry) -> dict[str, str]:
-        draws = digest(entry.id, self.model_digest, self.options, case_digest(entry.case, self.file_digests))
+        draws = digest(
+            entry.id, self.model_digest, self.options, case_digest(entry.case, self.file_digests, self.model.dim)
+        )
         return {"id": entry.id, "draws": draws, "results": self.results_digest}
 
     def _summary(self, entry: Entry) -> dict[str, Any]:

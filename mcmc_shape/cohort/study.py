@@ -1,11 +1,15 @@
 """What became of each case, and the study's one table."""
 
+import os
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mcmc_shape.cohort.cases import Entry
+from mcmc_shape.cohort.earlier import read_rows
+from mcmc_shape.fitting.case import Case
+from mcmc_shape.geometry.landmarks import list_names
 from mcmc_shape.io.files import first_bytes
 from mcmc_shape.io.tables import write_table
 
@@ -16,8 +20,9 @@ TABLE_FILE, FORMAT_VERSION = "study.csv", 1
 STATUSES = TRUSTED, UNTRUSTED, FAILED, PENDING = "trusted", "untrusted", "failed", "pending"
 _FIRST = ("id", "status", "verdict")
 _FROM_SUMMARY = ("converged", "max_rhat", "min_ess", "chains", "draws", "seed", "version")
-_LAST = (*_FROM_SUMMARY, "folder", "format_version")
+_LAST = (*_FROM_SUMMARY, "folder", "table", "format_version")
 _PROBLEMS_SHOWN = 10
+_GIVEN = " (given)"
 
 
 @dataclass(frozen=True)
@@ -44,20 +49,38 @@ class Outcome:
         return cls(TRUSTED if summary["trusted"] else UNTRUSTED, summary["verdict"], numbers)
 
 
+@dataclass(frozen=True)
+class _Row:
+    """The study's `own` cells by title, and those `carried` over from a table of cases."""
+
+    own: dict[str, Any]
+    carried: dict[str, str]
+
+
 class Study:
     """The results of `fit_cohort`, in the order of its cases. `pandas.DataFrame(study.rows)` makes a table of them."""
 
-    def __init__(self, folder: Path, entries: list[Entry], notes: list[str]) -> None:
+    def __init__(self, folder: Path, entries: list[Entry], notes: list[str], table: Path | None = None) -> None:
         self.folder, self.path, self.notes = folder, folder / TABLE_FILE, notes
         self.entries, self.outcomes = entries, [Outcome()] * len(entries)
+        self._table = table and _seen_from(folder, table)
+        self._earlier: dict[str, _Row] = {}
+        self._others: list[_Row] = []
         self.kept = 0
         """How many cases had been finished by an earlier run."""
 
     @property
     def rows(self) -> list[dict[str, Any]]:
-        """The rows of study.csv, with None in the empty cells."""
-        columns = self._columns()
-        return [dict(zip(columns, self._cells(index, columns), strict=True)) for index in range(len(self.entries))]
+        """The rows of study.csv, with None in the empty cells: this run's cases, and then the other, earlier ones."""
+        rows = [*map(self._row, self.entries, self.outcomes), *self._others]
+        numbers = (title for row in rows for title, cell in row.own.items() if title not in _LAST and cell is not None)
+        own = dict.fromkeys([*_FIRST, *numbers, *_LAST])
+        carried = {title + _GIVEN * (title in own): title for row in rows for title in row.carried}
+        return [
+            {title: row.own.get(title) for title in own}
+            | {title: _carried(row.carried.get(source, "")) for title, source in carried.items()}
+            for row in rows
+        ]
 
     @property
     def failed(self) -> dict[str, str]:
@@ -72,26 +95,48 @@ class Study:
     def posterior(self, id: str) -> "Posterior":
         from mcmc_shape.io.posterior import read_posterior
 
-        for entry, outcome in zip(self.entries, self.outcomes, strict=True):
-            if entry.id == str(id):
-                if outcome.status in (FAILED, PENDING):
-                    raise ValueError(f"The case {id!r} has no result. {outcome.verdict}")
-                return read_posterior(self.folder / entry.folder / "posterior.nc")
+        for row in self.rows:
+            if row["id"] == str(id):
+                if row["status"] in (FAILED, PENDING):
+                    raise ValueError(f"The case {id!r} has no result. {row['verdict']}")
+                return read_posterior(self._folder_of(row["id"]) / "posterior.nc")
         raise ValueError(f"The study has no case {id!r}.")
 
     def claim(self) -> None:
-        """Refuse to replace a file that only happens to have the table's name."""
+        """Take over the earlier runs' rows, and refuse to replace a file that only happens to have the table's name."""
+        if not self.path.exists():
+            return
         start = ",".join(f'"{title}"' for title in _FIRST)
-        if self.path.exists():
-            titles = first_bytes(self.path, 100).decode("utf-8-sig", "replace")
-            if not titles.startswith(start):
-                raise ValueError(
-                    f"{self.path} was not written by a study, or has been edited. Rename it, or choose another folder."
-                )
+        if not first_bytes(self.path, 100).decode("utf-8-sig", "replace").startswith(start):
+            raise ValueError(
+                f"{self.path} was not written by a study, or has been edited. Rename it, or choose another folder."
+            )
+        for own, carried in read_rows(self.path):
+            if own["id"]:
+                self._earlier[own["id"]] = _Row(own, {key.removesuffix(_GIVEN): cell for key, cell in carried.items()})
+        ids, gone = {entry.id for entry in self.entries}, []
+        for id, row in self._earlier.items():
+            if id not in ids:
+                # A result stays as long as its folder, and a failure until it is taken out of its own table.
+                stays = self._folder_of(id).exists() if row.own["folder"] else self._is_from_other_table(row)
+                self._others += [row] * stays
+                gone += [id] * (not stays)
+        if self._others:
+            self.notes.append(
+                "The table also keeps earlier cases, with the model and settings of their own runs: "
+                f"{list_names([row.own['id'] for row in self._others])}. To drop one, delete its folder."
+            )
+        if gone:
+            self.notes.append(f"Earlier cases that have no result are dropped from the table: {list_names(gone)}.")
+
+    def known_from_other_tables(self) -> list[Entry]:
+        """The cases whose ids an earlier run took from another table."""
+        ids = {id.casefold() for id, row in self._earlier.items() if self._is_from_other_table(row)}
+        return [entry for entry in self.entries if entry.id.casefold() in ids]
 
     def save(self) -> None:
-        columns = self._columns()
-        write_table(list(columns), (self._cells(index, columns) for index in range(len(self.entries))), self.path)
+        rows = self.rows
+        write_table(list(rows[0]), (list(row.values()) for row in rows), self.path)
 
     def __repr__(self) -> str:
         counts = Counter(outcome.status for outcome in self.outcomes)
@@ -111,17 +156,22 @@ class Study:
         pairs = zip(self.entries, self.outcomes, strict=True)
         return {entry.id: outcome.verdict for entry, outcome in pairs if outcome.status == status}
 
-    def _columns(self) -> dict[str, str | None]:
-        """Each title, with the column of the cases' table that it is copied from, if any."""
-        numbers = [title for outcome in self.outcomes for title in outcome.numbers if title not in _LAST]
-        columns: dict[str, str | None] = dict.fromkeys([*_FIRST, *numbers, *_LAST])
-        return columns | {f"{own} (given)" if own in columns else own: own for own in self.entries[0].carried}
+    def _row(self, entry: Entry, outcome: Outcome) -> _Row:
+        own = {"id": entry.id, "status": outcome.status, "verdict": outcome.verdict, **outcome.numbers}
+        own |= {"folder": entry.folder if outcome.numbers else None, "table": self._table}
+        return _Row(own | {"format_version": FORMAT_VERSION}, entry.carried)
 
-    def _cells(self, index: int, columns: dict[str, str | None]) -> list[Any]:
-        entry, outcome = self.entries[index], self.outcomes[index]
-        known = {"id": entry.id, "status": outcome.status, "verdict": outcome.verdict, **outcome.numbers}
-        known |= {"folder": entry.folder if outcome.numbers else None, "format_version": FORMAT_VERSION}
-        return [known.get(title) if own is None else _carried(entry.carried[own]) for title, own in columns.items()]
+    def _folder_of(self, id: str) -> Path:
+        return self.folder / Entry(id, Case(), {}).folder
+
+    def _is_from_other_table(self, row: _Row) -> bool:
+        return row.own.get("table") not in (None, self._table)
+
+
+def _seen_from(folder: Path, table: Path) -> str:
+    """The table's path, which stays the same if it is moved together with the study."""
+    folder, table = folder.resolve(), table.resolve()
+    return Path(os.path.relpath(table, folder) if table.drive == folder.drive else table).as_posix()
 
 
 def _carried(cell: str) -> Any:

@@ -1,6 +1,8 @@
 """The evaluators for a case's images and X-ray views."""
 
 import re
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,30 +18,31 @@ if TYPE_CHECKING:
 def image_evaluators(case: "Case", model: Model) -> list[PointLikelihood]:
     found: list[PointLikelihood] = []
     if case.image is not None:
-        found.append(_for_image(case, model))
+        found.append(_for_image(case, case.image, model))
     elif case.mask is None and (case.profiles is not None or case.threshold is not None):
         raise ValueError("--profiles and --threshold find the boundary in an image. Give --image.")
     if case.mask is not None:
         labels = None if case.mask_labels is None else parse_labels(case.mask_labels, "--mask-labels")
-        found.append(ms.MaskEvaluator(model, ms.read_image(case.mask), labels))
+        own = case if case.image is None else replace(case, dicom_series=None)  # The series is the image's.
+        found.append(ms.MaskEvaluator(model, own.read_image(case.mask), labels))
     for name, marks, camera in [
         ("xray", case.xray_landmarks, case.xray_camera),
         ("xray2", case.xray2_landmarks, case.xray2_camera),
     ]:
         if marks is None:
             continue
-        if camera is None or case.model_landmarks is None:
+        if camera is None or (on_model := case.on_model(model)) is None:
             raise ValueError(f"--{name}-landmarks needs --{name}-camera, and --model-landmarks.")
-        on_model, seen = ms.read_landmarks(case.model_landmarks, dim=model.dim), ms.read_landmarks(marks, dim=2)
+        seen = case.paired(replace(case, space=None).read_landmarks(marks, 2))
         found.append(ms.ProjectionEvaluator(model, on_model, seen, ms.read_camera(camera), case.xray_std))
     return found
 
 
-def _for_image(case: "Case", model: Model) -> PointLikelihood:
+def _for_image(case: "Case", path: Path, model: Model) -> PointLikelihood:
     if case.profiles is not None and case.threshold is not None:
         raise ValueError("Give either --profiles or --threshold: both would count the same image twice.")
     profiles = None if case.profiles is None else ms.read_profiles(case.profiles)
-    image = ms.read_image(case.image or "", series=case.dicom_series)
+    image = case.read_image(path)
     if profiles is not None:
         return ms.ProfileEvaluator(model, profiles, image, reach=case.reach)
     if case.threshold is not None:

@@ -110,7 +110,7 @@ def test_a_template_alone_gives_a_kernel_model(command, scans):
         ("build --out m.h5", "or --template"),
         ("build subjects --out m.vtk", "ends in .h5"),
         ("build subjects subjects/s01.json --out m.h5", "given twice"),
-        ("build subjects/s01.json --out m.h5", "give it alone, as --template"),
+        ("build subjects/s01.json --out m.h5", "`mcmc-shape build`, as --template"),
         ("build subjects --kernel 5/50 --out m.h5", "--kernel needs --template"),
         ("build --template t.ply --kernel 5,50 --out m.h5", "as in 5/50"),
         ("build --template t.ply --scale --out m.h5", "--scale needs files"),
