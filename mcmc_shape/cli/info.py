@@ -19,6 +19,7 @@ from mcmc_shape.geometry.image import Image
 from mcmc_shape.geometry.landmarks import Landmarks, list_names
 from mcmc_shape.geometry.mesh import Mesh, boundary_facets, cell_sizes, describe_domain, enclosed_volume
 from mcmc_shape.io import images, landmarks, meshes
+from mcmc_shape.io.dicom import Picture
 from mcmc_shape.io.files import FileError, by_suffix, first_bytes, reading
 from mcmc_shape.io.specimens import Specimen
 from mcmc_shape.report.wording import in_command_terms
@@ -139,6 +140,8 @@ def _latent_lines(model: "LatentModel") -> Iterator[str]:
 
 def _image_lines(image: Image) -> Iterator[str]:
     yield f"a {image.dim}D image of {' x '.join(map(str, image.size))} pixels, with spacing {_numbers(image.spacing)}"
+    if isinstance(image, Picture) and image.note:
+        yield image.note
     if image.dim == 3:
         yield f"First pixel's centre: {_numbers(image.origin)}"
         yield "Axes: " + ", ".join(map(_numbers, image.direction.T.round(4)))

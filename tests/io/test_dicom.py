@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pydicom import Dataset, uid
 
 import mcmc_shape as ms
+from mcmc_shape.cli.info import describe
 from mcmc_shape.io import dicom_elements
 from mcmc_shape.io.files import FileWarning
 from tests.support.volumes import TURN, ramp, write_series
@@ -66,10 +67,10 @@ def enhanced(folder, image, rows, own=None):
 )
 def test_a_radiograph_has_its_calibrated_spacing(tmp_path, modality, values, spacing, note):
     path = write(tmp_path / "a.dcm", RADIOGRAPHS[modality], ramp().array[0], Modality=modality, **values)
-    for image in map(ms.read_image, (path, tmp_path)):
-        assert_array_equal(image.array, ramp().array[0])
+    for source in (path, tmp_path):
+        assert_array_equal((image := ms.read_image(source)).array, ramp().array[0])
         assert_allclose(image.spacing, spacing)
-        assert note in image.note
+        assert note in describe(source)[1]
 
 
 @pytest.mark.parametrize("direction", [TURN, LEANING], ids=["oblique", "tilted gantry"])
