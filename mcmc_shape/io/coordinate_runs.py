@@ -4,7 +4,7 @@ import re
 
 from mcmc_shape.io.tables import Row, is_number
 
-_NUMBERED = re.compile(r"(?:(?:raw|proc)?coord|v)(\d+)", re.IGNORECASE)  # V is R's title for a column without one.
+_NUMBERED = re.compile(r"(?:(?:raw|proc)?[ _]?coord[ _]?|v)(\d+)", re.IGNORECASE)  # R titles bare columns V1, V2.
 
 
 def are_numbered(titles: list[str]) -> bool:

@@ -60,7 +60,7 @@ def parse_gmsh(content: bytes) -> tuple[Mesh, str]:
     if content.lstrip().startswith(b"("):
         raise ValueError("the ANSYS Fluent format is not supported. Convert it to .vtu, for example with meshio.")
     if b"$MeshFormat" not in content[:65536]:
-        raise wrong_format(content, "a Gmsh file of version 2 or 4")
+        raise wrong_format(content, "a Gmsh file of version 2 or 4.1")
     form, nodes, elements = (_section(content, name) for name in (b"MeshFormat", b"Nodes", b"Elements"))
     _check_node_count(form.split()[1:3], nodes.partition(b"\n")[2].rpartition(b"$EndNodes")[0])
     with tempfile.TemporaryDirectory() as folder:  # NumPy reads its numbers only from a real file.
@@ -76,14 +76,18 @@ def _section(content: bytes, name: bytes) -> bytes:
 
 
 def _check_node_count(form: list[bytes], nodes: bytes) -> None:
-    """In version 4, meshio would make up the nodes that are declared and not listed."""
-    if form == [b"4.1", b"1"]:
+    """In version 4.1, meshio would make up the nodes that are declared and not listed."""
+    if form[0] in (b"4", b"4.0"):
+        raise ValueError("Gmsh's format 4.0 is not supported. Save it again in Gmsh.")
+    words = nodes[:200].split()
+    if form[0].startswith(b"2"):
+        count, is_short = int(words[0]), False
+    elif form[1] == b"0":
+        blocks, count = map(int, words[:2])
+        is_short = len(nodes.split()) < 4 + 4 * blocks + 4 * count
+    else:
         blocks, count = struct.unpack_from("=2Q", nodes)
         is_short = len(nodes) < 32 + 20 * blocks + 32 * count
-    else:
-        words = nodes[:200].splitlines()[0].split()
-        count = int(words[form[0].startswith(b"4")]) if form[1] == b"0" or form[0].startswith(b"2") else 0
-        is_short = form == [b"4.1", b"0"] and len(nodes.split()) < 4 + 4 * int(words[0]) + 4 * count
     require_at_most(count, MAX_POINTS, "points")
     if is_short:
         raise ValueError(f"it declares {count:,} nodes, but lists fewer.")

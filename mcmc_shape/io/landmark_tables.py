@@ -33,7 +33,7 @@ def parse_specimens(text: str, space: str | None = None, dim: int | None = None)
     table = _without_summary(_without_unit_row(table, axes), axes)
     spaces, units = _stating(table, "space|coordinate_?system", {"RAS", "LPS"}), _stating(table, "units?", set())
     by_titles = [own.upper() for own in columns if own in ("ras", "lps") and not is_wide]
-    space = space or _space(table.notes, {*chain(by_titles, *spaces.values())})
+    space = space or _space(table.notes, [*by_titles, stated_space(table.notes), *chain(*spaces.values())])
     titles = ["".join(WIDE_UNIT.findall(table.header[i])) if is_wide else table.header[i] for i in axes]
     scale = _scale(titles, [*chain(*units.values()), *_NOTED_UNIT.findall(table.notes)])
     points = table.numbers(axes) * scale
@@ -77,20 +77,19 @@ def _long_specimens(table: Table, axes: list[int], points: Array, scale: Array) 
     names = [""] * len(points) if name_column is None else [unguarded(cell) for cell in table.column(name_column)]
     covariances, uncertain = _covariances(bare, table.header, scale)
     groups, keys = _specimen_rows(table, axes, name_column)
+    used = (defined, defined and table.find("visible"), name_column, *uncertain, *keys)  # Slicer's is for display.
     return [
         RawSpecimen(points[own], [names[i] for i in own], covariances[own] if uncertain else None, id=key or None)
         for key, own in zip(map(" ".join, groups), groups.values(), strict=True)
-    ], [
-        index
-        for index in (defined, defined and table.find("visible"), name_column, *uncertain, *keys)
-        if index is not None
-    ]
+    ], [index for index in used if index is not None]
 
 
 def _without_unit_row(table: Table, axes: list[int]) -> Table:
     """The table with a first row of units, or of dashes in their place, moved into its titles."""
     below = [column_key(cell) for row in table.rows[:1] for cell in row.cells] + [""] * len(table.header)
-    if all(below[i] in MILLIMETRES for i in axes) or not (any(below) or table.find(*NAME_KEYS, *_SPECIMEN) is None):
+    if table.rows and not any(below) and table.find(*NAME_KEYS, *_SPECIMEN) is None:
+        raise ValueError(f"line {table.rows[0].line} could be units or a missing point. Delete it, or write NA.")
+    if all(below[i] in MILLIMETRES for i in axes) or not any(below):
         titles = [own + f" ({below[i]})" * (below[i] in MILLIMETRES) for i, own in enumerate(table.header)]
         table = replace(table, header=titles, rows=table.rows[1:])
     if not table.rows:
@@ -100,7 +99,9 @@ def _without_unit_row(table: Table, axes: list[int]) -> Table:
 
 def _without_summary(table: Table, axes: list[int]) -> Table:
     """The table without its last rows, if a spreadsheet sums up or averages the others in them."""
-    labels = [next((cell for cell in row.cells if cell and not is_number(cell)), "") for row in table.rows]
+    naming = [i for i, own in enumerate(table.header) if i < min(axes) or column_key(own) in ("", *NAME_KEYS)]
+    columns = [table.column(index) for index in naming]
+    labels = [next((cell for cell in cells if cell[:1].isalpha()), "") for cells in zip(*columns, strict=True)]
     if 0 < (tail := len([*takewhile(_IN_SUMMARY.fullmatch, labels[::-1])])) < len(labels):
         points, last = np.split(np.ma.masked_invalid(table.numbers(axes)), [-tail])
         errors = abs(last[:, None] - np.ma.array([points.sum(0), points.mean(0), np.ma.median(points, 0)]))
@@ -113,15 +114,14 @@ def _without_summary(table: Table, axes: list[int]) -> Table:
 
 def _stating(table: Table, title: str, values: set[str]) -> dict[int, set[str]]:
     """The columns that have such a title, or only such values, with what they hold."""
-    held = {i: {*map(str.upper, table.column(i))} - {""} for i in range(len(table.header))}
-    return {
-        i: own for i, own in held.items() if re.fullmatch(title, column_key(table.header[i])) or (own and own <= values)
-    }
+    titled = {i: bool(re.fullmatch(title, column_key(own))) for i, own in enumerate(table.header)}
+    likely = [i for i, cell in enumerate(table.rows[0].cells) if cell.upper() in values]
+    held = {i: {*map(str.upper, table.column(i))} - {""} for i in titled if titled[i] or i in likely}
+    return {i: own for i, own in held.items() if titled[i] or own <= values}
 
 
-def _space(notes: str, stated: set[str]) -> str | None:
-    stated = stated | {*filter(None, [stated_space(notes)])}
-    if len(stated) > 1 or (not stated and re.search(r"\bRAS\b", notes)):
+def _space(notes: str, statements: list[str | None]) -> str | None:
+    if len(stated := {*filter(None, statements)}) > 1 or (not stated and re.search(r"\bRAS\b", notes)):
         cause = f"it gives several coordinate systems, {sorted(stated)}" if stated else "its notes mention RAS"
         raise ValueError(f"{cause}. Set space to RAS or LPS, or state one in a line such as '# SPACE=RAS'.")
     return min(stated, default=None)

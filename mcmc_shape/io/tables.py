@@ -23,7 +23,7 @@ _SEPARATORS = "\t;, "  # In order of preference: a comma may be a decimal mark, 
 _ROWS_TO_INSPECT = 200
 _NUMBER = re.compile(r"[-+−]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
-_COMMENT = re.compile(r"\s*#(?!N/A)")
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+!|NAME\?)")  # But not a spreadsheet's errors.
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[-+=@])")  # What a spreadsheet would run, with any apostrophes that guard it.
 
 

@@ -9,14 +9,15 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from mcmc_shape.io.files import first_bytes, require_at_most, wrong_format
+from mcmc_shape.geometry.landmarks import list_names
+from mcmc_shape.io.files import first_bytes, require_at_most, warn_left_out, wrong_format
 
 MAX_UNPACKED_BYTES = 100_000_000
 MAX_CELLS = 2_000_000
 
 
 def sheet_text(path: Path) -> str:
-    """The one visible sheet that has content, with tabs between its cells and the saved results of its formulas."""
+    """The one visible sheet that has a table, with tabs between its cells and the saved results of its formulas."""
     import openpyxl
 
     _check_archive(path)
@@ -26,13 +27,16 @@ def sheet_text(path: Path) -> str:
             closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as results,
             closing(openpyxl.load_workbook(path, read_only=True)) as formulas,
         ):
-            shown = [sheet for sheet in results.worksheets if sheet.sheet_state == "visible"]
-            filled = [sheet.title for sheet in shown if _has_content(formulas[sheet.title])]
-            if not filled:
+            widths = {own.title: _width(own) for own in formulas.worksheets if own.sheet_state == "visible"}
+            filled = [title for title, width in widths.items() if width]
+            tables = [title for title in filled if widths[title] > 1] or filled  # A sheet of notes has one column.
+            if not tables:
                 raise ValueError("its sheets are empty.")
-            if len(filled) > 1:
-                raise ValueError(f"it has several sheets, {filled[:12]}. Hide or delete all but the one to be read.")
-            return _text(results[filled[0]], formulas[filled[0]])
+            if len(tables) > 1:
+                raise ValueError(f"it has several sheets, {list_names(tables)}. Hide all but the one to be read.")
+            text = _text(results[tables[0]], formulas[tables[0]])
+    warn_left_out(path, [f"the sheet {title!r}" for title in filled if title not in tables])
+    return text
 
 
 def _check_archive(path: Path) -> None:
@@ -53,8 +57,13 @@ def _rows(sheet: Any) -> Iterator[tuple[Any, ...]]:
         yield row
 
 
-def _has_content(sheet: Any) -> bool:
-    return any(cell.value is not None for row in _rows(sheet) for cell in row)
+def _width(sheet: Any) -> int:
+    """The most cells that one of its rows fills, counted up to two."""
+    most = 0
+    for row in _rows(sheet):
+        if (most := max(most, sum(cell.value is not None for cell in row))) > 1:
+            return 2
+    return most
 
 
 def _text(results: Any, formulas: Any) -> str:

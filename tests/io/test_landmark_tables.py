@@ -144,6 +144,8 @@ def test_long_and_wide_tables_of_specimens(saved, text):
         ("name,depth,row,column\n" + ROWS, "columns x and y"),
         ("name,x,y,x\n" + ROWS, "more than one column 'x'"),
         ("Landmarks (RAS)\n" + CLEAN, "mention RAS"),
+        ("x,y\n#DIV/0!,2\n3,4", "line 2 has '#DIV/0!'"),
+        ("x,y\n-,-\n3,4", "line 2 could be units or a missing point"),
         ("0,1,2\n1.5,-2,30\n4,5.25,6", "pandas' titles"),
         (",0,1\n0,1.5,-2\n1,4,5.25", "pandas' titles"),
         ("name,x,y\na,1,2,3\nb,4,5,6", "line 2 has 4 values"),
@@ -172,6 +174,7 @@ def test_ambiguous_and_broken_tables_name_the_cause(saved, text, fault):
 def test_names_that_resemble_comments_or_statistics_are_landmarks(saved):
     marks = ms.read_landmarks(saved("a.csv", "name,x,y\n#1,1,2\n#2,3,4\nMax,3,4\nSd,7,1"))
     assert (marks.names, marks.points[1].tolist()) == (["#1", "#2", "Max", "Sd"], [3, 4])
+    assert len(ms.read_landmarks(saved("a.csv", "id,x,y,note\n1,1,2,good\n2,3,4,average"))) == 2
     assert ms.read_specimens(saved("a.csv", "specimen,name,x,y\nmean,a,1,2\nmean,b,3,4"))[0].id == "mean"
 
 

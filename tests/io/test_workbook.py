@@ -9,6 +9,7 @@ import mcmc_shape as ms
 from mcmc_shape.cohort.cases import read_cases
 from mcmc_shape.fitting.case import Case
 from mcmc_shape.io import workbook
+from mcmc_shape.io.files import FileWarning
 from mcmc_shape.io.tables import read_table
 
 ROWS = [["name", "x", "y"], ['eye, "left"', 1.5, -2], ["ear", 1e-7, 1234.567]]
@@ -61,10 +62,15 @@ def test_every_kind_of_table(book):
 
 
 def test_one_of_several_sheets_is_chosen_by_hiding_the_others(book):
-    with pytest.raises(ValueError, match=r"several sheets, \['part 0', 'part 1'"):
+    with pytest.raises(ValueError, match=r"several sheets, 'part 0', 'part 1'"):
         ms.read_landmarks(book(ROWS, ROWS[:2]))
     path = book(ROWS, ROWS[:2], change=lambda made: setattr(made["part 0"], "sheet_state", "hidden"))
     assert len(ms.read_landmarks(path)) == 1
+
+
+def test_a_sheet_of_notes_is_named_and_passed_over(book):
+    with pytest.warns(FileWarning, match="left out the sheet 'part 0'"):
+        assert len(ms.read_landmarks(book([["Measured twice."], ["Left side."]], ROWS))) == 2
 
 
 def test_a_formula_gives_its_result_and_needs_one(book):
