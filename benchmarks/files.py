@@ -15,10 +15,13 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
+import meshio
 import numpy as np
+import openpyxl
 import pyvista
 
 import mcmc_shape as ms
+from mcmc_shape.io.files import FileWarning
 
 EXTRA_MEMORY = 500_000_000
 SECONDS_PER_FILE = 5
@@ -28,7 +31,7 @@ TOKENS = [b"", b"-1", b"0", b"999999", b"2147483647", b"99999999999999999999", b
 def surface(n_points):
     side = int(np.sqrt(n_points))
     sphere = pyvista.Sphere(radius=50, theta_resolution=side, phi_resolution=side + 2)
-    return ms.Mesh(sphere.points, sphere.regular_faces, {"std": np.abs(sphere.points[:, 0])})
+    return ms.Mesh(sphere.points, sphere.regular_faces, {"nx": sphere.points[:, 0] / 50})
 
 
 def samples(folder):
@@ -45,15 +48,31 @@ def samples(folder):
         ms.write_landmarks(marks, folder / name)
         yield folder / name, ms.read_landmarks
     rows = "".join(f"{x:.2f} {y:.2f}\n" for x, y, _ in marks.points)
+    solid_rows = rows.replace("\n", " 1.5\n")
+    named = "".join(f"p{number} {row}\n" for number, row in enumerate(solid_rows.splitlines()))
     points = "".join(f'<point name="{i}" x="{x}" y="{y}" z="{z}"/>\n' for i, (x, y, z) in enumerate(marks.points))
     for name, text in {
         "a.txt": rows,
         "a.pts": f"version: 1\nn_points: 6\n{{\n{rows}}}\n",
         "a.tps": f"LM=6\n{rows}CURVES=1\nPOINTS=6\n{rows}ID=a\nSCALE=0.5\n" * 2,
         "a.pp": f"<!DOCTYPE PickedPoints>\n<PickedPoints>\n{points}</PickedPoints>\n",
+        "editor.pts": f"Version 1.0\n6\n{named}",
+        "a.nts": f"1 2L 12 1 9999 DIM=2\na b\n{rows}{rows}",
+        "many.txt": f"[individuals]\n2\n[landmarks]\n6\n[dimensions]\n2\n[rawpoints]\n{rows}{rows}",
+        "a.landmarkAscii": f"# Avizo ASCII\ndefine Markers 6\nMarkers {{ float[3] Coordinates }} @1\n@1\n{solid_rows}",
+        "shapes.txt": f"<shapes type=list>\n<landmarks type=matrix nrow=6 ncol=2 >\n{rows}</landmarks>\n</shapes>\n",
     }.items():
         (folder / name).write_text(text)
         yield folder / name, ms.read_specimens
+    book = openpyxl.Workbook()
+    for row in [["x", "y", "z"], *marks.points.tolist()]:
+        book.active.append(row)
+    book.save(folder / "a.xlsx")
+    yield folder / "a.xlsx", ms.read_specimens
+    theirs = meshio.Mesh(mesh.points, [("triangle", mesh.cells)])
+    for name, form in {"a.off": "off", "a.inp": "abaqus", "a.msh": "gmsh"}.items():
+        meshio.write(folder / name, theirs, form)
+        yield folder / name, ms.read_mesh
     for name in ("a.stl", "a.ply", "a.obj", "a.vtk", "a.vtp", "solid.vtk", "solid.vtu"):
         ms.write_mesh(solid if name.startswith("solid") else mesh, folder / name)
         yield folder / name, ms.read_mesh
@@ -90,6 +109,7 @@ def outcome(read, path):
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         signal.setitimer(signal.ITIMER_PROF, SECONDS_PER_FILE)
         warnings.simplefilter("error")
+        warnings.simplefilter("ignore", FileWarning)
         status = 2
         try:
             read(path)
@@ -116,7 +136,7 @@ def damage(folder, cases, seed, only):
             slowest = max(slowest, seconds)
             if result not in ("read", "refused"):
                 print(f"  {path.name}, case {case}: {result}", flush=True)
-        print(f"{path.name:11} {dict(sorted(counts.items()))}, slowest {slowest:.2f} s", flush=True)
+        print(f"{path.name:15} {dict(sorted(counts.items()))}, slowest {slowest:.2f} s", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,10 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.io import vtk_cells
-from mcmc_shape.io.files import MAX_POINTS, require_at_most, wrong_format
+from mcmc_shape.io.files import MAX_POINTS, parse_numbers, require_at_most, wrong_format
 
+_MAX_TAG = 50_000_000
 _TYPES = {"vertex": vtk_cells.VERTEX, "line": vtk_cells.LINE, "triangle": vtk_cells.TRIANGLE, "quad": vtk_cells.QUAD}
 _TYPES |= {"tetra": vtk_cells.TETRA}
 # Keywords that make or move nodes, or fetch them from elsewhere.
@@ -62,7 +64,7 @@ def parse_gmsh(content: bytes) -> tuple[Mesh, str]:
     if b"$MeshFormat" not in content[:65536]:
         raise wrong_format(content, "a Gmsh file of version 2 or 4.1")
     form, nodes, elements = (_section(content, name) for name in (b"MeshFormat", b"Nodes", b"Elements"))
-    _check_node_count(form.split()[1:3], nodes.partition(b"\n")[2].rpartition(b"$EndNodes")[0])
+    _check_nodes(form.split()[1], form.split()[2] == b"1", nodes.partition(b"\n")[2].rpartition(b"$EndNodes")[0])
     with tempfile.TemporaryDirectory() as folder:  # NumPy reads its numbers only from a real file.
         (file := Path(folder, "mesh.msh")).write_bytes(form + nodes + elements)
         return _mesh(meshio.gmsh.read, file), ""
@@ -75,22 +77,38 @@ def _section(content: bytes, name: bytes) -> bytes:
     return content[start:end] + b"$End" + name + b"\n"
 
 
-def _check_node_count(form: list[bytes], nodes: bytes) -> None:
-    """In version 4.1, meshio would make up the nodes that are declared and not listed."""
-    if form[0] in (b"4", b"4.0"):
+def _check_nodes(version: bytes, is_binary: bool, nodes: bytes) -> None:
+    """meshio would make up nodes that are declared and not listed, and fill an array as long as the highest number."""
+    if version in (b"4", b"4.0"):
         raise ValueError("Gmsh's format 4.0 is not supported. Save it again in Gmsh.")
-    words = nodes[:200].split()
-    if form[0].startswith(b"2"):
-        count, is_short = int(words[0]), False
-    elif form[1] == b"0":
-        blocks, count = map(int, words[:2])
-        is_short = len(nodes.split()) < 4 + 4 * blocks + 4 * count
+    if version.startswith(b"2"):
+        count, _, listed = nodes.partition(b"\n")
+        declared, tags = int(count), np.arange(len(listed) // 28) if is_binary else parse_numbers(listed)[::4]
     else:
-        blocks, count = struct.unpack_from("=2Q", nodes)
-        is_short = len(nodes) < 32 + 20 * blocks + 32 * count
-    require_at_most(count, MAX_POINTS, "points")
-    if is_short:
-        raise ValueError(f"it declares {count:,} nodes, but lists fewer.")
+        declared, tags = _binary_tags(nodes) if is_binary else _text_tags(parse_numbers(nodes))
+    require_at_most(declared, MAX_POINTS, "points")
+    if len(tags) != declared:
+        raise ValueError(f"it declares {declared:,} nodes, but lists {len(tags):,}.")
+    require_at_most(int(tags.max(initial=0)), _MAX_TAG, "as a node's number")
+
+
+def _text_tags(numbers: Array) -> tuple[int, Array]:
+    """The count of nodes in format 4.1, and their numbers. A block has 4 values, then its numbers, then its points."""
+    at, blocks = 4, [np.empty(0)]
+    while at + 4 <= len(numbers):
+        count = max(int(numbers[at + 3]), 0)
+        blocks.append(numbers[at + 4 : at + 4 + count])
+        at += 4 + 4 * count
+    return int(numbers[1]), np.concatenate(blocks)
+
+
+def _binary_tags(nodes: bytes) -> tuple[int, Array]:
+    at, blocks = 32, [np.empty(0)]
+    while at + 20 <= len(nodes):
+        count = min(struct.unpack_from("=Q", nodes, at + 12)[0], (len(nodes) - at - 20) // 32)
+        blocks.append(np.frombuffer(nodes, np.uint64, count, at + 20))
+        at += 20 + 32 * count
+    return struct.unpack_from("=Q", nodes, 8)[0], np.concatenate(blocks)
 
 
 def _mesh(read: Callable[[Any], Any], source: object) -> Mesh:
@@ -101,6 +119,8 @@ def _mesh(read: Callable[[Any], Any], source: object) -> Mesh:
             found = read(source)
     except KeyError as error:
         raise ValueError(f"its elements refer to a node or a type, {error.args[0]}, that is not known.") from None
+    except MemoryError:  # NumPy makes room for a declared count before it reads.
+        raise ValueError("it declares more elements than memory can hold, so it is probably damaged.") from None
     except (meshio.ReadError, ValueError, IndexError) as error:
         raise ValueError(f"meshio cannot read its nodes and elements. {error}") from None
     blocks = []

@@ -85,6 +85,7 @@ def test_quadratic_elements_give_their_corners(tmp_path, rng):
         ("a.inp", "words", "not an Abaqus input file"),
         ("a.msh", '(0 "Fluent")', "ANSYS Fluent"),
         ("a.msh", GMSH.replace("4.1 0", "4 0"), "format 4.0 is not supported"),
+        ("a.msh", GMSH.replace("4\n5\n0", "4\n900000000\n0"), "900,000,000 as a node's number"),
         ("a.msh", GMSH[:-30], "cut short"),
         ("a.msh", GMSH.replace("1 5 1 5", "1 6 1 6"), "declares 6 nodes"),
         ("a.msh", GMSH.replace("1 5 1 5", "1 9000000000 1 6"), "the limit is"),
