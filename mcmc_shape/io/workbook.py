@@ -4,8 +4,9 @@ import csv
 import io
 import warnings
 import zipfile
+import zlib
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,10 +44,12 @@ def _check_archive(path: Path) -> None:
     start = first_bytes(path)
     if not start.startswith(b"PK"):
         raise wrong_format(start, "an .xlsx workbook")
-    if not zipfile.is_zipfile(path):
-        raise ValueError("this workbook is damaged or cut short.")
-    with zipfile.ZipFile(path) as archive:
-        require_at_most(sum(part.file_size for part in archive.infolist()), MAX_UNPACKED_BYTES, "bytes when unpacked")
+    with suppress(zipfile.BadZipFile, zlib.error, EOFError), zipfile.ZipFile(path) as archive:
+        parts = archive.infolist()
+        require_at_most(sum(part.file_size for part in parts), MAX_UNPACKED_BYTES, "bytes when unpacked")
+        if sum(part.compress_size for part in parts) <= path.stat().st_size and archive.testzip() is None:
+            return
+    raise ValueError("this workbook is damaged or cut short.")
 
 
 def _rows(sheet: Any) -> Iterator[tuple[Any, ...]]:

@@ -85,7 +85,13 @@ def test_rows_beyond_the_declared_size_are_read(book):
 
 
 def test_faults_are_named(book, saved, monkeypatch):
-    for content, fault in [(book(ROWS).read_bytes()[:900], "cut short"), (b"\xd0\xcf\x11\xe0", "password")]:
+    sound = book(ROWS).read_bytes()
+    at = sound.rindex(b"PK\x01\x02") + 23  # The highest byte of the last part's packed size.
+    for content, fault in [
+        (sound[:900], "cut short"),
+        (sound[:at] + b"\x70" + sound[at + 1 :], "is damaged"),
+        (b"\xd0\xcf\x11\xe0", "password"),
+    ]:
         with pytest.raises(ValueError, match=fault):
             ms.read_landmarks(saved("b.xlsx", content))
     with pytest.raises(ValueError, match="sheets are empty"):
