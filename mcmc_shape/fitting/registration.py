@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import Any, TypeAlias
@@ -101,7 +100,7 @@ def register(
         landmarks: The same landmarks on each scan, or their files, in the scans' order. None skips a scan's.
         std: The landmarks' noise. By default the files' uncertainties, or else inferred.
         detail: End by drawing the fit onto the scan's fine detail. Turn it off if that detail is noise.
-        reflect: Negate x of each scan that fits only so, as one from the body's other side does.
+        reflect: Also fit each scan with x negated, and keep the side for which the template deforms less.
         space: The coordinate system of the files among `scans` and `landmarks`, if their headers are wrong.
 
     A scan that cannot be read or fitted, or lacks much of the template, is left out and named in a warning.
@@ -119,15 +118,19 @@ def register(
     done, failures, mirrored = {}, {}, []
     work = tqdm(named.items(), "Registering", unit=" scans", delay=2, leave=False, disable=not progress)
     for (label, scan), marks in zip(work, clicks, strict=True):
-        try:
-            done[label] = registrar.fit(scan, marks)
-        except ValueError as error:
-            failures[label] = str(error)
-            if reflect:
-                with suppress(ValueError):  # The reason is the scan's own, and not its mirror image's.
-                    done[label] = registrar.fit(scan, marks, mirror=True)
-                    mirrored.append(label)
-                    del failures[label]
+        fits, reasons = {}, []
+        for mirror in (False, True)[: 1 + reflect]:
+            try:
+                fits[mirror] = registrar.fit(scan, marks, mirror=mirror)
+            except ValueError as error:
+                reasons.append(str(error))
+        if not fits:
+            failures[label] = reasons[0]
+            continue
+        # A supple template fits the wrong side as closely, but has to bend further.
+        mirror = min(fits, key=lambda side: fits[side][2])
+        done[label] = fits[mirror][:2]
+        mirrored += [label] * mirror
     if not done:
         raise ValueError("\n".join(["No scan could be registered.", *_listed(failures)]))
     if failures:
@@ -156,7 +159,8 @@ class _Registrar:
         if marks is not None and not isinstance(marks, Landmarks):  # Vertex ids mean nothing on the coarse copy.
             self.marks = Landmarks(model.marginal(marks).mean)
 
-    def fit(self, scan: Scan, marks: Clicks, *, mirror: bool = False) -> tuple[Mesh, float]:
+    def fit(self, scan: Scan, marks: Clicks, *, mirror: bool = False) -> tuple[Mesh, float, float]:
+        """The template on the scan, their mean distance, and the sum of its squared coefficients."""
         model, coarse = self.model, self.coarse
         if isinstance(scan, str | PathLike):
             scan = read_mesh(scan, space=self.space, dim=model.dim)
@@ -177,7 +181,8 @@ class _Registrar:
             shape = drape(shape, surface.target, _REACH * size)
         shape.point_data["distance"] = _distances(shape.points, surface.target)
         pairs = ((shape, surface.target), (surface.target, shape))
-        return shape, float(np.mean([_distances(_places(one), other).mean() for one, other in pairs]))
+        distance = float(np.mean([_distances(_places(one), other).mean() for one, other in pairs]))
+        return shape, distance, float(sample.coefficients @ sample.coefficients)
 
     def _mode(self, *evaluators: Any) -> tuple[Sample, list[str]]:
         """The best fit, and how the data contradict the template, if they do."""

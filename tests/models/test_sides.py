@@ -26,9 +26,11 @@ def test_a_reflected_mesh_faces_outwards(rewound, rng):
     np.testing.assert_allclose(ms.principal_variances(model), ms.principal_variances(expected))
 
 
-def test_a_scan_of_the_other_side_is_registered_on_its_mirror_image(rng):
+@pytest.mark.parametrize("clicked", [False, True])
+def test_a_scan_of_the_other_side_is_registered_on_its_mirror_image(clicked, rng):
     ids, (scan, truth) = [0, 25, 50, 75], raw_scan(2, rng)
     scans = {"same": scan, "other": ms.Mesh(scan.points * [-1, 1], turned_over(scan.cells))}
-    done = ms.register(lumpy(2), scans, ids, [truth[ids], truth[ids] * [-1, 1]], reflect=True)
+    marks = (ids, [truth[ids], truth[ids] * [-1, 1]]) if clicked else ()
+    done = ms.register(lumpy(2), scans, *marks, reflect=True)
     assert (done.labels, done.reflected, done.failures) == (["same", "other"], ("other",), {})
     np.testing.assert_allclose(done.shapes[1].points, done.shapes[0].points, atol=1e-6)
