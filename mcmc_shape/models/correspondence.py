@@ -32,7 +32,7 @@ def check_correspondence(shapes: Array, names: list[str] | None, *, scale: bool,
     ids = _sampled(shapes)
     missing = np.zeros(shapes.shape[:2], dtype=bool) if missing is None else missing
     rows = np.union1d(ids, np.flatnonzero(reads_as_code(shapes).any(axis=0))[:_SAMPLED_POINTS])
-    labels = [str(row) if names is None else names[row] for row in rows]
+    labels = [f"its {_ordinal(row + 1)} point" if names is None else f"the landmark {names[row]!r}" for row in rows]
     if strays := describe_strays(shapes[:, rows], missing[:, rows], labels):
         raise ValueError(strays + _OVERRIDE)
     units, sizes = unit_shapes(shapes[:, ids])
@@ -161,6 +161,10 @@ def _check_labels(shape: Array, reference: Array, index: int, names: list[str] |
             f"Shape {index} is not in correspondence with the others: its points {list_names(labels)} seem to be "
             "swapped. Correct their order or names; raw scans need registration to a template." + _OVERRIDE
         )
+
+
+def _ordinal(number: int) -> str:
+    return f"{number}{'th' if 10 < number % 100 < 14 else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"
 
 
 def _listed(indices: Array) -> str:

@@ -98,7 +98,7 @@ def _errors(shapes: Array, ignored: Array) -> Array:
 def _places(strays: Array, shapes: Array, labels: list[str]) -> str:
     found = np.argwhere(strays)
     parts = [
-        f"shape {index} has the landmark {labels[row]!r} at ({', '.join(f'{x:g}' for x in shapes[index, row])})"
+        f"shape {index} has {labels[row]} at ({', '.join(f'{x:g}' for x in shapes[index, row])})"
         for index, row in found[:_SHOWN]
     ]
     text = "; ".join(parts) + f"; and so on for {len(found) - _SHOWN} more" * (len(found) > _SHOWN)

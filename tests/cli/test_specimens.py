@@ -155,7 +155,7 @@ def test_a_code_for_a_missing_point_is_named_by_its_specimen(run, shapes):
     shapes[4, 7] = 0
     write_tps("x.tps", shapes, [f"p{index}" for index in range(12)])
     status, printed = run("build x.tps --out x.h5")
-    assert (status, "'x.tps: p4' has the landmark '7' at (0, 0)" in printed) == (1, True)
+    assert (status, "'x.tps: p4' has its 8th point at (0, 0)" in printed) == (1, True)
 
 
 def test_a_skipped_number_is_named_and_order_pairs_the_files(run, shapes):

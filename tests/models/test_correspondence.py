@@ -84,7 +84,7 @@ def named(shapes, labels):
 @pytest.mark.parametrize("spoilt", [[4], [0, 1, 2, 4, 7, 9]])
 def test_a_code_for_a_missing_landmark_is_named(shapes, code, spoilt):
     shapes[spoilt, 5] = code
-    with pytest.raises(ValueError, match=rf"Shape {spoilt[0]} .* landmark '5' at \({code:g}, .*code for a missing"):
+    with pytest.raises(ValueError, match=rf"Shape {spoilt[0]} .* 6th point at \({code:g}, .*code for a missing"):
         ms.build_model(shapes)
     shapes[spoilt, 5] = np.nan
     assert ms.build_model(shapes, residual=False).n_points == shapes.shape[1]
@@ -93,17 +93,17 @@ def test_a_code_for_a_missing_landmark_is_named(shapes, code, spoilt):
 @pytest.mark.parametrize("where", [(3, 5), (3, 5, 0), (slice(None), 5), (3, slice(5, 16))])
 def test_a_code_is_named_in_one_coordinate_on_every_shape_or_for_most_of_one(shapes, where):
     shapes[where] = 9999
-    with pytest.raises(ValueError, match=r"landmark '5' .*code for a missing"):
+    with pytest.raises(ValueError, match=r"6th point .*code for a missing"):
         ms.build_model(shapes, scale=True)
 
 
 def test_a_code_is_named_after_a_scale_and_among_gaps_and_many_points(rng):
     shapes = draw(ms.build_gp_model(ellipsoid(1500).points + 100, ms.GaussianKernel(1.5, 40), rank=10), 6, rng)
     shapes[2, 1], shapes[3, 7] = 0, np.nan
-    with pytest.raises(ValueError, match=r"Shape 2 .* '1' at \(0, 0, 0\)"):
+    with pytest.raises(ValueError, match=r"Shape 2 .* 2nd point at \(0, 0, 0\)"):
         ms.build_model(shapes)
     shapes[2, 1], shapes[2, 0] = np.nan, 0.37 * 9999
-    with pytest.raises(ValueError, match=r"Shape 2 .* '0' .*code for a missing"):
+    with pytest.raises(ValueError, match=r"Shape 2 .* 1st point .*code for a missing"):
         ms.build_model(shapes)
 
 
@@ -115,7 +115,7 @@ def test_a_landmark_that_really_lies_at_the_origin_passes(rng):
 
 def test_one_landmark_far_from_its_place_is_named(shapes):
     shapes[6, 0, 1] += 120
-    with pytest.raises(ValueError, match=r"Shape 6 .* '0' .*far from where the other shapes put it"):
+    with pytest.raises(ValueError, match=r"Shape 6 .* 1st point .*far from where the other shapes put it"):
         ms.build_model(shapes)
 
 
