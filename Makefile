@@ -1,15 +1,23 @@
 PYTHON ?= python3
 VENV ?= .venv
+LOWEST ?= .venv-lowest
 OTHER_PYTHONS ?= python3.13
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-install tutorials api lint benchmark
+.PHONY: demo test test-lowest test-install tutorials api lint benchmark
 
 demo: $(VENV)/.has-package
 	$(BIN)/mcmc-shape demo
 
 test: $(VENV)/.has-test
 	$(BIN)/pytest -n 2
+
+# pip cannot resolve to the lower bounds, and uv can.
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct --editable ".[test,unet]"
+	$(LOWEST)/bin/pytest $(TESTS)
 
 test-install: $(VENV)/.has-test
 	tests/installation.sh $(abspath $(BIN))/python $(OTHER_PYTHONS)

@@ -12,7 +12,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::mcmc_shape.CohortWarning")
 @pytest.fixture
 def cohort(tmp_path):
     cohort = Cohort(tmp_path, 3)
-    cohort.table.write_text("id,landmarks,note,status\n=s0,data/s0.json,007,-2\ns1,data/s1.json,é,\nlate,late.json,,\n")
+    text = "id,landmarks,note,status\n=s0,data/s0.json,007,-2\ns1,data/s1.json,é,\nlate,late.json,,\n"
+    cohort.table.write_text(text, encoding="utf-8")
     (tmp_path / "more.csv").write_text("id,landmarks,age\ns2,data/s2.json,61\n")
     return cohort
 

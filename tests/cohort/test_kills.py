@@ -42,7 +42,7 @@ def killed_within(work, seconds, rng):
 
 
 def test_a_killed_study_has_no_broken_file_and_loses_no_finished_case(tmp_path, rng):
-    cohort, kills = Cohort(tmp_path, 8), 0
+    cohort, kills, spared = Cohort(tmp_path, 8), 0, 0
     cohort.run(cases=[{"id": "first", "landmarks": tmp_path / "data/s0.json"}], out=tmp_path / "warm")
     unbroken, seconds = timed(lambda: cohort.run(out=tmp_path / "unbroken"))
     while kills < KILLS:
@@ -51,13 +51,13 @@ def test_a_killed_study_has_no_broken_file_and_loses_no_finished_case(tmp_path, 
             assert cohort.run().rows == unbroken.rows
             cohort.out = tmp_path / f"after {kills}"
             continue
-        kills += 1
+        kills, spared = kills + 1, spared + len(before)
         assert before.items() <= cohort.finished().items()
         for folder in cohort.out.glob("s?"):
             assert_no_broken_file(folder)
         if (cohort.out / "study.csv").exists():
             assert [row["id"] for row in cohort.rows()] == cohort.ids
-    assert cohort.finished()
+    assert spared > 0
     assert cohort.run().rows == unbroken.rows
     assert [path.name for path in cohort.out.rglob(".*")] in ([], [".lock"])
 
