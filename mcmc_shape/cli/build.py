@@ -82,9 +82,10 @@ def build(
     else:
         if any(path.resolve().parent == folder.resolve() for path in paths):
             raise ValueError(f"The scans in {folder} would be replaced. Choose another name for the model.")
-        mesh = reading.for_model().read_mesh(template, reading.dim)
+        own = reading if are_particles else reading.for_model()  # With particles, the template is one of the subjects.
+        mesh = own.read_mesh(template, reading.dim)
         if template_landmarks is not None:
-            marks = reading.for_model().read_landmarks(template_landmarks, mesh.dim)
+            marks = own.read_landmarks(template_landmarks, mesh.dim)
         if are_particles:
             _refuse({"--kernel": kernel, **for_scans}, "raw scans, and these files are particles")
             found, marks = warp_to_particles(mesh, marks, paths, how, reading)

@@ -219,3 +219,16 @@ def test_particles_and_one_mesh_give_a_model_with_a_surface_in_their_corresponde
     run(f"{FIT} {min(Path('particles').glob('s0*'))} --volume")
     volume = json.loads(Path("one/summary.json").read_text())["measurements"]["Volume"]
     assert volume["mean"] == pytest.approx(ms.Volume()(shapeworks[0]), rel=0.03)
+
+
+def test_the_particles_coordinate_system_is_their_templates_too(run, shapeworks):
+    assert run("build particles --template groomed/s2.ply --space RAS --out m.h5")[0] == 0
+    (written,) = Path("m.registered").glob("s2*")
+    np.testing.assert_allclose(ms.read_mesh(written).points, shapeworks[2].points * [-1, -1, 1], atol=0.01)
+
+
+def test_meshes_with_other_cells_are_paired_in_order_on_request(run, shapeworks):
+    ms.write_mesh(ms.Mesh(shapeworks[1].points, shapeworks[1].cells[1:]), "groomed/s1.ply")
+    assert "add --by-order" in run("build groomed --out m.h5")[1]
+    assert run("build groomed --by-order --out m.h5")[0] == 0
+    np.testing.assert_array_equal(ms.read_model("m.h5").cells, shapeworks[0].cells)
