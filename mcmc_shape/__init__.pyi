@@ -63,6 +63,8 @@ from .models.building.kernels import MaternKernel as MaternKernel
 from .models.building.latent_training import build_latent_model as build_latent_model
 from .models.building.quality import ModelQuality as ModelQuality
 from .models.building.quality import model_quality as model_quality
+from .models.building.sides import to_one_side as to_one_side
+from .models.building.warping import warp_template as warp_template
 from .models.latent import LatentModel as LatentModel
 from .models.linear import ShapeModel as ShapeModel
 from .models.sample import Sample as Sample
