@@ -2,7 +2,9 @@
 
 import secrets
 import warnings
+from collections.abc import Mapping
 from contextlib import closing, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from mcmc_shape.fitting.initialisation import initialise
 from mcmc_shape.fitting.progress import Progress
 from mcmc_shape.fitting.run import EngineSampler, Run, Sampler
 from mcmc_shape.fitting.stopping import sample_until_converged
-from mcmc_shape.fitting.warmup import Plan, Warmup, tutorial_mixture
+from mcmc_shape.fitting.warmup import Plan, Warmup, check_keeps_unknowns, tutorial_mixture
 from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.inference.modes import LocalMode, shares
 from mcmc_shape.inference.problem import Problem
@@ -21,6 +23,7 @@ from mcmc_shape.inference.stage import Start
 from mcmc_shape.inference.threads import one_blas_thread
 from mcmc_shape.io.files import FilePath
 from mcmc_shape.models.base import Model
+from mcmc_shape.models.unknowns import NO_UNKNOWNS
 from mcmc_shape.posterior.posterior import Posterior
 from mcmc_shape.posterior.record import Record
 from mcmc_shape.sampling.loggers import AcceptRejectLogger
@@ -30,6 +33,10 @@ from mcmc_shape.sampling.protocols import EvaluatorLike, Loggers, ProposalLike, 
 _SAMPLERS = ("auto", "hamiltonian", "closest_point", "crank_nicolson", "tutorial", "emcee")
 _MOST_STORED_VALUES = 2**30
 _EMCEE_DRAWS, _EMCEE_BUDGET = 2000, 32_000
+_RESUMED = (
+    "This run goes on from a checkpoint of a release without the model discrepancy, so its intervals may be too "
+    "narrow. Delete the checkpoint to fit anew."
+)
 
 
 class ConvergenceWarning(UserWarning):
@@ -43,6 +50,8 @@ def fit(
     start: Start | None = None,
     pose: Pose | str = "free",
     scale: bool = False,
+    discrepancy: bool = True,
+    parameters: Mapping[str, Any] | None = None,
     chains: int = 4,
     draws: int | None = None,
     max_steps: int | None = None,
@@ -57,16 +66,20 @@ def fit(
     """Sample the posterior of pose and shape, given the product of `evaluators`.
 
     Args:
-        prior: The whole prior, of pose and coefficients. By default the model's own for the
+        prior: The prior of pose and coefficients. By default the model's own for the
             coefficients, flat in translation and uniform over rotations.
         start: Where to look: the model's points, posed, or a Pose or a Sample. Landmarks need none.
         pose: "free"; "fixed", if the target is already in the model's frame; or a Pose to hold.
-        scale: Also fit a size factor, by default log-normal with std 0.5. It is not for changing units.
+        scale: Allow any size: the size factor is log-normal with std 0.5, and not within a few percent of 1.
+            It is not for changing units.
+        discrepancy: Allow for what the subject has and the model cannot represent. False takes the model at its
+            word, with no size factor either unless `scale`, the prior or the model asks for one.
+        parameters: More unknowns, each a name with a prior from scipy.stats. Terms read them as `sample["name"]`.
         chains: How many independent chains to run.
         draws: Draws per chain. By default, as many as convergence takes.
         max_steps: Without `draws`, the steps per chain after which to give up.
         sampler: "auto"; "hamiltonian", "closest_point" or "crank_nicolson" for those moves, tuned;
-            "tutorial" for Scalismo's random walks; "emcee"; or a proposal to use alone.
+            "tutorial" for Scalismo's random walks; "emcee"; or a proposal for the pose and the coefficients.
         proposal: A move of your own, to take a quarter of the steps among the sampler's.
         loggers: They see the steps after warm-up.
         strict: Raise DataConflictError if the data plainly contradict the model. If False, fit all
@@ -78,9 +91,12 @@ def fit(
 
     Ctrl-C stops the sampling and returns the draws so far.
     """
-    problem = Problem.of(model, evaluators, prior, pose, scale)
+    problem = Problem.of(model, evaluators, prior, pose, scale, discrepancy, parameters)
     check_options(model, chains, draws, max_steps, sampler, proposal is not None or loggers is not None)
     keeper = checkpoint if checkpoint is None or isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
+    if keeper and keeper.predates_unknowns:
+        plain = Problem.of(model, evaluators, prior, pose, scale, False)
+        problem = replace(plain, unknowns=NO_UNKNOWNS, discrepancy=discrepancy, notes=(_RESUMED,))
     if keeper and seed is None:
         seed = keeper.earlier("seed", None)
     if not isinstance(seed, int | np.integer):
@@ -117,16 +133,17 @@ def fit(
                 conflicts=list(found.conflicts),
                 notes=found.problem.describe(),
                 misfits=[list(misfit) for term in found.problem.likelihoods if (misfit := term.misfit)],
+                density=problem.density(),
                 widening=found.problem.widening,
                 alternatives=_alternatives(places),
             )
             posterior = Posterior(model, run.chains, record, found.problem.gaussian)
-            posterior.likelihoods = found.problem.likelihoods
+            posterior.likelihoods, posterior.target = found.problem.likelihoods, found.problem.target
             return posterior
 
         shown.stage("Sampling")
         run = Run(source)
-        with keeper.following(run, model, found.problem.target) if keeper else nullcontext():
+        with keeper.following(run, found.problem) if keeper else nullcontext():
             if draws is None:
                 posterior = sample_until_converged(run, first, max_steps or most, conclude, shown)
             else:
@@ -141,10 +158,11 @@ def _plan(warmup: Warmup, sampler: str | ProposalLike, extra: ProposalLike | Non
     if not isinstance(sampler, str):
         plan = warmup.given(as_proposal(sampler), draws)
     elif sampler == "tutorial":
-        plan = warmup.given(tutorial_mixture(warmup.problem.fixed is None, warmup.problem.free_scale), draws)
+        plan = warmup.given(tutorial_mixture(warmup.problem.fixed is None), draws)
     else:
         plan = warmup.automatic() if sampler == "auto" else getattr(warmup, sampler)()
     if extra is not None:
+        check_keeps_unknowns(as_proposal(extra), plan.starts)
         plan.proposal = MixtureProposal([(0.75, plan.proposal), (0.25, extra)])
     return plan
 

@@ -81,7 +81,7 @@ def find_mode(
 ) -> Mode:
     """The best fit alone, with no sampling. The arguments are those of `fit`.
 
-    Unknown noise is held at its best estimate.
+    The size and the named parameters are put where their evidence is greatest.
     """
     with one_blas_thread():
         found = initialise(Problem.of(model, evaluators, prior, pose, scale, discrepancy, parameters), start, strict)

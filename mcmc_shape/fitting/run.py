@@ -67,7 +67,9 @@ class EngineSampler:
 
     def whereabouts(self) -> Array:
         samples, log_density = self._states
-        return np.column_stack([samples.translation, samples.rotation, samples.coefficients, log_density]).ravel()
+        return np.column_stack(
+            [samples.translation, samples.rotation, samples.coefficients, samples.extras, log_density]
+        ).ravel()
 
     def state(self) -> dict[str, Any]:
         generator: Any = self._rng.bit_generator.state

@@ -15,6 +15,7 @@ from mcmc_shape.inference.prior import PriorEvaluator, RestOfPrior
 from mcmc_shape.inference.state import unknowns_for
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.chart import Chart
+from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.models.unknowns import NO_UNKNOWNS, Unknowns
 from mcmc_shape.sampling.evaluators import ProductEvaluator, terms_of
@@ -77,7 +78,7 @@ class Problem:
         guide = stated if is_smooth(stated) else _with_size(PriorEvaluator(model), scale, fixed)
         free_scale = discrepancy or bool(stated.scale_precision or model.scale_std)
         unknowns = unknowns_for(model, terms, discrepancy, parameters or {})
-        own = () if guide in terms else terms_of(stated if priors or prior is None else prior)
+        own = () if guide in terms else [stated] if priors else terms_of(prior) if prior is not None else ()
         return cls(model, terms, guide, fixed, free_scale, unknowns, discrepancy, own_prior=own)
 
     @property
@@ -107,6 +108,12 @@ class Problem:
     def only_gaussian(self) -> bool:
         """Whether there are likelihoods with a gradient, and all are Gaussian in their points."""
         return 0 < len(self.gaussian) == len(self.likelihoods)
+
+    @property
+    def is_linear_gaussian(self) -> bool:
+        """Whether the smooth terms are Gaussian, given the rotation, the scale and the named parameters."""
+        carried = all(self.unknowns.priors or not term.priors for term in self.gaussian)
+        return self.only_gaussian and carried and isinstance(self.model, ShapeModel)
 
     @property
     def smooth(self) -> SmoothDensity:

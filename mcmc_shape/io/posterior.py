@@ -16,29 +16,29 @@ from mcmc_shape.geometry.noise import PointNoise
 from mcmc_shape.io.files import FilePath, atomic_path, in_memory
 from mcmc_shape.io.hdf5 import Hdf5Tree
 from mcmc_shape.io.latent import latent_from_parts, latent_to_parts
+from mcmc_shape.io.unknowns import unknowns_from_parts, unknowns_to_parts
 from mcmc_shape.io.versioned import HEADER, open_versioned, write_versioned
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.latent import LatentModel
-from mcmc_shape.models.linear import ShapeModel
+from mcmc_shape.models.linear import ARRAYS, NUMBERS, ShapeModel
 from mcmc_shape.models.pairing import Correspondences
 from mcmc_shape.models.sample import Samples
 from mcmc_shape.posterior.layout import Group, arviz_groups
-from mcmc_shape.posterior.posterior import Posterior
 from mcmc_shape.posterior.record import Record
 from mcmc_shape.sampling.chains import Chains
 
-FORMAT_VERSION = 1
-_LINEAR_NUMBERS = ("noise_variance", "noise_length", "guessed")
-_LINEAR_ARRAYS = ("mean", "basis", "cells", "reference")
+FORMAT_VERSION = 2
 _SHARED, _SHARED_NAME = "shared model", re.compile(r"model-[0-9a-f]+\.h5")
 
 
-def write_posterior(posterior: Posterior, path: FilePath, shared_model: str | None = None) -> None:
+def write_posterior(posterior: Any, path: FilePath, shared_model: str | None = None) -> None:
     """`shared_model` names a file of `write_shared_model` in the folder above, to stand in for a copy of the model."""
     model, samples = posterior.model, posterior.samples
     numbers, model_arrays = ({"shared_model": shared_model}, {}) if shared_model else model_parts(model)
+    unknowns, unknown_arrays = unknowns_to_parts(samples)
     groups = {
         "model": model_arrays,
+        "unknowns": unknown_arrays,
         "pose": {name: getattr(samples, name) for name in ("translation", "rotation", "scale", "center")},
     }
     header: dict[str, Any] = {
@@ -46,10 +46,11 @@ def write_posterior(posterior: Posterior, path: FilePath, shared_model: str | No
         "record": asdict(posterior.record),
         "unit": model.unit,
         **numbers,
+        "unknowns": unknowns,
         "landmarks": [],
     }
-    for index, pairs in enumerate(term.pairs for term in posterior.landmarks):
-        on_model = pairs.on_model
+    for index, term in enumerate(posterior.landmarks):
+        pairs, on_model = term.pairs, term.pairs.on_model
         groups[f"landmarks_{index}"] = {
             **pairs.anchors._asdict(),
             **asdict(pairs.noise),
@@ -57,7 +58,11 @@ def write_posterior(posterior: Posterior, path: FilePath, shared_model: str | No
             "on_model": None if on_model is None else on_model.points,
         }
         names = {"names": pairs.names, "model_names": None if on_model is None else on_model.names}
-        header["landmarks"].append({**names, "inferred": pairs.inferred, "notes": pairs.notes})
+        own_names = term.priors.items() if samples.unknowns.priors else []
+        names["parameters"] = [samples.unknowns.names[samples.unknowns.index(*pair)] for pair in own_names]
+        header["landmarks"].append(
+            {**names, "reach": term.noise.reach, "inferred": pairs.inferred, "notes": pairs.notes}
+        )
 
     own: dict[str, Group] = {
         # Each dimension takes a millisecond to write, so arrays share those that are alike.
@@ -103,13 +108,12 @@ def model_parts(model: Model) -> tuple[dict[str, Any], dict[str, Any]]:
         return {"latent": numbers}, arrays
     if not isinstance(model, ShapeModel):
         raise ValueError(f"A posterior of a {type(model).__name__} cannot be saved.")
-    return {name: getattr(model, name) for name in _LINEAR_NUMBERS}, {
-        name: getattr(model, name) for name in _LINEAR_ARRAYS
-    }
+    numbers = {name: own for name in NUMBERS if (own := getattr(model, name)) is not None}
+    return numbers, {name: getattr(model, name) for name in ARRAYS}
 
 
-def read_posterior(path: FilePath) -> Posterior:
-    """Read what `Posterior.save` wrote."""
+def read_posterior_parts(path: FilePath) -> tuple[Model, Chains, Record, list[CorrespondenceEvaluator]]:
+    """What a Posterior is made of. Version 1 has no unknowns beside pose and coefficients."""
     with open_versioned(path, "posterior", FORMAT_VERSION, "a posterior that mcmc_shape saved") as (header, tree):
         return _read(header, tree, Path(path).absolute().parent.parent)
 
@@ -117,10 +121,8 @@ def read_posterior(path: FilePath) -> Posterior:
 def _model(header: dict[str, Any], tree: Hdf5Tree) -> Model:
     if "latent" in header:
         return latent_from_parts(header["latent"], tree, "model/")
-    arrays: dict[str, Any] = {
-        name: tree.array(f"model/{name}") for name in tree.children("model") if name in _LINEAR_ARRAYS
-    }
-    return ShapeModel(**arrays, **{name: header[name] for name in _LINEAR_NUMBERS})
+    arrays: dict[str, Any] = {name: tree.array(f"model/{name}") for name in tree.children("model") if name in ARRAYS}
+    return ShapeModel(**arrays, **{name: header[name] for name in NUMBERS if name in header})
 
 
 def _shared_model(folder: Path, name: str) -> Model:
@@ -130,7 +132,7 @@ def _shared_model(folder: Path, name: str) -> Model:
         return _model(header, tree)
 
 
-def _read(header: dict[str, Any], tree: Hdf5Tree, above: Path) -> Posterior:
+def _read(header: dict[str, Any], tree: Hdf5Tree, above: Path) -> Any:
     def array(name: str) -> Any:
         return tree.array(name) if name in tree else None
 
@@ -138,8 +140,10 @@ def _read(header: dict[str, Any], tree: Hdf5Tree, above: Path) -> Posterior:
     model.unit = header.get("unit")
     log_density = tree.array("sample_stats/lp")
     pose = {name: array(f"pose/{name}") for name in ("translation", "rotation", "scale", "center")}
+    if header.get("unknowns"):
+        pose |= unknowns_from_parts(header["unknowns"], tree, model.dim)
     samples = Samples(coefficients=tree.array("posterior/coefficients").reshape(log_density.size, model.rank), **pose)
-    if not len(samples.translation) == len(samples.rotation) == len(samples) == log_density.size:
+    if not len(samples.translation) == len(samples.rotation) == len(samples.extras) == len(samples) == log_density.size:
         raise ValueError("its poses and its coefficients differ in number.")
     landmarks = []
     for index, entry in enumerate(header["landmarks"]):
@@ -156,5 +160,7 @@ def _read(header: dict[str, Any], tree: Hdf5Tree, above: Path) -> Posterior:
             tuple(entry["notes"]),
             None if on_model is None else Landmarks(on_model, entry["model_names"]),
         )
-        landmarks.append(CorrespondenceEvaluator.from_pairs(model, pairs))
-    return Posterior(model, Chains(samples, log_density), Record(**header["record"]), landmarks)
+        landmarks.append(term := CorrespondenceEvaluator.from_pairs(model, pairs))
+        if names := entry.get("parameters"):
+            term.use_priors({name: samples.unknowns.priors[name] for name in names}, entry["reach"])
+    return model, Chains(samples, log_density), Record(**header["record"]), landmarks

@@ -13,7 +13,7 @@ from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import Mesh, as_cells, describe_domain
 from mcmc_shape.geometry.optimisation import State, gauss_newton, newton_steps
-from mcmc_shape.models.base import Model
+from mcmc_shape.models.base import LEAST_DISCREPANCY, Model
 
 _PROJECTION_VARIANCE = 1e-5
 _PROJECTION_STEPS = 100
@@ -120,6 +120,10 @@ class LatentModel(Model):
         if not (0 < residual_variance < math.inf and 0 <= noise_variance < math.inf):
             raise ValueError("The latent model's variances must be positive and finite.")
         self._columns = self.residual.reshape(self.mean.size, -1)
+
+    @cached_property
+    def discrepancy_std(self) -> float:  # type: ignore[override]
+        return LEAST_DISCREPANCY * self.radius
 
     @property
     def latent_dim(self) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +11,9 @@ from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.posterior.measurements import Measurement, PointMeasure, SurfaceMeasure
 from mcmc_shape.posterior.subjects import Subjects
 
-if TYPE_CHECKING:
-    from mcmc_shape.posterior.posterior import Posterior
-
 
 def measure(
-    posterior: "Posterior", subjects: Subjects, functions: Sequence[Any], level: float, max_draws: int
+    posterior: Any, subjects: Subjects, functions: Sequence[Any], level: float, max_draws: int
 ) -> list[Measurement]:
     """Those `functions` that need whole shapes share them, as posing a shape costs more than most do."""
     if not 0 < level < 1:

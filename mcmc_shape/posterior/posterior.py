@@ -19,6 +19,7 @@ from mcmc_shape.geometry.rotations import angles_from_matrix, nearest_rotation
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample, Samples
 from mcmc_shape.posterior.diagnostics import Diagnostics
+from mcmc_shape.posterior.fixed_pose import fixed_pose_covariances
 from mcmc_shape.posterior.layout import ANGLES, AXES, arviz_groups
 from mcmc_shape.posterior.measurements import Measurement, Measures
 from mcmc_shape.posterior.measuring import measure
@@ -56,6 +57,8 @@ class Posterior:
         self.model, self.record, self.landmarks = model, record, list(landmarks)
         self.likelihoods: list[Any] = []
         """What `fit` fitted to, so that pictures can show it. It is not saved."""
+        self.target: Any = None
+        """The density that was sampled. It is not saved."""
         self.samples: Samples = chains.samples
         self.log_density = chains.log_density
         self.n_chains, self.n_draws = chains.log_density.shape
@@ -88,7 +91,17 @@ class Posterior:
             free_scale=bool(np.ptp(chains.samples.scale)),
         )
         terms = [] if target is None else terms_of(target)
-        return cls(model, chains, record, [term for term in terms if isinstance(term, CorrespondenceEvaluator)])
+        posterior = cls(model, chains, record, [term for term in terms if isinstance(term, CorrespondenceEvaluator)])
+        posterior.target = None if target is None else as_evaluator(target)
+        return posterior
+
+    def __getitem__(self, name: str) -> Array:
+        """The draws (chain, draw) of a named parameter."""
+        if name in ("translation", "rotation", "coefficients", "scale"):
+            return getattr(self, name)
+        return self._by_chain(self.samples[str(name)])
+
+    __iter__ = None
 
     @property
     def image(self) -> Any:
@@ -121,10 +134,12 @@ class Posterior:
 
     @property
     def noise_std(self) -> Array | None:
-        """Draws (chain, draw) of the landmarks' noise, beyond the model's own; None unless it was inferred."""
-        for term, variances in zip(self.landmarks, self._subjects.noise_variances, strict=True):
+        """Draws (chain, draw) of the landmarks' independent noise; None unless it was inferred."""
+        for term, variances in zip(self.landmarks, self._subjects.integrated.variances, strict=True):
             if variances is not None:
                 return self._by_chain(np.sqrt(np.abs(variances - term.residual)))
+            if term.priors:
+                return self._by_chain(term.given(self.samples.unknowns, self.samples.extras).level.std)
         return None
 
     def parameters(self) -> tuple[list[str], list[Array]]:
@@ -135,6 +150,7 @@ class Posterior:
             named |= {f"rotation[{ANGLES[i]}]": own for i, own in enumerate(np.moveaxis(self.rotation, 2, 0))}
         if self.record.free_scale:
             named["scale"] = self.scale
+        named |= {name: self[name] for name in self.samples.unknowns.names}
         named |= {f"coefficients[{i}]": self.coefficients[..., i] for i in range(self.model.rank)}
         return list(named), list(named.values())
 
@@ -205,9 +221,8 @@ class Posterior:
         if not self.landmarks:
             raise ValueError("The fixed-pose posterior needs landmarks, and this fit had none.")
         anchors = self.landmarks[0].pairs.anchors if where is None else self.locate(where)
-        return PoseComparison(
-            self.point_covariance(anchors), self._subjects.fixed_pose_covariances(anchors, self.mean_pose())
-        )
+        fixed = fixed_pose_covariances(self.model.marginal(anchors), self.landmarks, self.samples, self.mean_pose())
+        return PoseComparison(self.point_covariance(anchors), fixed + self._subjects.unsampled_covariances(anchors))
 
     def mean_pose(self) -> Pose:
         """The average pose, found from rotation matrices and not from angles."""
@@ -316,6 +331,13 @@ class Posterior:
         if np.isnan(self.log_density).any():
             raise ValueError("The samples' densities are unknown. Give from_samples the target that was sampled.")
         return int(self.log_density.argmax())
+
+
+def read_posterior(path: str | PathLike[str]) -> Posterior:
+    """Read what `Posterior.save` wrote."""
+    from mcmc_shape.io.posterior import read_posterior_parts
+
+    return Posterior(*read_posterior_parts(path))
 
 
 def _as_chains(samples: Iterable[Any], target: EvaluatorLike | None) -> Chains:

@@ -1,134 +1,90 @@
-"""From samples to the subject's points, which also carry what the model cannot represent."""
+"""From samples to the subject's points."""
 
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.evaluators.landmarks.likelihood import CorrespondenceEvaluator
 from mcmc_shape.geometry.anchors import Anchors
-from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.models.base import Model
+from mcmc_shape.models.discrepancy import Discrepancy
+from mcmc_shape.models.fields import FieldKernel
 from mcmc_shape.models.linear import ShapeModel
-from mcmc_shape.models.noise_field import wave_basis
 from mcmc_shape.models.sample import Samples
+from mcmc_shape.posterior.integrated import IntegratedOut
+from mcmc_shape.posterior.random_fields import RandomFields
 
 COORDINATES_AT_ONCE, _PLACES_AT_ONCE = 2**18, 256
 # Each part reads the whole basis, which a few subjects would not repay.
 _FEWEST_AT_ONCE = 32
-# Beyond the random numbers of any field.
-_OFFSET_COUNTER = 2**27
+_SMOOTH, _AT_VERTICES, _AT_NODES, _MISFIT, _OFFSET = range(5)
+# A share of the discrepancy's variance that is only rounding error.
+_NONE_LEFT = 1e-9
 
 
 class Subjects:
     """One possible subject for each of `samples`.
 
-    A subject is the posed instance plus the model's independent residual, which the likelihood had
-    integrated out. That is drawn here: from its prior at most vertices, and given the landmark's error
-    at a vertex that was seen, or partly seen through a landmark between vertices. It is a function of
-    (seed, draw, vertex), so every query agrees.
-    `misfits` are smooth departures from the model that a scan revealed; each adds a field and an offset, of mean zero.
-    `widening` moves each instance of a linear model that many times as far from their mean.
+    A sample holds the discrepancy at its nodes. The density does not depend on the rest, so that is drawn here, from
+    its prior given those values.
+
+    Scans and images bring their own allowance for what the model lacks. Each of their `misfits` adds a smooth field and
+    an offset, of mean zero, and `widening` moves each instance of a linear model that many times as far from the mean.
     """
 
     def __init__(
         self,
         model: Model,
         samples: Samples,
-        landmarks: Sequence[CorrespondenceEvaluator],
+        landmarks: Sequence[Any],
         seed: int,
         misfits: Sequence[Sequence[float]] = (),
         widening: float = 1.0,
     ) -> None:
-        self.model, self.samples, self.landmarks, self._seed = model, samples, landmarks, seed
-        self._misfits, self._widening = [(std, length) for std, length, _ in misfits if std], widening
-        self._offset_std = math.hypot(*(offset for *_, offset in misfits))
-
-    @cached_property
-    def noise_variances(self) -> list[Array | None]:
-        """For each set of landmarks with unknown noise, a draw of its variance for each sample."""
-        rng = np.random.default_rng([self._seed, 1])
-        return [
-            term.unknown_noise.draw(term.batch_squares(self.samples), rng) if term.unknown_noise else None
-            for term in self.landmarks
-        ]
-
-    @cached_property
-    def _offsets(self) -> Array | None:
-        """How far each vertex moves along its normal when the whole surface is one std further out."""
-        normals = self.model.mean_shape().normals() if self._offset_std else None
-        return None if normals is None else self._offset_std * normals
+        self.model, self.samples, self._random = model, samples, RandomFields(seed, len(samples))
+        self.integrated = IntegratedOut(model, samples, landmarks, seed)
+        unseen = Discrepancy(model.residual_kernel(), model.mean[:0], np.empty((0, 0)))
+        self._field = samples.unknowns.discrepancy or unseen
+        stds, lengths, offsets = np.reshape(misfits, (-1, 3)).T
+        self._misfit, self._offset_std = FieldKernel(stds[stds > 0] ** 2, lengths[stds > 0]), math.hypot(*offsets)
+        self._widening = widening if isinstance(model, ShapeModel) else 1.0
 
     def points(self, anchors: Anchors | None, rows: Array, *, scatter: bool = True) -> Array:
         """The subjects `rows`, at these places or at every vertex: (rows, k, d).
 
-        Without `scatter`, the residual is its expectation and not a draw.
+        Without `scatter`, what the samples leave open is at its expectation, and is not drawn.
         """
-        samples = self.samples[rows]
-        part = self.model if anchors is None else self.model.marginal(anchors)
-        points = samples.points(part)
-        if scatter and self._widening != 1 and isinstance(part, ShapeModel):
-            points += (self._widening - 1) * (points - self._mean_instance(part))
-        if scatter and self._misfits:
-            points += self._fields(self._misfits, part.mean, rows, stream=1)
-        if scatter and (offsets := self._offsets) is not None:
-            own = offsets if anchors is None else anchors.interpolate(offsets)
-            points += self._normals(rows, np.array([_OFFSET_COUNTER]), stream=1)[..., :1] * (samples.matrix @ own.T).mT
-        if not self.model.noise_variance:
-            return points
-        places = self.model.locate(np.arange(self.model.n_points)) if anchors is None else anchors
-        vertices = places.nearest
-        residual = np.zeros(points.shape)
-        if scatter and self.model.noise_length and self.model.cells is not None:
-            field = math.sqrt(self.model.noise_variance), self.model.noise_length
-            residual = self._fields([field], self.model.mean[vertices], rows, stream=0)
-        elif scatter:
-            residual = math.sqrt(self.model.noise_variance) * self._normals(rows, vertices)
-        for term, variances in zip(self.landmarks, self.noise_variances, strict=True):
-            noise = 1.0 if variances is None else variances[rows, None, None]
-            columns, seen, overlap, gain = self._seen_through(term, places, noise)
-            if len(seen):
-                errors = term.pairs.target[seen] - samples.points(term.part.marginal(seen))
-                axes = term.noise.axes[seen]
-                along = overlap * gain * np.einsum("kij,bkj->bki", axes, errors)
-                along += np.sqrt(np.maximum(1 - overlap**2 * gain, 0)) * np.einsum(
-                    "kij,bkj->bki", axes, residual[:, columns]
-                )
-                residual[:, columns] = np.einsum("kij,bki->bkj", axes, along)
-        return points + residual
+        return np.concatenate(list(self.in_parts(anchors, rows, scatter=scatter)))
 
     def in_parts(self, anchors: Anchors | None, rows: Array, *, scatter: bool = True) -> Iterator[Array]:
         """`points`, a few subjects at a time."""
-        count = len(anchors.ids) if anchors else self.model.n_points
-        size = max(_FEWEST_AT_ONCE, COORDINATES_AT_ONCE // (self.model.dim * count))
-        for start in range(0, len(rows), size):
-            yield self.points(anchors, rows[start : start + size], scatter=scatter)
+        part = self.model if anchors is None else self.model.marginal(anchors)
+        places = self.model.locate(np.arange(part.n_points)) if anchors is None else anchors
+        size = max(_FEWEST_AT_ONCE, COORDINATES_AT_ONCE // part.mean.size)
+        for own in (rows[start : start + size] for start in range(0, len(rows), size)):
+            points = self.samples[own].points(part)
+            rest = self._rest(part, places, own) if scatter else 0.0
+            if self.integrated.has_residual:
+                rest = self.integrated.conditioned(rest + np.zeros(points.shape), places, own)
+            if scatter:
+                self._add_allowances(points, part, places, own)
+            points += rest
+            yield points
 
     def mean(self) -> Array:
         """The average of every vertex over all subjects, (n, d)."""
         model = self.model
         if not isinstance(model, ShapeModel):
             return self.mean_at(None)
-        mean = self._mean_instance(model)
-        for term in self.landmarks if model.noise_variance else []:
+        mean = self._linear_mean(model)
+        for term in self.integrated.landmarks if self.integrated.has_residual else []:
             vertices = term.pairs.anchors.nearest
             mean[vertices] = self.mean_at(model.locate(vertices))
         return mean
-
-    def _mean_instance(self, model: ShapeModel) -> Array:
-        samples, (matrix, moments) = self.samples, self._moments
-        mean = (model.mean - samples.center) @ matrix.T + model.basis.reshape(model.n_points, -1) @ moments.T
-        return mean + samples.center + samples.translation.mean(axis=0)
-
-    @cached_property
-    def _moments(self) -> tuple[Array, Array]:
-        """E[M] and E[M⊗α], which are all that E[M·(mean + Qα)] needs."""
-        samples = self.samples
-        products = samples.matrix.reshape(len(samples), -1).T @ samples.coefficients / len(samples)
-        return samples.matrix.mean(axis=0), products.reshape(self.model.dim, -1)
 
     def mean_at(self, anchors: Anchors | None) -> Array:
         parts = self.in_parts(anchors, np.arange(len(self.samples)), scatter=False)
@@ -139,76 +95,71 @@ class Subjects:
         starts = range(0, len(anchors.ids), _PLACES_AT_ONCE)
         return np.concatenate([self._covariances(anchors.select(slice(i, i + _PLACES_AT_ONCE)), rows) for i in starts])
 
+    def unsampled_covariances(self, anchors: Anchors) -> Array:
+        """The covariance (k, d, d) of what the samples leave open of the discrepancy."""
+        variances = self._field.rest_variance(self._field.basis(self.model.marginal(anchors).mean))
+        growth = np.mean((self.samples.scale * self.samples.unknowns.amplitude(self.samples.extras)) ** 2)
+        return growth * variances[:, None, None] * np.eye(self.model.dim)
+
     def _covariances(self, anchors: Anchors, rows: Array) -> Array:
-        near = self.points(anchors, rows[:1])[0]  # Sums about a point close by lose no digits.
+        # What is independent of the draws adds its known covariance, which is quicker and steadier than drawing it.
+        drawn = self.integrated.has_residual or bool(self._offset_std)
+        near = self.points(anchors, rows[:1], scatter=False)[0]  # Sums about a point close by lose no digits.
         sums, products = np.zeros(near.shape), np.zeros((*near.shape, self.model.dim))
-        for points in self.in_parts(anchors, rows):
+        for points in self.in_parts(anchors, rows, scatter=drawn):
             points -= near
             sums += points.sum(axis=0)
             for i, j in combinations_with_replacement(range(self.model.dim), 2):
                 products[:, i, j] += np.einsum("bk,bk->k", points[..., i], points[..., j])
                 products[:, j, i] = products[:, i, j]
-        return (products - sums[:, :, None] * sums[:, None] / len(rows)) / max(len(rows) - 1, 1)
+        sampled = (products - sums[:, :, None] * sums[:, None] / len(rows)) / max(len(rows) - 1, 1)
+        if drawn:
+            return sampled
+        misfit = self._misfit.variance * np.eye(self.model.dim)
+        return self._widening**2 * sampled + self.unsampled_covariances(anchors) + misfit
 
-    def fixed_pose_covariances(self, anchors: Anchors, pose: Pose) -> Array:
-        """Covariances (k, d, d) under the exact posterior of the landmarks with this pose, at the mean noise."""
-        matrix, whiteners = pose.scale * pose.matrix, []
-        for term, variances in zip(self.landmarks, self.noise_variances, strict=True):
-            whiteners.append(term.noise.whitener @ matrix / (1.0 if variances is None else math.sqrt(variances.mean())))
-        seen = self._linear(Anchors.joined([term.pairs.anchors for term in self.landmarks]))
+    def _rest(self, part: Model, places: Anchors, rows: Array) -> Any:
+        """The discrepancy beyond its values at the nodes, posed: a draw from its prior, less that draw's interpolant."""
+        field, unknowns, dim = self._field, self.samples.unknowns, part.dim
+        basis = unknowns.basis(part) if unknowns.discrepancy else np.empty((part.n_points, 0))
+        is_open = field.rest_variance(basis) > _NONE_LEFT * field.kernel.variance
+        if not is_open.any():
+            return 0.0
+        drawn = self._random.smooth(field.kernel, np.concatenate([part.mean, field.nodes]), rows, _SMOOTH)
+        rest, at_nodes = drawn[:, : part.n_points], drawn[:, part.n_points :]
+        if nugget := math.sqrt(field.kernel.nugget):
+            rest += nugget * self._random.normals(rows, places.nearest, dim, _AT_VERTICES)
+            at_nodes += nugget * self._random.normals(rows, np.arange(len(field.nodes)), dim, _AT_NODES)
+        seen = (at_nodes.mT @ field.weights).reshape(len(rows) * dim, -1)
+        rest = (rest.mT - (seen @ basis.T).reshape(len(rows), dim, -1)) * is_open
+        growth = unknowns.amplitude(self.samples.extras[rows])[:, None, None]
+        return (growth * self.samples.matrix[rows] @ rest).mT
 
-        def basis_at(places: Anchors) -> Array:
-            return matrix @ self._linear(places).given(seen, seen.mean, np.concatenate(whiteners)).basis
+    def _add_allowances(self, points: Array, part: Model, places: Anchors, rows: Array) -> None:
+        if self._widening != 1:
+            points += (self._widening - 1) * (points - self._linear_mean(part))
+        if self._misfit.variance:
+            points += self._random.smooth(self._misfit, part.mean, rows, _MISFIT)
+        if self._offset_std and self._normals is not None:
+            offsets = self._offset_std * self._random.normals(rows, np.zeros(1, int), 1, _OFFSET)
+            points += offsets * (self.samples.matrix[rows] @ places.interpolate(self._normals).T).mT
 
-        basis, unseen = basis_at(anchors), np.tile(np.eye(self.model.dim), (len(anchors.ids), 1, 1))
-        for term, variances in zip(self.landmarks, self.noise_variances, strict=True):
-            columns, rows, overlap, gain = self._seen_through(
-                term, anchors, 1.0 if variances is None else variances.mean()
-            )
-            if len(rows) and self.model.noise_variance:  # As in `points`, the residual takes up part of the error.
-                axes = term.noise.axes[rows]
-                taken = axes.mT @ ((overlap * gain)[..., None] * axes)
-                basis[columns] -= taken @ basis_at(term.pairs.anchors.select(rows))
-                unseen[columns] -= overlap[..., None] * taken @ unseen[columns]
-        return basis @ basis.mT + self.model.noise_variance * unseen
+    @cached_property
+    def _normals(self) -> Array | None:
+        return self.model.mean_shape().normals()
 
-    def _seen_through(self, term: CorrespondenceEvaluator, places: Anchors, noise: Array | float) -> tuple[Array, ...]:
-        """The places that share a vertex with a landmark, those landmarks, and their overlap.
+    def _linear_mean(self, part: Any) -> Array:
+        samples, (matrix, of_modes, of_field) = self.samples, self._moments
+        mean = (part.mean - samples.center) @ matrix.T + part.basis.reshape(part.n_points, -1) @ of_modes.T
+        if samples.unknowns.discrepancy:
+            mean += samples.unknowns.basis(part) @ of_field.T
+        return mean + samples.center + samples.translation.mean(axis=0)
 
-        Last comes the share of each landmark's error, along its noise's axes, that is the model's residual.
-        """
-        landmark_at = np.full(self.model.n_points, -1)
-        landmark_at[term.pairs.anchors.nearest] = np.arange(term.part.n_points)
-        columns = np.flatnonzero(landmark_at[places.nearest] >= 0)
-        seen = landmark_at[places.nearest[columns]]
-        # One landmark alone shares nothing.
-        total = term.noise.variances[seen] * noise - (term.residual - self.model.noise_variance)
-        overlap = places.select(columns).overlap(term.pairs.anchors.select(seen))[:, None]
-        return columns, seen, overlap, np.minimum(self.model.noise_variance / total, 1.0)
-
-    def _fields(self, fields: Sequence[Sequence[float]], places: Array, rows: Array, stream: int) -> Array:
-        """The sum of smooth random fields, each a std and a length, at `places` on the mean: (rows, k, d)."""
-        rng = np.random.default_rng([self._seed, 3 - stream])
-        basis = np.hstack([std * wave_basis(places, length, rng) for std, length in fields])
-        weights = self._normals(rows, np.arange(basis.shape[1]), stream).mT
-        return (weights.reshape(-1, basis.shape[1]) @ basis.T).reshape(len(rows), -1, len(places)).mT
-
-    def _linear(self, anchors: Anchors) -> ShapeModel:
-        """The marginal there, linearised at the mean coefficients if it is not linear already."""
-        part = self.model.marginal(anchors)
-        return ShapeModel(part.mean, part.jacobian(self.samples.coefficients.mean(axis=0)))
-
-    def _normals(self, rows: Array, vertices: Array, stream: int = 0) -> Array:
-        from scipy.special import ndtri
-
-        dim = self.model.dim
-        counters = ((((2 * rows[:, None] + stream) << 28) + vertices)[..., None] * dim + np.arange(dim)).astype(
-            np.uint64
-        )
-        # SplitMix64: NumPy's generators cannot jump to many scattered positions at once.
-        state = counters * np.uint64(0x9E3779B97F4A7C15) + np.random.SeedSequence(self._seed).generate_state(
-            1, np.uint64
-        )
-        state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        return ndtri((((state ^ (state >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52)
+    @cached_property
+    def _moments(self) -> tuple[Array, Array, Array]:
+        """E[M], E[M⊗α] and E[a·M·β], which are all that E[M·(mean + Qα + a·Φβ)] needs."""
+        samples, count, dim = self.samples, len(self.samples), self.model.dim
+        entries, unknowns = samples.matrix.reshape(count, -1).T / count, samples.unknowns
+        of_field = (entries * unknowns.amplitude(samples.extras)) @ samples.extras[:, unknowns.field]
+        of_field = np.einsum("iaam->im", of_field.reshape(dim, dim, dim, of_field.shape[1] // dim))
+        return samples.matrix.mean(axis=0), (entries @ samples.coefficients).reshape(dim, -1), of_field

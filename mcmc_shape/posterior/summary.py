@@ -1,21 +1,19 @@
 """A posterior in plain words and a few numbers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.posterior.measurements import Measurement, describe_measurement
 from mcmc_shape.posterior.tables import summary_card
-
-if TYPE_CHECKING:
-    from mcmc_shape.posterior.posterior import Posterior
+from mcmc_shape.proposals.misplacement import misplacement
 
 SUMMARY_VERSION = 1
-_ROWS_SHOWN = 10
+_ROWS_SHOWN, _COEFFICIENTS_SHOWN, _DRAWS_FOR_MISPLACEMENT = 10, 3, 200
 
 
 class Summary(dict[str, Any]):
@@ -27,14 +25,17 @@ class Summary(dict[str, Any]):
             f"{self['chains']} chains of {self['draws']} draws; sampler {self['sampler']}; seed {self['seed']}"
         )
         lines += [f"  {name} accepted {ratio:.0%}" for name, ratio in self["acceptance"].items()]
+        if self["density"]:
+            lines += ["", "The density:", *(f"  {line}" for line in self["density"])]
+        shown = sum(not name.startswith("coefficients[") for name in self["parameters"]) + _COEFFICIENTS_SHOWN
         lines += ["", f"{'':<18}{'mean':>11}{'sd':>11}{'5%':>11}{'95%':>11}{'ESS':>8}{'R-hat':>8}"]
-        for name, row in list(self["parameters"].items())[:_ROWS_SHOWN]:
+        for name, row in list(self["parameters"].items())[:shown]:
             numbers = "".join(f"{number:>11.4g}" for number in (row["mean"], row["sd"], *row["interval"]))
             lines.append(
                 f"{name:<18}{numbers}{min(row['ess_bulk'], row['ess_tail']):>8.0f}{row['rhat'] or math.inf:>8.3f}"
             )
-        if len(self["parameters"]) > _ROWS_SHOWN:
-            lines.append(f"and {len(self['parameters']) - _ROWS_SHOWN} more coefficients")
+        if len(self["parameters"]) > shown:
+            lines.append(f"and {len(self['parameters']) - shown} more coefficients")
         if self["noise_std"]:
             low, high = self["noise_std"]["interval"]
             lines += [
@@ -55,7 +56,7 @@ class Summary(dict[str, Any]):
         return summary_card(self)
 
 
-def verdict(posterior: "Posterior") -> str:
+def verdict(posterior: Any) -> str:
     record, found = posterior.record, posterior.diagnostics
     parts = [f"Do not trust this fit. {' '.join(record.conflicts)}"] if record.conflicts else []
     if record.interrupted:
@@ -81,7 +82,7 @@ def verdict(posterior: "Posterior") -> str:
     return " ".join(parts)
 
 
-def summarise(posterior: "Posterior", measured: Sequence[Measurement] = ()) -> Summary:
+def summarise(posterior: Any, measured: Sequence[Measurement] = ()) -> Summary:
     found = posterior.diagnostics
     parameters = {
         name: {**_describe(values), "ess_bulk": bulk, "ess_tail": tail, "rhat": _finite(rhat)}
@@ -101,7 +102,7 @@ def summarise(posterior: "Posterior", measured: Sequence[Measurement] = ()) -> S
         min_ess=found.least_ess,
         chains=posterior.n_chains,
         draws=posterior.n_draws,
-        **asdict(posterior.record),
+        **asdict(posterior.record) | {"notes": [*posterior.record.notes, *_misplaced(posterior)]},
         rotation_center=posterior.samples.center.tolist(),
         noise_std=None if noise is None else _describe(noise),
         landmarks=_landmarks(posterior),
@@ -109,7 +110,17 @@ def summarise(posterior: "Posterior", measured: Sequence[Measurement] = ()) -> S
     )
 
 
-def _landmarks(posterior: "Posterior") -> list[dict[str, Any]]:
+def _misplaced(posterior: Any) -> Iterator[str]:
+    samples = posterior.samples[posterior.spaced_rows(_DRAWS_FOR_MISPLACEMENT).ravel()]
+    for term in posterior.landmarks:
+        if term.noise.reach and samples.unknowns.priors:
+            chances = np.exp(misplacement(term, samples).log_chances[:, 1:]).mean(axis=0)
+            if (chance := chances.max()) > 0.5:
+                name = term.pairs.names[chances.argmax()]
+                yield f"Landmark {name!r} is misplaced with a probability of {chance:.0%}, so it counts for little."
+
+
+def _landmarks(posterior: Any) -> list[dict[str, Any]]:
     rows = []
     for term in posterior.landmarks:
         pairs = term.pairs

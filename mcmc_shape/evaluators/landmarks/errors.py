@@ -28,7 +28,7 @@ class LandmarkErrors(PointLikelihood):
 
     is_gaussian = _takes_arrays = True
     pairs: Correspondences
-    names = "noise_std", "noise_sharing"
+    names: tuple[str, ...] = "noise_std", "noise_sharing"
     """Of the parameters: the independent errors' std, and the shared errors' as a multiple of that."""
     residual = 0.0
     """The variance that the model's points have beyond what a sample holds, which joins the noise."""
@@ -54,6 +54,12 @@ class LandmarkErrors(PointLikelihood):
             self.parameters = dict(zip(self.names, (default, _SHARING), strict=True))
             reach = _REACH * radius * (len(seen) >= _FEWEST_TO_OUTVOTE)
             self.noise = LandmarkNoise(seen, self._shared(), reach)
+
+    def use_priors(self, priors: dict[str, Prior], reach: float) -> None:
+        """Take the noise of another likelihood of the same landmarks: its parameters, and a misplacement's `reach`."""
+        self.parameters = self.priors = priors
+        self.names = (*priors, *self.names)[:2]
+        self.noise = LandmarkNoise(self.noise.seen, self.noise.shared if len(priors) == 2 else None, reach)
 
     @property
     def level(self) -> NoiseLevel:

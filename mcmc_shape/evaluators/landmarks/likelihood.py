@@ -68,6 +68,7 @@ class CorrespondenceEvaluator(LandmarkErrors):
     def with_pairs(self, **changes: Any) -> Self:
         """The same likelihood, with these changes to its `pairs`."""
         other = copy.copy(self)
+        other.names = LandmarkErrors.names
         for derived in ("priors", "_compressed"):
             vars(other).pop(derived, None)
         other._use(self.model, replace(self.pairs, **changes), self.std_prior)

@@ -100,14 +100,13 @@ class SightLines(CorrespondenceEvaluator):
     @classmethod
     def of(cls, view: ProjectionEvaluator, pairs: Correspondences) -> "SightLines":
         lines = cls.__new__(cls)
-        lines.view, lines.names = view, view.names
+        lines.view = view
         lines._use(view.model, pairs, view.std_prior)
         return lines
 
     def _use(self, model: Model, pairs: Correspondences, std_prior: Any) -> None:
         super()._use(model, pairs, std_prior)
-        self.parameters = self.priors = dict(self.view.priors)
-        self.noise = replace(self.view.noise, seen=self.noise.seen)
+        self.use_priors(self.view.priors, self.view.noise.reach)
 
 
 class Perspective(PointLikelihood):
