@@ -13,6 +13,8 @@ from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.sample import Sample, Samples
 
 _SCALE_DOF = 3
+# The log of a tilt's slope changes at this rate, a little more than that of the discrepancy's variance.
+_TILT_RATE = 1.5
 
 
 class PriorEvaluator:
@@ -24,8 +26,8 @@ class PriorEvaluator:
     """
 
     usual_log_scale = 0.0
-    # A quadratic in the log scale and the named parameters' normals: its slopes, its bends and where it is zero.
-    _tilt: tuple[Array, Array, Array] | None = None
+    # A term in the log scale and the named parameters' normals: its slopes, and where it is zero.
+    _tilt: tuple[Array, Array] | None = None
 
     def __init__(
         self,
@@ -45,10 +47,10 @@ class PriorEvaluator:
     def tilted(self, slopes: Array, sample: Sample) -> "PriorEvaluator":
         """This prior times an exponential that is 1 at `sample`, with `slopes` in log scale and the named normals.
 
-        A named normal's slope changes by about itself over one std. Without that bend, the mode would run away.
+        A named normal's slope grows as it moves against it, and fades as it gives way. So the mode cannot run off.
         """
         other = copy.copy(self)
-        other._tilt = slopes, np.append(0.0, np.abs(slopes[1:])), _tilted_values(sample)[: len(slopes)]
+        other._tilt = slopes, _tilted_values(sample)[: len(slopes)]
         return other
 
     def log_density(self, sample: Sample) -> float:
@@ -76,9 +78,15 @@ class PriorEvaluator:
         """What `tilted` has added to the log density."""
         if not self._tilt:
             return 0.0
-        slopes, bends, origin = self._tilt
-        moves = _tilted_values(samples)[..., : len(slopes)] - origin
-        return np.vecdot(moves, slopes - 0.5 * bends * moves)
+        slopes, origin = self._tilt
+        named = (np.abs(slopes) - np.abs(self._tilt_slopes(samples)))[..., 1:].sum(axis=-1) / _TILT_RATE
+        return named + slopes[0] * (np.log(samples.scale) - origin[0])
+
+    def _tilt_slopes(self, samples: Sample | Samples) -> Array:
+        assert self._tilt
+        slopes, origin = self._tilt
+        against = (origin - _tilted_values(samples)[..., : len(slopes)]) * np.append(0.0, np.sign(slopes[1:]))
+        return slopes * np.exp(np.minimum(_TILT_RATE * against, 50.0))
 
     def pose_squares(self, samples: Samples) -> Array:
         """Squared distance of each pose from the usual one, in standard deviations."""
@@ -132,10 +140,9 @@ class PriorEvaluator:
         pose[:, -1] += self.scale_slope(np.log(samples.scale))
         on_extras = -samples.extras
         if self._tilt:
-            slopes, bends, origin = self._tilt
-            slopes = slopes - bends * (_tilted_values(samples)[:, : len(slopes)] - origin)
+            slopes = self._tilt_slopes(samples)
             pose[:, -1] += slopes[:, 0]
-            on_extras[:, : len(bends) - 1] += slopes[:, 1:]
+            on_extras[:, : slopes.shape[1] - 1] += slopes[:, 1:]
         return np.concatenate([pose, -samples.coefficients, on_extras], axis=1)
 
     def body_curvature(self, chart: Chart, sample: Sample) -> Array:
@@ -148,8 +155,8 @@ class PriorEvaluator:
         free, curvature = chart.free[: chart.n_pose], np.eye(len(chart.free))
         curvature[: chart.n_pose, : chart.n_pose] = pose[np.ix_(free, free)]
         if self._tilt:
-            named = chart.first_extra + np.arange(len(self._tilt[1]) - 1)
-            curvature[named, named] += self._tilt[1][1:]
+            named = chart.first_extra + np.arange(len(self._tilt[0]) - 1)
+            curvature[named, named] += _TILT_RATE * np.abs(self._tilt_slopes(sample)[1:])
         return curvature
 
 

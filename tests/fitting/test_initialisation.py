@@ -10,6 +10,7 @@ import mcmc_shape as ms
 from mcmc_shape.inference.conflicts import Conflicts, Rival
 from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.inference.likelihood import PointLikelihood, Sensitivity
+from mcmc_shape.inference.problem import Problem
 from mcmc_shape.inference.stand_in import StandInPrior, stand_in_for
 from mcmc_shape.models.chart import Chart
 from tests.support.checks import finite_differences
@@ -119,6 +120,27 @@ def test_a_likelihood_without_a_gradient_is_started_where_it_says(reach):
 
     found = ms.find_mode(model, Nearby(model, marks, clicks.pairs.target), discrepancy=False)
     assert_allclose(found.points, expected.points, atol=0.1)
+
+
+@pytest.mark.parametrize("std", [STD, None])
+@pytest.mark.parametrize("count", [25, 100])
+def test_the_mode_has_the_discrepancy_that_the_draws_have(count, std, rng):
+    model = bone()[0]
+    for _ in range(3):
+        ids = rng.choice(model.n_points, count, replace=False)
+        clicks = ms.CorrespondenceEvaluator(model, ids, rng.normal(model.sample(rng).points[ids], STD), std)
+        draws = np.log(ms.fit(model, clicks, draws=200, seed=0)["discrepancy_std"])
+        assert abs(np.log(ms.find_mode(model, clicks).sample["discrepancy_std"]) - draws.mean()) < 1.5 * draws.std()
+
+
+def test_a_tilted_priors_gradient_matches_finite_differences(rng):
+    clicks = ms.CorrespondenceEvaluator(blob(), np.arange(20), blob().mean[:20])
+    problem = Problem.of(blob(), [clicks], None, "free", False)
+    chart = problem.chart(ms.Sample.initial(blob()))
+    density = SmoothDensity([problem.prior.tilted(np.array([-9.0, -4.0, 6.0, 0.0]), chart.origin)])
+    vector = chart.origin_vector + 0.3 * rng.standard_normal(len(chart.free))
+    expected = finite_differences(lambda own: density.log_density(chart.samples(own[None]))[0], vector, 1e-6)
+    assert_allclose(density.gradient(chart, vector[None])[0], expected, atol=1e-5)
 
 
 def soft(value):
