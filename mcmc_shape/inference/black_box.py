@@ -1,18 +1,21 @@
 """Taking account of terms that give only values, by finite differences."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.rotations import log_uniform_density
+from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.inference.differences import difference
 from mcmc_shape.inference.modes import LocalMode, ascend
 from mcmc_shape.inference.prior import PriorEvaluator
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.models.chart import Chart
+from mcmc_shape.models.discrepancy import AMPLITUDE_SPREAD
 from mcmc_shape.models.sample import Sample, Samples
+from mcmc_shape.models.unknowns import AMPLITUDE
 from mcmc_shape.proposals.laplace import Laplace
 from mcmc_shape.sampling.evaluators import ProductEvaluator, checked_log_densities, density_error
 
@@ -42,7 +45,23 @@ def refine(problem: Problem, mode: LocalMode) -> LocalMode:
     remainder, chart = _Remainder(problem), mode.chart
     if checked_log_densities(problem.target, Sample.stack([mode.sample]), "at the start")[0] == -np.inf:
         chart = chart.about(_nearest_possible(problem, mode.laplace, remainder))
-    return ascend(_WholeMode(mode.density, chart, remainder), _TOLERANCE, _MOST_STEPS)
+    start = _WholeMode(mode.density, chart, remainder)
+    if chart.free_scale or chart.origin.unknowns.priors:
+        prior = mode.density.prior.tilted(_evidence_slopes(start), start.sample)
+        start = replace(start, density=SmoothDensity([prior, *mode.density.likelihoods]))
+    return ascend(start, _TOLERANCE, _MOST_STEPS)
+
+
+def _evidence_slopes(whole: LocalMode) -> Array:
+    """The black boxes' share of the prior's tilt: each normal that they determine costs the log of its spread."""
+    chart, unknowns = whole.chart, whole.sample.unknowns
+    determined, slopes = np.vecdot(whole.laplace.covariance, whole.curvatures[-1]), np.zeros(1 + len(unknowns.priors))
+    slopes[0] = -determined[chart.n_pose :].sum()
+    if AMPLITUDE in unknowns.priors:
+        slopes[1 + unknowns.index(AMPLITUDE)] = (
+            -AMPLITUDE_SPREAD * determined[chart.first_extra :][unknowns.field].sum()
+        )
+    return slopes
 
 
 @dataclass(frozen=True, eq=False)

@@ -50,7 +50,7 @@ class PriorEvaluator:
         A named normal's slope grows as it moves against it, and fades as it gives way. So the mode cannot run off.
         """
         other = copy.copy(self)
-        other._tilt = slopes, _tilted_values(sample)[: len(slopes)]
+        other._tilt = slopes + (self._tilt_slopes(sample) if self._tilt else 0), _tilted_values(sample)[: len(slopes)]
         return other
 
     def log_density(self, sample: Sample) -> float:
