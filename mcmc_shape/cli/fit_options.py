@@ -70,7 +70,11 @@ class CaseOptions:
 class FitOptions:
     """The keywords of `fit`. A field with a keyword's name reaches both commands with no more ado."""
 
-    scale: Annotated[bool, typer.Option("--scale", help="Also fit a size factor.")] = False
+    scale: Annotated[bool, typer.Option("--scale", help="Allow a subject of any size.")] = False
+    discrepancy: Annotated[
+        bool,
+        typer.Option(" /--no-discrepancy", help="Take the model at its word, and hold its size.", show_default=False),
+    ] = True
     fixed_pose: Annotated[bool, typer.Option("--fixed-pose", help="The subject is in the model's frame.")] = False
     sampler: Annotated[
         str, typer.Option(help="auto, hamiltonian, closest_point, crank_nicolson, tutorial or emcee.")

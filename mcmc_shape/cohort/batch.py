@@ -29,7 +29,7 @@ from mcmc_shape.report.page import viewer, write_shared_viewer
 from mcmc_shape.workflows.case import Case
 
 # A study sets these keywords of `fit` itself, or could not tell when they change. It passes on all the others.
-_NOT_SETTINGS = ("prior", "start", "proposal", "loggers", "progress", "seed", "checkpoint")
+_NOT_SETTINGS = ("prior", "parameters", "start", "proposal", "loggers", "progress", "seed", "checkpoint")
 _FIT_OPTIONS = {
     name: keyword.default
     for name, keyword in inspect.signature(fit).parameters.items()

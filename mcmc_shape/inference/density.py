@@ -75,19 +75,23 @@ def _curvature(term: PointLikelihood, chart: Chart, sample: Sample, prior: Array
     if not (term.priors and sample.unknowns.priors):
         return curvature
     own = [chart.first_extra + sample.unknowns.index(name, given) for name, given in term.priors.items()]
-    here = chart if sample is chart.origin else chart.about(sample)
-    vectors = np.tile(here.origin_vector, (2, len(own), 1))
-    vectors[:, range(len(own)), own] += [[_STEP], [-_STEP]]
-    ahead, behind = np.split(_body_gradient([term], here, np.concatenate(vectors))[:, chart.free], 2)
-    cross = (behind - ahead) / (2 * _STEP)
-    # Far from the mode, a curvature as large as the slope keeps Newton's step within one prior std.
-    block = np.diag(np.maximum(cross[:, own].diagonal(), np.abs(ahead + behind)[:, own].diagonal() / 2))
-    cross[:, own] = 0
+    shifts = _STEP * np.eye(len(chart.free))[own]
     if term.is_gaussian:  # The noise of a Gaussian is orthogonal to its mean.
-        cross[:] = 0
-    else:  # The whole must stay positive definite.
-        least = cross @ np.linalg.solve(curvature + prior, cross.T)
-        block = least + np.diag(np.maximum((block - least).diagonal(), 0))
+        extras = sample.extras + np.concatenate([shifts, -shifts, 0 * shifts])[:, chart.first_extra :]
+        points = np.tile(sample.points(term.part), (len(extras), 1, 1))
+        ahead, behind, here = np.split(term.given(sample.unknowns, extras).score(points), 3)
+        bends, slopes = (2 * here - ahead - behind) / _STEP**2, (ahead - behind) / (2 * _STEP)
+        cross, least = 0 * shifts, np.zeros((len(own), len(own)))
+    else:
+        about = chart.about(sample)
+        gradients = _body_gradient([term], about, about.origin_vector + np.concatenate([shifts, -shifts]))
+        ahead, behind = np.split(gradients[:, chart.free], 2)
+        cross = (behind - ahead) / (2 * _STEP)
+        bends, slopes = cross[:, own].diagonal(), (ahead + behind)[:, own].diagonal() / 2
+        cross[:, own] = 0
+        least = cross @ np.linalg.solve(curvature + prior, cross.T)  # With less, the whole would not be positive.
+    # Far from the mode, a curvature of half the slope keeps Newton's step within two prior stds.
+    block = least + np.diag(np.maximum(np.maximum(bends, np.abs(slopes) / 2) - least.diagonal(), 0))
     curvature[own], curvature[:, own] = cross, cross.T
     curvature[np.ix_(own, own)] = block
     return curvature

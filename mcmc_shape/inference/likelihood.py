@@ -128,9 +128,25 @@ class PointLikelihood(Searchable):
         shapes = self.part.instance(3 * rng.standard_normal((_PROBES, model.rank))) - model.center
         probes = shapes @ random_rotations(_PROBES, model.dim, rng) + model.center
         probes += rng.normal(0, model.radius, (_PROBES, 1, model.dim))
-        median = self._holding({name: prior.value(0.0) for name, prior in self.priors.items()})
         with np.errstate(all="ignore"):
-            return bool(np.isfinite(median.score(probes)).all())
+            return bool(np.isfinite(self._medians.score(probes)).all())
+
+    @cached_property
+    def variances(self) -> list[str]:
+        """The sampled parameters that change how tightly the points are held, as a std does and a bias does not."""
+        if self.is_gaussian or not self.priors:
+            return list(self.priors)
+        step = 0.01 * self.model.radius * np.random.default_rng(0).standard_normal(self.part.mean.shape)
+        line, medians = self.part.mean + np.array([-step, 0 * step, step]), self._medians._values
+
+        def bend(name: str, normal: float) -> float:
+            return float(self._holding({**medians, name: self.priors[name].value(normal)}).score(line) @ [1, -2, 1])
+
+        return [name for name in self.priors if not np.isclose(bend(name, -1), bend(name, 1), rtol=0.2)]
+
+    @property
+    def _medians(self) -> Self:
+        return self._holding({name: prior.value(0.0) for name, prior in self.priors.items()})
 
     def given(self, unknowns: Unknowns, extras: Array) -> Self:
         """This likelihood with its parameters at their values for these `extras` of a sample."""

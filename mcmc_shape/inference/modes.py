@@ -10,18 +10,19 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.optimisation import State, distinct_rows, gauss_newton
 from mcmc_shape.inference.conflicts import CERTAIN
-from mcmc_shape.inference.density import SmoothDensity, design
+from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.inference.likelihood import PointLikelihood
 from mcmc_shape.inference.prior import PriorEvaluator
 from mcmc_shape.inference.stand_in import StandInPrior
+from mcmc_shape.inference.variances import at_misfit, held, stepped
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.proposals.laplace import Laplace
 
 LONGEST_TURN = 0.8
 _NOISE_ROUNDS = 30
-# In a named parameter's standard normal: a move that ends those rounds, and the step of finite differences.
-_SETTLED, _NUDGE = 0.1, 0.02
+# In a named parameter's standard normal: a move that ends those rounds.
+_SETTLED = 0.1
 # A rotation that is less sure than this, in radians, may have other modes.
 _LOOSE_TURN = 0.15
 
@@ -93,51 +94,34 @@ def optimise(density: SmoothDensity, chart: Chart, *, tolerance: float = 1e-4, m
 def optimise_with_noise(
     density: SmoothDensity, chart: Chart, *, tolerance: float = 1e-4, most_steps: int = 100
 ) -> LocalMode:
-    """The mode, with the size, each unknown noise and each named parameter where its evidence is greatest.
+    """The mode, with the size and each unknown variance where its evidence is greatest.
 
     The joint mode of shape and noise would pass through the data and call the noise zero. Here the
     noise starts at the misfit of the chart's origin and comes down as the fit improves.
     """
-    prior, count = density.prior, len(chart.origin.unknowns.priors)
+    prior, chart = density.prior, chart.about(at_misfit(density.likelihoods, chart.origin))
     likelihoods = with_noise(density.likelihoods, chart.origin, [0.0] * len(density.likelihoods))
-    if not (chart.free_scale or count) and likelihoods == density.likelihoods:
+    variances = held(likelihoods, chart.origin.unknowns)
+    if not (chart.free_scale or variances) and likelihoods == density.likelihoods:
         return optimise(density, chart, tolerance=tolerance, most_steps=most_steps)
-    mode = LocalMode(SmoothDensity([prior, *likelihoods]), chart)
+    effective_dof = LocalMode(SmoothDensity([prior, *likelihoods]), chart).effective_dof
+
+    def tilted() -> SmoothDensity:
+        return SmoothDensity(
+            [prior.tilted(max(sum(effective_dof) - chart.n_pose, 0), chart.origin.scale), *likelihoods]
+        )
+
     for _ in range(min(_NOISE_ROUNDS, most_steps)):
-        start, before = mode.sample, likelihoods
-        mode = optimise(_towards_evidence(prior, likelihoods, mode), chart, tolerance=max(tolerance, 0.1), most_steps=3)
-        chart, likelihoods = mode.chart, with_noise(density.likelihoods, mode.sample, mode.effective_dof)
+        mode = optimise(tilted(), chart, tolerance=max(tolerance, 0.1), most_steps=3)
+        before, effective_dof = likelihoods, mode.effective_dof
+        chart = mode.chart.about(stepped(likelihoods, mode.laplace))
+        likelihoods = with_noise(density.likelihoods, mode.sample, effective_dof)
         ratios = [(new.noise_std or 1) / (old.noise_std or 1) for old, new in zip(before, likelihoods, strict=True)]
-        moves = np.abs(mode.sample.extras - start.extras)[:count]
+        moves = np.abs(chart.origin.extras - mode.sample.extras)[variances]
         if max(abs(math.log(ratio)) for ratio in [1.0, *ratios]) < 0.02 and moves.max(initial=0) < _SETTLED:
             break
-    return optimise(_towards_evidence(prior, likelihoods, mode), chart, tolerance=tolerance, most_steps=most_steps)
-
-
-def _towards_evidence(prior: PriorEvaluator, likelihoods: list[PointLikelihood], mode: LocalMode) -> SmoothDensity:
-    """The density whose mode is that of the size and the named parameters with all else integrated out, near `mode`.
-
-    Integrating gives the factor |precision|^(−½), whose slope is −½·tr(covariance·∂precision).
-    """
-    chart, sample, count = mode.chart, mode.sample, len(mode.sample.unknowns.priors)
-    slopes = np.full(1 + count, -max(sum(mode.effective_dof) - chart.n_pose, 0.0))
-
-    def determined(shift: Array) -> float:
-        moved = sample.replace(extras=sample.extras + shift)
-        return sum(float(np.sum((design(term, chart, moved) @ mode.laplace.root.T) ** 2)) for term in likelihoods)
-
-    if count:
-        here, *ahead = map(determined, _NUDGE * np.eye(count + 1, len(sample.extras), -1))
-        slopes[1:] = -0.5 * (np.array(ahead) - here) / _NUDGE
-    return SmoothDensity([prior.tilted(slopes, sample), *likelihoods])
-
-
-def prior_for(prior: PriorEvaluator, likelihoods: list[PointLikelihood], effective_dof: list[float]) -> PriorEvaluator:
-    """The prior over scale**dof, as integrating out the fitted coefficients makes it.
-
-    Without that, the joint mode would grow a flexible model, as that makes every deformation cheaper.
-    """
-    return prior.tilted(np.array([-sum(effective_dof)]), Sample.initial(prior.model))
+    # Where the variances are only about right, more digits for the rest would mean nothing.
+    return optimise(tilted(), chart, tolerance=max(tolerance, 0.01 * bool(variances)), most_steps=most_steps)
 
 
 def with_noise(likelihoods: list[PointLikelihood], sample: Sample, effective_dof: list[float]) -> list[PointLikelihood]:
@@ -187,6 +171,9 @@ def _newton(state: State) -> tuple[Array, Array]:
     mode: LocalMode = state[1][0]
     gradient = mode.density.gradient(mode.chart, mode.laplace.mean[None])
     step = mode.laplace.solve(gradient[0])
+    if fixed := [mode.chart.first_extra + own for own in held(mode.density.likelihoods, mode.sample.unknowns)]:
+        columns = mode.laplace.solve(np.eye(len(step))[:, fixed])
+        step -= columns @ np.linalg.solve(columns[fixed], step[fixed])
     turn = float(np.linalg.norm(step[mode.chart.turn.start : mode.chart.n_pose]))
     return step[None] * min(1.0, LONGEST_TURN / max(turn, 1e-300)), 0.5 * gradient @ step
 

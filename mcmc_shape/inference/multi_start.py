@@ -16,7 +16,6 @@ from mcmc_shape.inference.modes import (
     optimise,
     optimise_with_noise,
     plausible_margin,
-    prior_for,
     with_noise,
 )
 from mcmc_shape.inference.problem import Problem
@@ -61,7 +60,7 @@ def _round(problem: Problem, samples: list[Sample], blur: float, effective_dof: 
     terms, modes = data_terms(problem), []
     versions = [[term.coarse(sample, blur) for term in terms] for sample in samples]
     shared = with_noise(versions[0], samples[0], effective_dof)
-    prior = prior_for(problem.prior, shared, effective_dof)
+    prior = problem.prior.tilted(sum(effective_dof))
     for sample, own in zip(samples, versions, strict=True):
         own = [
             fixed if term is leading else term for term, leading, fixed in zip(own, versions[0], shared, strict=True)

@@ -24,8 +24,7 @@ class PriorEvaluator:
     """
 
     usual_log_scale = 0.0
-    # A linear term in the log scale and the named parameters' normals: its slopes, and where it is zero.
-    _tilt: tuple[Array, Array] | None = None
+    _tilt, _untilted_log_scale = 0.0, 0.0
 
     def __init__(
         self,
@@ -42,10 +41,13 @@ class PriorEvaluator:
         sizes = model.dim, n_angles(model.dim), 1
         self._constant = sum(n / 2 * math.log(p / (2 * math.pi)) for n, p in zip(sizes, precisions, strict=True) if p)
 
-    def tilted(self, slopes: Array, sample: Sample) -> "PriorEvaluator":
-        """This prior times an exponential that is 1 at `sample`, with `slopes` in log scale and the named normals."""
+    def tilted(self, effective_dof: float, scale: float = 1.0) -> "PriorEvaluator":
+        """This prior over (a sample's scale / `scale`)**`effective_dof`, as integrating that much out makes it.
+
+        Without that, the joint mode would grow a flexible model, as that makes every deformation cheaper.
+        """
         other = copy.copy(self)
-        other._tilt = slopes, _tilted_values(sample)[: len(slopes)]
+        other._tilt, other._untilted_log_scale = -effective_dof, math.log(scale)
         return other
 
     def log_density(self, sample: Sample) -> float:
@@ -69,8 +71,7 @@ class PriorEvaluator:
         squares = np.vecdot(extras, extras) + extras.shape[-1] * math.log(2 * math.pi)
         values = -0.5 * (squares + scale * self.scale_squares(samples.scale))
         if self._tilt:
-            slopes, origin = self._tilt
-            values = values + (_tilted_values(samples)[..., : len(slopes)] - origin) @ slopes
+            values = values + self._tilt * (np.log(samples.scale) - self._untilted_log_scale)
         return values
 
     def pose_squares(self, samples: Samples) -> Array:
@@ -122,13 +123,8 @@ class PriorEvaluator:
             if dim == 3:
                 pull[:, 1] += np.tan(samples.rotation[:, 1])  # From dividing by the uniform density, cos θ.
             pose[:, dim:-1] += (pull[:, None] @ angle_rates(samples.rotation))[:, 0]
-        pose[:, -1] += self.scale_slope(np.log(samples.scale))
-        on_extras = -samples.extras
-        if self._tilt:
-            slopes = self._tilt[0]
-            pose[:, -1] += slopes[0]
-            on_extras[:, : len(slopes) - 1] += slopes[1:]
-        return np.concatenate([pose, -samples.coefficients, on_extras], axis=1)
+        pose[:, -1] += self.scale_slope(np.log(samples.scale)) + self._tilt
+        return np.concatenate([pose, -samples.coefficients, -samples.extras], axis=1)
 
     def body_curvature(self, chart: Chart, sample: Sample) -> Array:
         """Gauss-Newton curvature for the chart's free body terms."""
@@ -153,7 +149,3 @@ class RestOfPrior:
 
     def log_densities(self, samples: Samples) -> Array:
         return self._prior.beyond_pose_and_shape(samples, scale=self._scale)
-
-
-def _tilted_values(samples: Sample | Samples) -> Array:
-    return np.concatenate([np.log(samples.scale)[..., None], samples.extras], axis=-1)

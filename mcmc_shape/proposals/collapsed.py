@@ -28,6 +28,7 @@ from mcmc_shape.proposals.conditionals import (
     Settings,
     SharedConditional,
 )
+from mcmc_shape.proposals.funnel import Funnel
 from mcmc_shape.proposals.laplace import Laplace
 from mcmc_shape.proposals.misplacement import Labels, draw_conditional, log_conditional, misplacement
 from mcmc_shape.sampling.evaluators import checked_log_densities
@@ -43,7 +44,11 @@ _GOOD_ENOUGH = 0.8
 _SHARED_IS_TOO_POOR = 0.25
 # Unless one anchor can stand for all the settings, this many share the work.
 _ONE_IS_ENOUGH, _ANCHORS, _REACH = 0.5, 12, 0.98
-_LARGEST_EXACT = 250
+# In prior stds: how far the named parameters' mean may be from the anchor.
+_MOVED = 0.4
+# In radians: modes this near share one funnel.
+_SAME_TURN = 0.3
+_LARGEST_EXACT, _NAMED_WIDTH = 250, 2.5
 
 
 class _Draws(NamedTuple):
@@ -86,13 +91,15 @@ class LandmarkProposal(IndependenceProposal):
         self._columns = np.r_[chart.turn.start : chart.n_pose, chart.first_extra : chart.first_extra + n_named]
         means, covariances = map(np.array, zip(*(self._settings_near(laplace) for _, laplace in weighted), strict=True))
         shares = np.array([share for share, _ in weighted])
+        about_one_turn = self._n_turn and np.abs(means[:, : self._n_turn]).max() < _SAME_TURN
+        self._funnel = Funnel.at(weighted[0][1], self._terms) if n_named and about_one_turn else None
         self._mixture = StudentMixture.around(shares / shares.sum(), means, covariances) if means.size else None
         at_modes, fallible = Sample.stack([laplace.chart.origin for _, laplace in weighted]), system.fallible
         self._labels = [
             Labels.fitted(term, shares[:, None] * np.exp(misplacement(term, at_modes).log_chances))
             for term in (self._terms[group] for group in fallible)
         ]
-        self._conditional: Conditional = SharedConditional(system, self._held(means[:1])[0])
+        self._anchor_at(means[:1])
         varied = system.n_field or sum(len(term.priors) for term in self._terms) > (len(self._terms) == 1)
         self._is_exact = not varied and (not self._n_turn or system.is_isotropic)
 
@@ -126,6 +133,10 @@ class LandmarkProposal(IndependenceProposal):
         tuned.efficiency, tuned.possible = best.efficiency, best.draws.samples[best.log_weights > -np.inf]
         return tuned
 
+    def _anchor_at(self, settings: Array) -> None:
+        self._anchor = settings
+        self._conditional: Conditional = SharedConditional(self._system, self._held(settings)[0])
+
     @staticmethod
     def _better(best: _Pilot, conditional: Conditional, target: Evaluator, rng: np.random.Generator) -> _Pilot:
         other = copy.copy(best.proposal)
@@ -152,11 +163,15 @@ class LandmarkProposal(IndependenceProposal):
             if mixture is None or pilot.efficiency == 0 or best.efficiency > self._enough(attempt):
                 break
             split = attempt > 0 and pilot.efficiency > 0.1 and 2 * mixture.n_components <= _MOST_COMPONENTS
-            refitted, settings = copy.copy(self), pilot.draws.settings
+            refitted, settings = copy.copy(pilot.proposal), pilot.draws.settings
             # A posterior that one fitted component misses is far from normal, and so are its unseen tails.
             caution = float(np.interp(pilot.efficiency, (0.6, _GOOD_ENOUGH), (1.0, 0.0))) if not attempt else 1.0
             weights = _tempered(pilot.log_weights)
-            refitted._mixture = mixture.refitted(settings, weights, split=split, caution=caution)
+            refitted._mixture = mixture.refitted(self._straight(settings)[0], weights, split=split, caution=caution)
+            if not self._is_exact and isinstance(self._conditional, SharedConditional):
+                middle = (weights @ settings)[None]
+                if np.abs(middle - refitted._anchor)[0, self._first_named :].max(initial=0) > _MOVED:
+                    refitted._anchor_at(middle)
             if self._labels:
                 shares = refitted._mixture_at(settings)[1][:, :-1].T * weights
                 chances = zip(self._labels, pilot.draws.label_chances, strict=True)
@@ -184,6 +199,9 @@ class LandmarkProposal(IndependenceProposal):
         roots = laplace.root[:, self._columns]
         if self._n_turn:
             roots[:, : self._n_turn] = np.linalg.solve(turn_jacobian(mean[: self._n_turn]), roots.T[: self._n_turn]).T
+        # The curvature at a mode makes too much of what data say about a variance.
+        named = roots[:, self._first_named :]
+        named *= np.minimum(_NAMED_WIDTH, 1 / np.linalg.norm(named, axis=0))
         return mean, roots.T @ roots
 
     def _held(self, settings: Array, labels: Array | None = None) -> tuple[Settings, Array, Array]:
@@ -215,12 +233,24 @@ class LandmarkProposal(IndependenceProposal):
         # Once in a great while the guard's tail goes where arithmetic fails; no posterior has mass there.
         logs, middle = settings[:, self._n_turn :], self._mixture.means[-1, self._n_turn :]
         np.clip(logs, middle - 7, middle + 7, out=logs)
+        if self._funnel:
+            settings[:, : self._n_turn] *= self._funnel.widths(settings[:, self._first_named :])
         return settings
 
     def _mixture_at(self, settings: Array) -> tuple[Array, Array]:
         if self._mixture is None:
             return np.zeros(len(settings)), settings
-        return self._mixture.log_density_and_shares(settings)
+        straight, log_jacobian = self._straight(settings)
+        log_density, shares = self._mixture.log_density_and_shares(straight)
+        return log_density + log_jacobian, shares
+
+    def _straight(self, settings: Array) -> tuple[Array, Any]:
+        """The settings as the mixture sees them, without the funnel; and the log determinant of that map."""
+        if not self._funnel:
+            return settings, 0.0
+        straight, widths = settings.copy(order="K"), self._funnel.widths(settings[:, self._first_named :])
+        straight[:, : self._n_turn] /= widths
+        return straight, -np.log(widths.prod(axis=1))
 
     def _draw(self, count: int, rng: np.random.Generator) -> _Draws:
         system, origin, settings = self._system, self._chart.origin, self._draw_settings(count, rng)

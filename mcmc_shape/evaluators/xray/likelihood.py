@@ -132,7 +132,8 @@ def _lifted(given: Landmarks | ArrayLike) -> Landmarks:
     marks = given if isinstance(given, Landmarks) else Landmarks(as_points(given, "The landmark set", allow_nan=True))
     if np.nan_to_num(marks.points[:, 2:]).any():
         raise ValueError("Landmarks in a projection have two coordinates, column and row, but these have three.")
-    points = np.column_stack([marks.points[:, :2], np.where(marks.placed, 0.0, np.nan)])
+    points = np.column_stack([marks.points[:, :2], np.zeros(len(marks))])
+    points[np.isnan(points).any(axis=1)] = np.nan  # Half a landmark gives no line of sight.
     covariances = None
     if marks.covariances is not None:
         covariances = np.eye(3) * marks.covariances[:, :1, :1]
