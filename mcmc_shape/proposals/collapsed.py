@@ -43,7 +43,7 @@ _GOOD_ENOUGH = 0.8
 # Below this efficiency the exact conditional repays its cost, and weights may have tails that a pilot misses.
 _SHARED_IS_TOO_POOR = 0.25
 # Unless one anchor can stand for all the settings, this many share the work.
-_ONE_IS_ENOUGH, _ANCHORS, _REACH = 0.5, 12, 0.98
+_ONE_IS_ENOUGH, _ANCHORS, _REACH = 0.4, 12, 0.98
 # In prior stds: how far the named parameters' mean may be from the anchor.
 _MOVED = 0.4
 # In radians: modes this near share one funnel.
@@ -93,7 +93,9 @@ class LandmarkProposal(IndependenceProposal):
         shares = np.array([share for share, _ in weighted])
         about_one_turn = self._n_turn and np.abs(means[:, : self._n_turn]).max() < _SAME_TURN
         self._funnel = Funnel.at(weighted[0][1], self._terms) if n_named and about_one_turn else None
-        self._mixture = StudentMixture.around(shares / shares.sum(), means, covariances) if means.size else None
+        # Variances and a heavy-tailed size make long, curved tails, which a pilot seldom sees.
+        self._least_caution = caution = 2.0 * bool(n_named or (chart.free_scale and not prior.scale_precision))
+        self._mixture = StudentMixture.around(shares / shares.sum(), means, covariances, caution) if means.size else None
         at_modes, fallible = Sample.stack([laplace.chart.origin for _, laplace in weighted]), system.fallible
         self._labels = [
             Labels.fitted(term, shares[:, None] * np.exp(misplacement(term, at_modes).log_chances))
@@ -166,7 +168,7 @@ class LandmarkProposal(IndependenceProposal):
             refitted, settings = copy.copy(pilot.proposal), pilot.draws.settings
             # A posterior that one fitted component misses is far from normal, and so are its unseen tails.
             caution = float(np.interp(pilot.efficiency, (0.6, _GOOD_ENOUGH), (1.0, 0.0))) if not attempt else 1.0
-            weights = _tempered(pilot.log_weights)
+            weights, caution = _tempered(pilot.log_weights), max(caution, self._least_caution)
             refitted._mixture = mixture.refitted(self._straight(settings)[0], weights, split=split, caution=caution)
             if not self._is_exact and isinstance(self._conditional, SharedConditional):
                 middle = (weights @ settings)[None]

@@ -10,7 +10,7 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.sampling.normals import standard_normals
 
 # From the boldest to the most cautious: the components' degrees of freedom, and the guard's share.
-_DOFS, _GUARD_SHARES = (30.0, 15.0), (0.02, 0.2)
+_DOFS, _GUARD_SHARES, _WIDTHS = (30.0, 15.0, 7.0), (0.02, 0.2, 0.1), (1.0, 1.0, 1.15)
 # The guard's heavy, wide tails keep p/q bounded where the fitted components fall short.
 _GUARD_DOF, _GUARD_WIDTH = 2.0, 1.5
 _EM_STEPS = 12
@@ -27,15 +27,15 @@ class StudentMixture:
 
     @classmethod
     def around(cls, weights: Array, means: Array, covariances: Array, caution: float = 0.0) -> "StudentMixture":
-        """A cover for this mixture of normal distributions, whose tails grow heavier as `caution` goes from 0 to 1."""
-        dof = 1 / np.interp(caution, (0, 1), np.reciprocal(_DOFS))
-        guard = np.interp(caution, (0, 1), _GUARD_SHARES)
+        """A cover for this mixture of normal distributions, whose tails grow heavier as `caution` goes from 0 to 2."""
+        dof = 1 / np.interp(caution, (0, 1, 2), np.reciprocal(_DOFS))
+        guard, width = (np.interp(caution, (0, 1, 2), own) for own in (_GUARD_SHARES, _WIDTHS))
         center = weights @ means
         spread = np.einsum("k,kij->ij", weights, covariances) + (weights * (means - center).T) @ (means - center)
         return cls(
             np.append(weights * (1 - guard), guard),
             np.vstack([means, center]),
-            np.linalg.cholesky(np.concatenate([covariances * (1 - 2 / dof), [_GUARD_WIDTH**2 * spread]])),
+            np.linalg.cholesky(np.concatenate([covariances * (1 - 2 / dof) * width**2, [_GUARD_WIDTH**2 * spread]])),
             np.append(np.full(len(weights), dof), _GUARD_DOF),
         )
 

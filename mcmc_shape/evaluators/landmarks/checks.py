@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_shape.evaluators.landmarks.starts import aligned_start, best_mode, by_error, leaving_out
+from mcmc_shape.evaluators.landmarks.starts import aligned_start, best_mode, by_error, leaving_out, rigid_misfit
 from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.geometry.pose import align
 from mcmc_shape.geometry.units import likely_units
@@ -22,6 +22,8 @@ from mcmc_shape.models.unknowns import AMPLITUDE
 _SUSPICIOUS, _UNLIKELY = 0.02, 1e-5
 # Inferred noise, as a share of the model's radius, to look into and to report.
 _NOISY, _ABSURD = 0.015, 0.12
+# A mirror image that the mean shape fits this many times as badly is not worth a proper fit.
+_FAR_WORSE = 1.5
 _SWAP_CANDIDATES, _SWAPS_FITTED = 8, 3
 # A misplaced landmark lies in a box this many radii wide.
 _ANYWHERE = 2.0
@@ -34,7 +36,7 @@ def landmark_rivals(problem: Problem, mode: LocalMode) -> list[Rival]:
     if _fits_well(problem, mode):
         return []
     free, best = _with_free_pose(problem, mode)
-    rivals = list(_other_unit(free, best)) or [mirror_image(free, best, best_mode), *_swaps(free, best)]
+    rivals = list(_other_unit(free, best)) or [*_mirror(free, best), *_swaps(free, best)]
     return [rival for rival in rivals if rival.log_odds > LIKELY and rival.log_odds > _odds_of_outlier(free, best)]
 
 
@@ -61,7 +63,7 @@ def landmark_conflicts(problem: Problem, mode: LocalMode) -> Conflicts:
             f"{worst!r}. Check their labels, order and positions.",
             fatal=share > 2 * _ABSURD,
         )
-    if _odds_of_outlier(free, best) > CERTAIN:
+    if not _allows_for_misplacement(problem) and _odds_of_outlier(free, best) > CERTAIN:
         return conflicts.add(f"Landmark {worst!r} lies far from where the others put it. Check it, or leave it out.")
     if _amplitude(best.sample) > _EXTREME:
         return conflicts.add(
@@ -95,6 +97,10 @@ def _amplitude(sample: Sample) -> float:
     return sample.extras[sample.unknowns.index(AMPLITUDE)] if AMPLITUDE in sample.unknowns.priors else 0.0
 
 
+def _allows_for_misplacement(problem: Problem) -> bool:
+    return all(term.noise.reach for term in problem.gaussian)
+
+
 def _is_held(problem: Problem) -> bool:
     return problem.fixed is not None or bool(problem.prior.translation_precision or problem.prior.rotation_precision)
 
@@ -120,6 +126,11 @@ def _other_unit(problem: Problem, mode: LocalMode) -> Iterator[Rival]:
             cost = (sum(term.noise.count for term in terms) - dim) * math.log(factor)
             converted = [term.with_pairs(target=term.pairs.target / factor) for term in terms]
             yield Rival(advice, _gain(problem, mode, terms, converted) - cost)
+
+
+def _mirror(problem: Problem, mode: LocalMode) -> Iterator[Rival]:
+    if not rigid_misfit(problem, -1.0) > _FAR_WORSE * rigid_misfit(problem):
+        yield mirror_image(problem, mode, best_mode)
 
 
 def _swaps(problem: Problem, mode: LocalMode) -> Iterator[Rival]:

@@ -17,7 +17,6 @@ from mcmc_shape.models.unknowns import NORMALS, Prior
 
 # As shares of the radius: the distance over which errors are shared, and how far a misplaced landmark is off.
 _SHARED_LENGTH, _REACH = 0.3, 0.25
-_SHARING = Prior.log_normal(0.4, 0.6)
 _MOST_NODES = 150
 # Fewer landmarks cannot outvote a misplaced one.
 _FEWEST_TO_OUTVOTE = 5
@@ -50,8 +49,9 @@ class LandmarkErrors(PointLikelihood):
                 raise ValueError("A prior on std must allow only positive values, as stats.halfnorm(0, 2) does.")
         elif self.pairs.inferred:
             scale = PRIOR_SHARE * radius
-            default = Prior(scale * _inverse_half_normal(), f"{scale:.3g} / |norm(0, 1)|")
-            self.parameters = dict(zip(self.names, (default, _SHARING), strict=True))
+            stds, sharings = _default_quantiles()
+            priors = Prior(scale * stds, f"{scale:.3g} / |norm(0, 1)|"), Prior(sharings, "uniform(0, 1)")
+            self.parameters = dict(zip(self.names, priors, strict=True))
             reach = _REACH * radius * (len(seen) >= _FEWEST_TO_OUTVOTE)
             self.noise = LandmarkNoise(seen, self._shared(), reach)
 
@@ -65,11 +65,6 @@ class LandmarkErrors(PointLikelihood):
     def level(self) -> NoiseLevel:
         """The noise at the parameters' present values."""
         return NoiseLevel(*(self[name] for name in self.parameters))
-
-    @property
-    def is_noisy(self) -> bool:
-        """Whether the noise is unknown, and at present above its prior's median."""
-        return bool(self._values and self.level.std > self.priors[self.names[0]].value(0.0))
 
     def shares_noise_with(self, other: "LandmarkErrors") -> bool:
         """For two with unknown noise: whether both leave it to the default, or give it the same prior."""
@@ -128,8 +123,12 @@ def _spread(points: Array) -> float:
 
 
 @cache
-def _inverse_half_normal() -> Array:
-    """The quantiles of 1/|z| for a standard normal z."""
+def _default_quantiles() -> tuple[Array, Array]:
+    """Of 1/|z| for a standard normal z, and of the sharing.
+
+    Shared errors look like the discrepancy. Were they allowed to exceed the independent ones, precise landmarks would
+    see the subject's own shape put down to them.
+    """
     from scipy.special import erfcinv, erfinv, ndtr
 
-    return 1 / np.sqrt(2) / np.where(NORMALS < 0, erfcinv(ndtr(NORMALS)), erfinv(ndtr(-NORMALS)))
+    return 1 / np.sqrt(2) / np.where(NORMALS < 0, erfcinv(ndtr(NORMALS)), erfinv(ndtr(-NORMALS))), ndtr(NORMALS)

@@ -1,5 +1,6 @@
 """Finding every pose that landmarks allow."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from mcmc_shape.models.sample import Sample
 # Past this, the least-squares rotation need not be near the only mode.
 _UNEVEN_VARIANCES = 100.0
 _COLLINEAR = 1e-4
+_MUCH_CLOSER = 0.75
 
 
 def aligned_start(problem: Problem) -> Sample:
@@ -87,14 +89,24 @@ def leaving_out(term: Any, row: int, sample: Sample) -> Any:
 
 
 def _without_worst(problem: Problem, mode: LocalMode) -> list[LocalMode]:
-    """Where the noise looks large, the modes at which the worst landmark is misplaced."""
+    """Where one landmark accounts for most of the misfit, the modes at which it is misplaced."""
     found, sample = [], mode.sample
-    for term in problem.gaussian:
-        if term.noise.reach and term.at(sample).is_noisy:
-            rest = leaving_out(term.without_misplacement(), by_error(term, sample)[0], sample)
-            start = best_mode(problem.swapping([term], [rest])).sample
-            found.append(optimise_with_noise(problem.smooth, problem.chart(start), tolerance=0.02))
+    for term in (term for term in problem.gaussian if term.noise.reach):
+        row = by_error(term, aligned_start(problem))[0]
+        rest = problem.swapping([term], [leaving_out(term.without_misplacement(), row, sample)])
+        if rigid_misfit(rest) < _MUCH_CLOSER * rigid_misfit(problem) or not term.noise.seen.all():
+            found.append(optimise_with_noise(problem.smooth, problem.chart(best_mode(rest).sample), tolerance=0.02))
     return found
+
+
+def rigid_misfit(problem: Problem, flip: float = 1.0) -> float:
+    """The root mean square error of the mean's whole landmarks, or their mirror image, aligned to the target."""
+    source, target, variances = _stacked(problem)
+    whole = np.isfinite(variances).all(axis=1)
+    if whole.sum() < problem.model.dim:
+        return math.nan
+    source = source[whole] * np.append(flip, np.ones(source.shape[1] - 1))
+    return rms_radius(align(source, target[whole], scale=rms_radius(source) > 0).apply(source) - target[whole])
 
 
 def check_pose_is_determined(problem: Problem) -> None:
