@@ -21,8 +21,8 @@ from mcmc_shape.proposals.laplace import Laplace
 
 LONGEST_TURN = 0.8
 _NOISE_ROUNDS = 30
-# In a named parameter's standard normal: a move that ends those rounds.
-_SETTLED = 0.1
+# In a named parameter's standard normal: a move that ends those rounds. Warm-up does the rest.
+_SETTLED = 0.15
 # A rotation that is less sure than this, in radians, may have other modes.
 _LOOSE_TURN = 0.15
 

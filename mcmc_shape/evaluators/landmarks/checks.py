@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
@@ -105,6 +106,7 @@ def _is_held(problem: Problem) -> bool:
     return problem.fixed is not None or bool(problem.prior.translation_precision or problem.prior.rotation_precision)
 
 
+@lru_cache(maxsize=1)  # The rivals and the conflicts both need it.
 def _with_free_pose(problem: Problem, mode: LocalMode) -> tuple[Problem, LocalMode]:
     """The problem in which mistakes show most plainly, with no landmark excused as misplaced; and its mode."""
     plain = problem.swapping(problem.gaussian, [term.without_misplacement() for term in problem.gaussian])
