@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mcmc_shape as ms
-from mcmc_shape.models.building.from_shapes import gaussian_process
+from mcmc_shape.models.building import gaussian_process
 from mcmc_shape.models.quadrature import point_weights
 from tests.models.examples import ellipse, ellipsoid
 

@@ -5,7 +5,7 @@ from scipy.stats import multivariate_normal
 
 import mcmc_shape as ms
 from mcmc_shape.geometry.mesh import cell_sizes, enclosed_volume
-from mcmc_shape.models.building.from_shapes import residual, residual_kernel
+from mcmc_shape.models.building import residual, residual_kernel
 from tests.models.examples import covariance, draw, ellipse, ellipsoid, landmark_population, scattered
 from tests.models.held_out import cut_away, inside_region, lumbar_outlines, prediction_scores
 

@@ -90,7 +90,7 @@ class LandmarkProblem:
     @property
     def options(self):
         """What `fit` and `find_mode` need beside the model and `clicks`."""
-        return {"prior": self.prior, "pose": self.pose if self.fixed else "free"}
+        return {"prior": self.prior, "pose": self.pose if self.fixed else "free", "discrepancy": False}
 
     @cached_property
     def laplace(self):

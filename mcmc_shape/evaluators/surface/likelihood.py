@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array, as_ids, as_positive
-from mcmc_shape.evaluators.landmarks.noise import PRIOR_SHARE
+from mcmc_shape.evaluators.landmarks.integrated_noise import PRIOR_SHARE
 from mcmc_shape.evaluators.surface.checks import scan_conflicts
 from mcmc_shape.evaluators.surface.distances import Distances, ModelToScan, ScanToModel
 from mcmc_shape.evaluators.surface.overlap import belongs_to_surface, covered_points
