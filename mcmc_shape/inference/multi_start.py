@@ -62,8 +62,7 @@ def _round(problem: Problem, samples: list[Sample], blur: float, effective_dof: 
     terms, modes = data_terms(problem), []
     versions = [[term.coarse(sample, blur) for term in terms] for sample in samples]
     shared = with_noise(versions[0], samples[0], effective_dof)
-    # Integrating out the fitted coefficients gives this power of the scale. Without it, a supple model would grow.
-    prior = problem.prior.tilted(np.array([-sum(effective_dof)]), samples[0])
+    prior = problem.prior.tilted(sum(effective_dof), samples[0].scale)
     for sample, own in zip(samples, versions, strict=True):
         own = [
             fixed if term is leading else term for term, leading, fixed in zip(own, versions[0], shared, strict=True)

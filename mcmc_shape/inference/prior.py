@@ -13,8 +13,6 @@ from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.sample import Sample, Samples
 
 _SCALE_DOF = 3
-# The log of a tilt's slope changes at this rate, a little more than that of the discrepancy's variance.
-_TILT_RATE = 1.5
 
 
 class PriorEvaluator:
@@ -26,8 +24,7 @@ class PriorEvaluator:
     """
 
     usual_log_scale = 0.0
-    # A term in the log scale and the named parameters' normals: its slopes, and where it is zero.
-    _tilt: tuple[Array, Array] | None = None
+    _tilt, _untilted_log_scale = 0.0, 0.0
 
     def __init__(
         self,
@@ -44,13 +41,13 @@ class PriorEvaluator:
         sizes = model.dim, n_angles(model.dim), 1
         self._constant = sum(n / 2 * math.log(p / (2 * math.pi)) for n, p in zip(sizes, precisions, strict=True) if p)
 
-    def tilted(self, slopes: Array, sample: Sample) -> "PriorEvaluator":
-        """This prior times an exponential that is 1 at `sample`, with `slopes` in log scale and the named normals.
+    def tilted(self, effective_dof: float, scale: float = 1.0) -> "PriorEvaluator":
+        """This prior over (a sample's scale / `scale`)**`effective_dof`, as integrating that much out makes it.
 
-        A named normal's slope grows as it moves against it, and fades as it gives way. So the mode cannot run off.
+        Without that, the joint mode would grow a flexible model, as that makes every deformation cheaper.
         """
         other = copy.copy(self)
-        other._tilt = slopes + (self._tilt_slopes(sample) if self._tilt else 0), _tilted_values(sample)[: len(slopes)]
+        other._tilt, other._untilted_log_scale = -effective_dof, math.log(scale)
         return other
 
     def log_density(self, sample: Sample) -> float:
@@ -72,21 +69,11 @@ class PriorEvaluator:
         """The log density of the extras and, up to a constant, of the scale."""
         extras = samples.extras
         squares = np.vecdot(extras, extras) + extras.shape[-1] * math.log(2 * math.pi)
-        return self.tilt(samples) - 0.5 * (squares + scale * self.scale_squares(samples.scale))
+        return self.tilt(samples.scale) - 0.5 * (squares + scale * self.scale_squares(samples.scale))
 
-    def tilt(self, samples: Sample | Samples) -> Any:
+    def tilt(self, scale: Any) -> Any:
         """What `tilted` has added to the log density."""
-        if not self._tilt:
-            return 0.0
-        slopes, origin = self._tilt
-        named = (np.abs(slopes) - np.abs(self._tilt_slopes(samples)))[..., 1:].sum(axis=-1) / _TILT_RATE
-        return named + slopes[0] * (np.log(samples.scale) - origin[0])
-
-    def _tilt_slopes(self, samples: Sample | Samples) -> Array:
-        assert self._tilt
-        slopes, origin = self._tilt
-        against = (origin - _tilted_values(samples)[..., : len(slopes)]) * np.append(0.0, np.sign(slopes[1:]))
-        return slopes * np.exp(np.minimum(_TILT_RATE * against, 50.0))
+        return self._tilt * (np.log(scale) - self._untilted_log_scale) if self._tilt else 0.0
 
     def pose_squares(self, samples: Samples) -> Array:
         """Squared distance of each pose from the usual one, in standard deviations."""
@@ -137,13 +124,8 @@ class PriorEvaluator:
             if dim == 3:
                 pull[:, 1] += np.tan(samples.rotation[:, 1])  # From dividing by the uniform density, cos θ.
             pose[:, dim:-1] += (pull[:, None] @ angle_rates(samples.rotation))[:, 0]
-        pose[:, -1] += self.scale_slope(np.log(samples.scale))
-        on_extras = -samples.extras
-        if self._tilt:
-            slopes = self._tilt_slopes(samples)
-            pose[:, -1] += slopes[:, 0]
-            on_extras[:, : slopes.shape[1] - 1] += slopes[:, 1:]
-        return np.concatenate([pose, -samples.coefficients, on_extras], axis=1)
+        pose[:, -1] += self.scale_slope(np.log(samples.scale)) + self._tilt
+        return np.concatenate([pose, -samples.coefficients, -samples.extras], axis=1)
 
     def body_curvature(self, chart: Chart, sample: Sample) -> Array:
         """Gauss-Newton curvature for the chart's free body terms."""
@@ -154,9 +136,6 @@ class PriorEvaluator:
         pose[-1, -1] += self._scale_weight(math.log(sample.scale))
         free, curvature = chart.free[: chart.n_pose], np.eye(len(chart.free))
         curvature[: chart.n_pose, : chart.n_pose] = pose[np.ix_(free, free)]
-        if self._tilt:
-            named = chart.first_extra + np.arange(len(self._tilt[0]) - 1)
-            curvature[named, named] += _TILT_RATE * np.abs(self._tilt_slopes(sample)[1:])
         return curvature
 
 
@@ -171,7 +150,3 @@ class RestOfPrior:
 
     def log_densities(self, samples: Samples) -> Array:
         return self._prior.beyond_pose_and_shape(samples, scale=self._scale)
-
-
-def _tilted_values(samples: Sample | Samples) -> Array:
-    return np.concatenate([np.log(samples.scale)[..., None], samples.extras], axis=-1)

@@ -294,7 +294,7 @@ def test_moves_informed_by_an_image_leave_its_posterior_alone(rng, move):
     model = ms.truncate_model(pebble(2), 2)
     image = picture(model.sample(rng), noise=400)
     evaluator = ms.ProfileEvaluator(model, profiles(2).select(np.arange(30)), image)
-    mode = ms.find_mode(model, evaluator, pose="fixed")
+    mode = ms.find_mode(model, evaluator, pose="fixed", discrepancy=False)
     # With two coefficients, a fine grid gives exact draws.
     whitened = np.indices((120, 120)).reshape(2, -1).T / 10 - 6
     chances = np.exp(

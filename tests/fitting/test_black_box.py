@@ -27,14 +27,16 @@ def test_a_soft_term_reweighs_the_posterior(rng):
 
     draws = PLAIN.exact_draws
     kept = draws[np.flatnonzero(rng.random(len(draws)) < np.exp(-2 * draws.coefficients[:, 0] ** 2))]
-    assert z_from(ms.fit(MODEL, PLAIN.clicks, Low(), seed=0), kept) < MOST_Z
+    assert z_from(ms.fit(MODEL, PLAIN.clicks, Low(), discrepancy=False, seed=0), kept) < MOST_Z
 
 
 @pytest.mark.parametrize("share", [0.5, 0.15])
 def test_a_hard_constraint_truncates_the_posterior_even_if_it_excludes_the_mode(share):
     heights = PLAIN.exact_draws.translation[:, 2]
     table = np.quantile(heights, 1 - share)
-    posterior = ms.fit(MODEL, PLAIN.clicks, lambda s: 0.0 if s.translation[2] > table else -np.inf, seed=0)
+    posterior = ms.fit(
+        MODEL, PLAIN.clicks, lambda s: 0.0 if s.translation[2] > table else -np.inf, discrepancy=False, seed=0
+    )
     assert posterior.translation[..., 2].min() > table
     assert z_from(posterior, PLAIN.exact_draws[np.flatnonzero(heights > table)]) < MOST_Z
 
@@ -51,7 +53,7 @@ def test_a_very_informative_term_far_from_the_landmarks_answer_is_met():
     def measured(sample):
         return -0.5 * ((direction @ sample.coefficients - value) / std) ** 2
 
-    posterior = ms.fit(MODEL, FIXED.clicks, measured, pose=FIXED.pose, seed=0)
+    posterior = ms.fit(MODEL, FIXED.clicks, measured, pose=FIXED.pose, discrepancy=False, seed=0)
     assert posterior.converged
     means, stds = shown @ covariance @ rows.T @ wanted, np.sqrt(np.diag(shown @ covariance @ shown.T))
     assert largest_z(posterior.coefficients @ shown.T, means, stds) < MOST_Z
@@ -65,7 +67,7 @@ def test_the_curvature_of_a_term_of_low_rank_takes_few_evaluations(rng):
         calls.append(None)
         return -0.5 * np.sum((design @ sample.coefficients) ** 2)
 
-    precision = ms.find_mode(model, readings, pose="fixed").laplace.precision
+    precision = ms.find_mode(model, readings, pose="fixed", discrepancy=False).laplace.precision
     np.testing.assert_allclose(precision, np.eye(model.rank) + design.T @ design, atol=1e-3)
     assert len(calls) < 15 * model.rank  # All the second differences would take 50 for each coefficient.
 
@@ -86,7 +88,7 @@ def test_an_own_likelihood_alone_finds_a_distant_pose():
     def clicks(sample):
         return -0.5 * np.sum((sample.points(MODEL)[:5] - seen) ** 2)
 
-    posterior = ms.fit(MODEL, clicks, seed=0)
+    posterior = ms.fit(MODEL, clicks, discrepancy=False, seed=0)
     exact = PLAIN.exact_draws.points(MODEL)[:, [0, 12]] @ turn.T + shift
     assert posterior.converged
     assert largest_z_between(flat_points(posterior, [0, 12]), exact.reshape(-1, 6)) < MOST_Z
@@ -110,9 +112,9 @@ def test_a_term_that_is_never_finite_is_named(value, words, sampler):
         return value
 
     with pytest.raises(ValueError, match=f"faulty gives a log density of {words}"):
-        ms.fit(MODEL, PLAIN.clicks, faulty, sampler=sampler, seed=0)
+        ms.fit(MODEL, PLAIN.clicks, faulty, sampler=sampler, discrepancy=False, seed=0)
 
 
 def test_a_term_that_leaves_the_pose_free_is_not_called_converged():
     with pytest.warns(ms.ConvergenceWarning):
-        ms.fit(MODEL, lambda sample: -(sample.coefficients[0] ** 2), max_steps=1000, seed=0)
+        ms.fit(MODEL, lambda sample: -(sample.coefficients[0] ** 2), max_steps=1000, discrepancy=False, seed=0)

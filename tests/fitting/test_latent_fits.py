@@ -18,7 +18,7 @@ def test_a_landmark_posterior_agrees_with_importance_sampling(rng):
     model, ids, hidden = latent(), [5, 21, 53], [0, 37]
     seen = model.instance(rng.standard_normal(model.rank))[ids]
     clicks = ms.CorrespondenceEvaluator(model, ids, seen, std=0.4)
-    posterior = ms.fit(model, clicks, pose="fixed", draws=1000, progress=False, seed=0)
+    posterior = ms.fit(model, clicks, pose="fixed", discrepancy=False, draws=1000, progress=False, seed=0)
     points = model.marginal(ids + hidden).instance(rng.standard_normal((100_000, model.rank)))
     weights = np.exp(-0.5 * ((points[:, :3] - seen) ** 2).sum(axis=(1, 2)) / (0.4**2 + model.noise_variance))
     weights, values = weights / weights.sum(), points[:, 3:].reshape(-1, 4)

@@ -34,7 +34,7 @@ def clicks_on(truth):
 )
 def test_each_sampler_matches_exact_draws_of_an_outline(sampler, draws):
     prior, surface, exact = outline_problem("model_to_target")
-    posterior = ms.fit(surface.model, surface, prior=prior, sampler=sampler, draws=draws, seed=0)
+    posterior = ms.fit(surface.model, surface, prior=prior, sampler=sampler, draws=draws, discrepancy=False, seed=0)
     columns = [0, 1, 3, 7, 8]
     table = as_table(posterior.samples)[:, columns].reshape(4, draws, -1)
     assert largest_z_between(table, as_table(exact)[:, columns]) < MOST_Z
@@ -111,7 +111,7 @@ def test_a_scan_of_something_else_is_not_trusted(rng):
 def test_the_femurs_surface_problem_has_its_known_answer(data):
     model, target = ms.read_model(data / "femur/femur_gp_model_50-components.h5"), data / "femur/femur_target.stl"
     surface = ms.SurfaceEvaluator(model, ms.read_mesh(target), 2.0, point_ids=np.arange(0, model.n_points, 4))
-    posterior = ms.fit(model, surface, prior=ms.PriorEvaluator(model, 50.0, 0.1), seed=0)
+    posterior = ms.fit(model, surface, prior=ms.PriorEvaluator(model, 50.0, 0.1), discrepancy=False, seed=0)
     means = np.array([23.42, 24.56, 26.01, -0.0135, -0.0054, -0.0025, 0.034, 1.226])
     stds = np.array([1.56, 1.57, 4.48, 0.0263, 0.0091, 0.0093, 0.747, 0.410])
     assert posterior.converged
