@@ -12,7 +12,6 @@ from mcmc_shape.geometry.optimisation import State, distinct_rows, gauss_newton
 from mcmc_shape.inference.conflicts import CERTAIN
 from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.inference.likelihood import PointLikelihood
-from mcmc_shape.inference.prior import PriorEvaluator
 from mcmc_shape.inference.stand_in import StandInPrior
 from mcmc_shape.inference.variances import at_misfit, held, stepped
 from mcmc_shape.models.chart import Chart

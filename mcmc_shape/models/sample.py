@@ -16,7 +16,7 @@ from mcmc_shape.models.unknowns import NO_UNKNOWNS, Unknowns
 
 _VECTORS = ("translation", "rotation", "coefficients", "center", "extras")
 _VARYING = ("translation", "rotation", "coefficients", "scale", "extras")
-_UNLIKE = "These samples differ in their centres or their unknowns, so they cannot be held together."
+_UNLIKE = "These samples have different centres or different unknowns, so they cannot be held together."
 
 
 class Sample:

@@ -114,6 +114,11 @@ class Unknowns:
             return np.ones(extras.shape[:-1])
         return np.exp(AMPLITUDE_SPREAD * np.clip(extras[..., self._amplitude], NORMALS[0], NORMALS[-1]))
 
+    @property
+    def mean_square(self) -> float:
+        """Of the amplitude, under its prior."""
+        return 1.0 if self._amplitude is None else math.exp(2 * AMPLITUDE_SPREAD**2)
+
     def basis(self, part: Model) -> Array:
         """The discrepancy's basis at the points of `part`."""
         if part not in self._bases:

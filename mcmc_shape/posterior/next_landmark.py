@@ -173,7 +173,7 @@ def _candidates(posterior: Posterior, where: Where | None) -> tuple[Anchors, lis
 def _usual_noise(posterior: Posterior) -> float:
     if (inferred := posterior.noise_std) is not None:
         term = next(term for term in posterior.landmarks if term.priors)
-        return float(np.sqrt(np.mean(inferred**2) * np.median(term.pairs.noise.variances[term.noise.seen])))
+        return float(np.sqrt(np.mean(inferred**2)) * term.length_unit)
     if not posterior.landmarks:
         raise ValueError("This fit had no landmarks, so say how well one can be placed, with std.")
     variances = np.concatenate([term.pairs.noise.variances.ravel() for term in posterior.landmarks])

@@ -133,6 +133,8 @@ class Subjects:
         seen = (at_nodes.mT @ field.weights).reshape(len(rows) * dim, -1)
         rest = (rest.mT - (seen @ basis.T).reshape(len(rows), dim, -1)) * is_open
         growth = unknowns.amplitude(self.samples.extras[rows])[:, None, None]
+        if self.integrated.has_residual:  # That density has it in the target's unit.
+            growth = growth / self.samples.scale[rows, None, None]
         return (growth * self.samples.matrix[rows] @ rest).mT
 
     def _add_allowances(self, points: Array, part: Model, places: Anchors, rows: Array) -> None:

@@ -95,7 +95,9 @@ class LandmarkProposal(IndependenceProposal):
         self._funnel = Funnel.at(weighted[0][1], self._terms) if n_named and about_one_turn else None
         # Variances and a heavy-tailed size make long, curved tails, which a pilot seldom sees.
         self._least_caution = caution = 2.0 * bool(n_named or (chart.free_scale and not prior.scale_precision))
-        self._mixture = StudentMixture.around(shares / shares.sum(), means, covariances, caution) if means.size else None
+        self._mixture = (
+            StudentMixture.around(shares / shares.sum(), means, covariances, caution) if means.size else None
+        )
         at_modes, fallible = Sample.stack([laplace.chart.origin for _, laplace in weighted]), system.fallible
         self._labels = [
             Labels.fitted(term, shares[:, None] * np.exp(misplacement(term, at_modes).log_chances))
@@ -182,7 +184,7 @@ class LandmarkProposal(IndependenceProposal):
             setbacks = 0 if pilot.efficiency > 1.05 * best.efficiency else setbacks + 1
             # A pilot that missed a tail flatters its proposal, so a later one wins unless clearly worse.
             best = pilot if pilot.efficiency > 0.98 * best.efficiency else best
-            if setbacks >= (3 if self._is_exact else 1):
+            if setbacks >= (3 if self._is_exact else 1 + (best.efficiency < 0.1)):
                 break
         return best
 

@@ -43,7 +43,7 @@ def test_the_likelihood_is_normal_in_the_observed_coordinates(options, covarianc
 
 @pytest.mark.parametrize("name", ["missing coordinates", "inferred", "inferred above the model's noise", "2D"])
 def test_the_gradient_of_the_points_matches_finite_differences(name):
-    clicks = REGIMES[name].clicks
+    clicks = REGIMES[name].clicks.at(REGIMES[name].exact_draws[0])
     points = REGIMES[name].exact_draws[:2].points(clicks.part)
     expected = [finite_differences(clicks.score, own) for own in points]
     np.testing.assert_allclose(clicks.score_and_gradient(points)[1], expected, atol=1e-6)

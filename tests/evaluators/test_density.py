@@ -23,7 +23,7 @@ def test_the_gradient_matches_finite_differences_away_from_the_charts_origin(pro
 def test_the_curvature_is_the_hessian_where_the_landmarks_are_met_exactly(name):
     problem = REGIMES[name]
     sample = problem.exact_draws[0]
-    clicks = problem.clicks.with_target(sample.points(problem.clicks.part))
+    clicks = problem.clicks.with_pairs(target=sample.points(problem.clicks.part))
     chart = replace(problem.laplace.chart, origin=sample)
     both, prior = SmoothDensity([problem.prior, clicks]), SmoothDensity([problem.prior])
     hessian = finite_differences(

@@ -63,7 +63,7 @@ def test_regions_cover_the_truth(count):
     shares = []
     for seed in range(12):
         truth, terms = views(seed, count)
-        shares.append(ms.fit(MODEL, *terms, draws=200, seed=seed).covers(truth).mean())
+        shares.append(ms.fit(MODEL, *terms, draws=200, seed=seed, discrepancy=False).covers(truth).mean())
     assert abs(np.mean(shares) - 0.9) < 3.5 * np.std(shares) / np.sqrt(len(shares)) + 0.01
 
 
@@ -87,8 +87,8 @@ def test_parallel_views_need_a_second_or_a_fixed_pose():
     terms = [ms.ProjectionEvaluator(MODEL, IDS, ms.Camera(own).project(MODEL.mean[IDS]), own, 0.5) for own in cameras]
     with pytest.raises(ValueError, match="Too few coordinates"):
         ms.fit(MODEL, terms[0])
-    assert_allclose(ms.find_mode(MODEL, terms[0], pose="fixed").points, MODEL.mean, atol=1e-6)
-    assert_allclose(ms.find_mode(MODEL, *terms).points, MODEL.mean, atol=0.01)
+    assert_allclose(ms.find_mode(MODEL, terms[0], pose="fixed", discrepancy=False).points, MODEL.mean, atol=1e-6)
+    assert_allclose(ms.find_mode(MODEL, *terms, discrepancy=False).points, MODEL.mean, atol=0.01)
 
 
 def test_bad_arguments():

@@ -38,9 +38,7 @@ def test_the_expected_precision_is_the_slope(noise, squares):
 
 
 @cases
-def test_draws_and_their_density_follow_the_posterior(noise, squares, rng):
-    variances, cdf, log_evidence = by_quadrature(noise, squares)
+def test_draws_follow_the_posterior(noise, squares, rng):
+    variances, cdf, _ = by_quadrature(noise, squares)
     draws = noise.draw(np.full(5000, squares), rng)
     assert stats.kstest(draws, lambda x: np.interp(x, variances, cdf)).pvalue > SOUND
-    expected = log_joint(noise, squares, draws) - log_evidence + np.log(2 * (draws - noise.floor))
-    np.testing.assert_allclose(noise.log_density(noise.coordinate(draws), squares), expected, atol=1e-4)

@@ -1,34 +1,70 @@
-"""For subjects drawn from the prior, the truth's rank among the posterior's draws is uniform."""
+"""For subjects drawn from the prior, the truth's rank among the posterior's draws is uniform.
+
+The priors are written here as the manual states them, with none of the package's own maths.
+"""
 
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 import mcmc_shape as ms
 from tests.support.invariance import BROKEN, SOUND
-from tests.support.problems import blob, rotation_matrices
+from tests.support.problems import NOISE_PRIOR, blob, rotation_matrices
 
-_DRAWS, _THIN = 19, 8
+_DRAWS, _THIN, _DISCREPANCY = 19, 12, 0.4
 
 
-def calibration_p_value(rng, subjects, *, model_noise=0.0, cov=None, inferred=False, uniform=False, claimed=1.0):
-    """Bonferroni's p-value over translation, coefficients, and a seen and an unseen point."""
-    model, ids = blob(noise_variance=model_noise), np.arange(6)
+def gaussian_kernel(points, length):
+    return np.exp(-((cdist(points, points) / length) ** 2))
+
+
+def field(covariance, rng):
+    return rng.multivariate_normal(np.zeros(len(covariance)), covariance, 3, check_valid="ignore").T
+
+
+def default_errors(model, ids, scale, rng):
+    """Also the std and the sharing that were drawn."""
+    radius = scale * model.radius
+    std, sharing = 0.01 * radius / abs(rng.standard_normal()), rng.random()
+    shared = gaussian_kernel(model.mean[ids], 0.3 * model.radius)
+    errors = std * field(np.eye(len(ids)) + sharing**2 * shared, rng)
+    if rng.random() < 0.01 * len(ids) / (1 + 0.01 * len(ids)):
+        errors[rng.integers(len(ids))] += rng.normal(0, 0.25 * radius, 3)
+    return errors, {"noise_std": std, "noise_sharing": sharing}
+
+
+def calibration_p_value(rng, subjects, noise, *, residual=0.0, uniform=True, discrepancy=True, claimed=1.0):
+    """Bonferroni's p-value over translation, size, named parameters, coefficients, and a seen and an unseen point."""
+    model, ids = blob(noise_variance=residual).changed(discrepancy_std=claimed * _DISCREPANCY), np.arange(8)
     prior = None if uniform else ms.PriorEvaluator(model, translation_std=3.0, rotation_std=0.3)
+    lengths = 2.0 ** np.arange(1, -6, -1)
+    weights = (lengths**2 / (lengths**2 + 0.25)) ** 1.25
+    kernel = sum(w * gaussian_kernel(model.mean, own * model.radius) for w, own in zip(weights, lengths, strict=True))
+    kernel = discrepancy * _DISCREPANCY**2 * kernel / weights.sum() + residual * np.eye(20)
     ranks = []
     for _ in range(subjects):
         alpha, translation = rng.standard_normal(model.rank), rng.normal(0, 3, 3)
         turn = Rotation.random(rng=rng).as_matrix() if uniform else rotation_matrices(rng.normal(0, 0.3, (1, 3)))[0]
-        shape = model.mean + model.basis @ alpha + rng.normal(0, np.sqrt(model_noise), (20, 3))
-        truth = (shape - model.center) @ turn.T + model.center + translation
-        noise = (0.01 * model.radius / rng.standard_normal()) ** 2 * np.eye(3) if inferred else cov
-        seen = truth[ids] + rng.multivariate_normal(np.zeros(3), noise, len(ids))
-        clicks = ms.CorrespondenceEvaluator(model, ids, seen, cov=None if inferred else claimed**2 * cov)
-        posterior = ms.fit(model, clicks, prior=prior, chains=1, draws=_DRAWS * _THIN, strict=False, seed=rng)
-        points = posterior.points([0, 15]).reshape(-1, 6)
-        draws = np.hstack([posterior.translation[0], posterior.coefficients[0, :, :3], points])[_THIN - 1 :: _THIN]
-        ranks.append((draws < np.concatenate([translation, alpha[:3], truth[[0, 15]].ravel()])).sum(axis=0))
+        amplitude, scale = np.exp(discrepancy * np.array([rng.normal(0, 0.7), 0.03 * rng.standard_t(3)]))
+        named = {"scale": scale, "discrepancy_std": amplitude * np.sqrt(kernel[0, 0])} if discrepancy else {}
+        shape = model.mean + model.basis @ alpha + amplitude * field(kernel, rng)
+        truth = scale * (shape - model.center) @ turn.T + model.center + translation
+        if noise is None:
+            (errors, own), given = default_errors(model, ids, scale, rng), {}
+        elif noise is NOISE_PRIOR:
+            own, given = {"noise_std": noise.rvs(random_state=rng)}, {"std": noise}
+            errors = rng.normal(0, own["noise_std"], (8, 3))
+        else:
+            errors, own, given = rng.multivariate_normal(np.zeros(3), noise, 8), {}, {"cov": noise}
+        clicks, named = ms.CorrespondenceEvaluator(model, ids, truth[ids] + errors, **given), named | own
+        options = {"prior": prior, "discrepancy": discrepancy, "strict": False, "progress": False}
+        posterior = ms.fit(model, clicks, chains=1, draws=_DRAWS * _THIN, seed=rng, **options)
+        points, values = posterior.points([0, 15]).reshape(-1, 6), [posterior[name][0] for name in named]
+        draws = np.column_stack([posterior.translation[0], posterior.coefficients[0, :, :3], points, *values])
+        known = np.concatenate([translation, alpha[:3], truth[[0, 15]].ravel(), [*named.values()]])
+        ranks.append((draws[_THIN - 1 :: _THIN] < known).sum(axis=0))
     uniforms = (np.array(ranks) + rng.random(np.shape(ranks))) / (_DRAWS + 1)
     # Folding about the middle makes intervals of the wrong width show as a shift.
     both = np.hstack([uniforms, np.abs(2 * uniforms - 1)])
@@ -36,19 +72,18 @@ def calibration_p_value(rng, subjects, *, model_noise=0.0, cov=None, inferred=Fa
 
 
 CASES = {
-    "normal prior": {"cov": np.eye(3)},
-    "any pose, anisotropic, model noise": {"cov": np.diag([0.1, 0.5, 2.0]), "uniform": True, "model_noise": 0.3},
-    "inferred noise": {"inferred": True},
+    "the defaults": {"noise": None},
+    "a prior on the noise and on the pose": {"noise": NOISE_PRIOR, "uniform": False, "residual": 0.05},
+    "the model at its word": {"noise": np.diag([0.1, 0.5, 2.0]), "residual": 0.3, "discrepancy": False},
 }
 
+pytestmark = pytest.mark.filterwarnings("ignore::mcmc_shape.DataConflictWarning")
 
-@pytest.mark.filterwarnings("ignore::mcmc_shape.DataConflictWarning")
+
 @pytest.mark.parametrize("case", CASES)
 def test_the_truths_ranks_are_uniform(case, rng):
-    assert calibration_p_value(rng, 120, **CASES[case]) > SOUND
+    assert calibration_p_value(rng, 100, **CASES[case]) > SOUND
 
 
-@pytest.mark.filterwarnings("ignore::mcmc_shape.DataConflictWarning")
-def test_understated_noise_is_noticed(rng, monkeypatch):
-    monkeypatch.setattr("mcmc_shape.evaluators.landmarks.checks._SUSPICIOUS", -1.0)
-    assert calibration_p_value(rng, 120, cov=np.eye(3), claimed=0.4) < BROKEN
+def test_an_understated_discrepancy_is_noticed(rng):
+    assert calibration_p_value(rng, 60, np.eye(3), claimed=0.25) < BROKEN

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 import mcmc_shape as ms
 from tests.support.checks import MOST_Z, flat_points, largest_z, largest_z_between
 from tests.support.invariance import as_table
-from tests.support.problems import FIXED, PLAIN, REGIMES, blob
+from tests.support.problems import FIXED, NOISE_PRIOR, PLAIN, REGIMES, blob
 
 
 def z_from_exact(posterior, problem):
@@ -27,7 +27,7 @@ def test_fit_converges_to_the_exact_posterior(problem):
     assert posterior.diagnostics.least_ess >= 400
     assert z_from_exact(posterior, problem) < MOST_Z
     if problem.inferred:
-        exact = np.log(problem.exact_variances - problem.noise_variance)[:, None] / 2
+        exact = np.log(problem.exact_draws["noise_std"])[:, None]
         assert largest_z_between(np.log(posterior.noise_std)[..., None], exact) < MOST_Z
     else:
         assert posterior.noise_std is None
@@ -44,7 +44,9 @@ def test_with_the_pose_fixed_points_follow_the_analytic_posterior():
     model, ids = FIXED.model, [0, 7, 19]
     seen = FIXED.pose.inverse().apply(FIXED.seen)
     exact = model.posterior(FIXED.ids, seen, std=1.0)
-    posterior = ms.fit(model, ms.CorrespondenceEvaluator(model, FIXED.ids, seen, std=1.0), pose="fixed", seed=0)
+    posterior = ms.fit(
+        model, ms.CorrespondenceEvaluator(model, FIXED.ids, seen, std=1.0), pose="fixed", seed=0, discrepancy=False
+    )
     stds = np.sqrt([np.diag(exact.covariance(i)) for i in ids])
     assert largest_z(flat_points(posterior, ids), exact.mean[ids].ravel(), stds.ravel()) < MOST_Z
     assert not posterior.translation.any()
@@ -57,9 +59,15 @@ def test_the_answer_moves_rigidly_with_the_target(name, angles):
     problem, shift = REGIMES[name], np.array([4e4, -900, 37])
     # The subject ends up at exactly these angles.
     turn = Rotation.from_euler("ZYX", angles).as_matrix() @ problem.pose.matrix.T
-    noise = {} if problem.inferred else {"std": 1.0} if problem.cov is None else {"cov": turn @ problem.cov @ turn.T}
+    noise = (
+        {"std": NOISE_PRIOR}
+        if problem.inferred
+        else {"std": 1.0}
+        if problem.cov is None
+        else {"cov": turn @ problem.cov @ turn.T}
+    )
     clicks = ms.CorrespondenceEvaluator(problem.model, problem.ids, problem.seen @ turn.T + shift, **noise)
-    posterior = ms.fit(problem.model, clicks, seed=1)
+    posterior = ms.fit(problem.model, clicks, seed=1, discrepancy=False)
     back = (posterior.points([0, 12]) - shift) @ turn
     exact = problem.exact_draws.points(problem.model)[:, [0, 12]]
     assert posterior.converged

@@ -200,15 +200,15 @@ def test_the_residual_is_wide_where_and_along_what_the_subjects_vary(rng):
 
 
 def test_hiding_regions_widens_a_kernel_that_is_too_sure_of_itself(rng, monkeypatch):
-    template, found, widening = ellipse(80), [], residual_kernel._widening
-    monkeypatch.setattr(residual_kernel, "_widening", lambda *given: found.append(widening(*given)) or found[-1])
+    template, found, widening = ellipse(80), [], residual_kernel._cut_factor
+    monkeypatch.setattr(residual_kernel, "_cut_factor", lambda *given: found.append(widening(*given)) or found[-1])
     shapes = draw(ms.build_gp_model(template, ms.GaussianKernel(1, 15), rank=160), 30, rng)
     ms.build_model(shapes, template.cells, rank=1)
     fit = residual_kernel._fit_amplitudes
     monkeypatch.setattr(residual_kernel, "_fit_amplitudes", lambda *given: (fit(*given)[0] / 2.5, *fit(*given)[1:]))
     ms.build_model(shapes, template.cells, rank=1)
     assert found[0] < 1.5
-    assert 2 < found[1] < 3.8
+    assert found[1] / found[0] == pytest.approx(2.5, rel=0.25)
 
 
 def test_landmarks_that_err_together_are_not_trusted_one_by_one(rng):
@@ -226,6 +226,5 @@ def test_a_seen_landmark_is_as_sure_as_its_click_though_neighbours_share_the_res
     plain = landmark_population(np.random.default_rng(0))
     model = ms.ShapeModel(plain.mean, plain.basis / 100, noise_variance=4, noise_length=30)
     clicks = ms.CorrespondenceEvaluator(model, np.arange(12), model.mean[:12], std=0.3)
-    assert clicks.residual > 6
-    spread = ms.fit(model, clicks, draws=500, seed=0).points(np.arange(12)).std(axis=(0, 1))
+    spread = ms.fit(model, clicks, draws=500, seed=0, discrepancy=False).points(np.arange(12)).std(axis=(0, 1))
     assert spread.mean() == pytest.approx(0.3, rel=0.05)

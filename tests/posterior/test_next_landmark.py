@@ -29,7 +29,7 @@ def exact_std(model, ids):
 
 
 def test_the_spreads_are_the_exact_ones_singly_and_in_a_plan(model):
-    posterior = fitted(model, pose="fixed")
+    posterior = fitted(model, pose="fixed", discrepancy=False)
     found, plan = ms.suggest_landmarks(posterior), ms.suggest_landmarks(posterior, plan=6)
     assert sorted(found.ids) == list(range(4, 20))
     assert found.std == pytest.approx(exact_std(model, SEEN), rel=0.01)  # The Monte Carlo error is 0.003.

@@ -13,7 +13,9 @@ MARKS = ms.Landmarks(MODEL.mean[:5], "abcde")
 
 @pytest.fixture(scope="module")
 def posterior():
-    return ms.fit(MODEL, ms.CorrespondenceEvaluator(MODEL, MARKS, PLAIN.seen, std=1.0), draws=500, seed=0)
+    return ms.fit(
+        MODEL, ms.CorrespondenceEvaluator(MODEL, MARKS, PLAIN.seen, std=1.0), draws=500, seed=0, discrepancy=False
+    )
 
 
 def test_arrays_are_by_chain_and_draw_and_points_follow_from_them(posterior):
@@ -71,7 +73,9 @@ def test_credible_regions_hold_their_share_of_exact_draws():
 def test_angles_do_not_jump_at_a_half_turn():
     problem = REGIMES["2D"]
     turned = ms.Pose([0, 0], np.pi - problem.exact_draws.rotation.mean(), [0, 0]).apply(problem.seen)
-    posterior = ms.fit(blob(2), ms.CorrespondenceEvaluator(blob(2), problem.ids, turned, std=2.0), seed=0)
+    posterior = ms.fit(
+        blob(2), ms.CorrespondenceEvaluator(blob(2), problem.ids, turned, std=2.0), seed=0, discrepancy=False
+    )
     assert posterior.rotation.std() == pytest.approx(problem.exact_draws.rotation.std(), rel=0.1)
     assert abs(posterior.mean_pose().rotation[0]) == pytest.approx(np.pi, abs=0.05)
 

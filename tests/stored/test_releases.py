@@ -76,7 +76,7 @@ def test_a_checkpoint_keeps_its_draws_and_goes_on_with_another_warmup(known, oth
 
 
 def test_a_checkpoint_that_goes_on_finds_the_posterior_with_new_random_numbers(known, monkeypatch):
-    fresh = fit_clicks(draws=2000)
+    fresh = fit_clicks(draws=2000, discrepancy=False)
     monkeypatch.setattr(EngineSampler, "whereabouts", lambda self: np.zeros(1))
     resumed = fit_clicks(draws=2000, checkpoint="checkpoints/auto.h5")
     first = resumed.coefficients[..., 0]

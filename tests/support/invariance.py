@@ -19,7 +19,7 @@ def as_table(samples):
     if not isinstance(samples, ms.Samples):
         return np.array(samples, dtype=float).reshape(len(samples), -1)
     matrices = (samples.matrix / samples.scale[:, None, None]).reshape(len(samples), -1)
-    return np.column_stack([samples.translation, matrices, samples.scale, samples.coefficients])
+    return np.column_stack([samples.translation, matrices, samples.scale, samples.coefficients, samples.extras])
 
 
 def paired_p_value(before, after):

@@ -11,6 +11,8 @@ from scipy.spatial.transform import Rotation
 import mcmc_shape as ms
 from mcmc_shape.inference.problem import DEFAULT_SCALE_STD
 
+NOISE_PRIOR = stats.lognorm(0.7)
+
 
 @cache
 def blob(dim=3, rank=12, noise_variance=0.0):
@@ -37,7 +39,7 @@ def rotation_matrices(angles):
 class LandmarkProblem:
     """The first `count` vertices of `blob`, seen on a random subject with noise `std` or `cov`.
 
-    If `inferred`, the fit is not told `std`. Given rotation, scale and noise, the rest is Gaussian and
+    If `inferred`, the fit has NOISE_PRIOR for `std`. Given rotation, scale and noise, the rest is Gaussian and
     integrates out. Those few numbers are drawn by rejection, which suits any posterior with one mode.
     """
 
@@ -71,7 +73,8 @@ class LandmarkProblem:
     def seen(self):
         rng = np.random.default_rng(7)
         shape = self.model.mean + self.model.basis @ rng.standard_normal(self.model.rank)
-        noise = rng.multivariate_normal(np.zeros(len(self._noise)), self._noise).reshape(self.count, self.dim)
+        cov = self._noise + self.noise_variance * np.eye(len(self._noise))
+        noise = rng.multivariate_normal(np.zeros(len(cov)), cov).reshape(self.count, self.dim)
         return self.pose.apply(shape[self.ids]) + noise
 
     @cached_property
@@ -80,7 +83,7 @@ class LandmarkProblem:
 
     @cached_property
     def clicks(self):
-        std = None if self.inferred or self.cov is not None else self.std
+        std = NOISE_PRIOR if self.inferred else None if self.cov is not None else self.std
         return ms.CorrespondenceEvaluator(self.model, self.ids, self.seen, std, cov=self.cov, observed=self.observed)
 
     @property
@@ -102,20 +105,24 @@ class LandmarkProblem:
     @property
     def exact_draws(self):
         """A few thousand independent Samples of the posterior."""
-        return self._exact[0]
-
-    @property
-    def exact_variances(self):
-        """The inferred noise variance, the model's own included, that goes with each of `exact_draws`."""
-        return self._exact[1]
+        return self._exact
 
     @cached_property
     def _noise(self):
-        """The covariance of all coordinates, with the model's own noise."""
+        """The covariance of all coordinates."""
         stds = np.reshape(self.std, (-1, 1, 1))
         blocks = stds**2 * np.eye(self.dim) if self.cov is None else self.cov
-        stacked = linalg.block_diag(*np.broadcast_to(blocks, (self.count, self.dim, self.dim)))
-        return stacked + self.noise_variance * np.eye(len(stacked))
+        return linalg.block_diag(*np.broadcast_to(blocks, (self.count, self.dim, self.dim)))
+
+    @cached_property
+    def _basis(self):
+        """The modes at the landmarks, then the model's own residual there, in the order of a sample's extras."""
+        basis, unknowns = self.model.basis[self.ids], self.laplace.chart.origin.unknowns
+        if not self.noise_variance:
+            return basis
+        fields = unknowns.basis(self.clicks.part)
+        np.testing.assert_allclose(fields @ fields.T, self.noise_variance * np.eye(self.count), atol=1e-9)
+        return np.dstack([basis, np.einsum("ab,km->kabm", np.eye(self.dim), fields).reshape(self.count, self.dim, -1)])
 
     @cached_property
     def _exact(self):
@@ -140,18 +147,19 @@ class LandmarkProblem:
         whitened = centres[kept] + rng.standard_normal(centres[kept].shape)
         values, settings = np.linalg.solve(factors[kept].mT, whitened)[..., 0], settings[kept]
         translation = np.tile(self.pose.translation, (len(kept), 1)) if self.fixed else values[:, : self.dim]
-        coefficients, scale = values[:, -self.model.rank :], np.exp(settings[:, -2])
-        samples = ms.Samples(translation, settings[:, :-2], coefficients, self.model.center, scale)
-        return samples, np.exp(settings[:, -1])
+        coefficients, residual = np.hsplit(values[:, -self._basis.shape[2] :], [self.model.rank])
+        extras = np.hstack([settings[:, -1:][:, : self.inferred] / 2 / NOISE_PRIOR.args[0], residual])
+        rest = np.exp(settings[:, -2]), extras, self.laplace.chart.origin.unknowns
+        return ms.Samples(translation, settings[:, :-2], coefficients, self.model.center, *rest)
 
     def _integrated(self, settings):
         """The settings' log density; and for (translation, coefficients), L⁻¹·pull and the precision's factor L."""
         model, count, dim = self.model, len(settings), self.dim
         angles, log_scale, log_variance = settings[:, :-2], *np.clip(settings[:, -2:], [-3, -12], [3, 12]).T
         matrices = rotation_matrices(angles) * np.exp(log_scale)[:, None, None]
-        design = matrices[:, None] @ model.basis[self.ids]
+        design = matrices[:, None] @ self._basis
         errors = self.seen - model.center - (model.mean[self.ids] - model.center) @ matrices.mT
-        prior = np.ones(model.rank)
+        prior = np.ones(self._basis.shape[2])
         if self.fixed:
             errors -= self.pose.translation
         else:
@@ -173,9 +181,7 @@ class LandmarkProblem:
             total += np.log(np.abs(np.cos(angles[:, 1])))
         possible = (np.abs(angles) < [np.pi, np.pi / 2, np.pi][: angles.shape[1]]).all(axis=1)
         if self.inferred:
-            normal = 0.01 * model.radius * np.exp(-log_variance / 2)
-            total += stats.norm.logpdf(normal) + np.log(normal)
-            possible &= np.exp(log_variance) >= self.noise_variance
+            total += stats.norm.logpdf(log_variance / 2, 0, NOISE_PRIOR.args[0])
         return np.where(possible, total, -np.inf), centres, factors
 
 

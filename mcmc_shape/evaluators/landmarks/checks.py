@@ -13,11 +13,13 @@ from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.geometry.pose import align
 from mcmc_shape.geometry.units import likely_units
 from mcmc_shape.inference.conflicts import CERTAIN, LIKELY, Conflicts, Rival
+from mcmc_shape.inference.density import design
 from mcmc_shape.inference.mirrored import mirror_image
 from mcmc_shape.inference.modes import LocalMode
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.models.unknowns import AMPLITUDE
+from mcmc_shape.proposals.misplacement import misplacement
 
 # Chances, for a subject from the model, of a misfit large enough to look into and to report.
 _SUSPICIOUS, _UNLIKELY = 0.02, 1e-5
@@ -28,7 +30,10 @@ _FAR_WORSE = 1.5
 _SWAP_CANDIDATES, _SWAPS_FITTED = 8, 3
 # A misplaced landmark lies in a box this many radii wide.
 _ANYWHERE = 2.0
-# In prior standard deviations: a size or a discrepancy to look into, and a discrepancy to report.
+# The default noise allows for a misplaced landmark. One that is this many radii off is more likely a wrong label.
+_FAR_OFF = 0.1
+_MISPLACED = "Landmark {!r} lies far from where the others put it. Check it, or leave it out."
+# In prior standard deviations: a size or a discrepancy to look into, and to report.
 _UNUSUAL, _EXTREME = 2.5, 4.0
 
 
@@ -46,7 +51,14 @@ def landmark_conflicts(problem: Problem, mode: LocalMode) -> Conflicts:
     conflicts = Conflicts()
     if _fits_well(problem, mode):
         return conflicts
+    if (name := _far_off(problem, mode.sample)) is not None:
+        return conflicts.add(_MISPLACED.format(name))
     free, best = _with_free_pose(problem, mode)
+    if free.prior.scale_squares(best.sample.scale) > _EXTREME**2:
+        return conflicts.add(
+            f"The subject is {best.sample.scale:.3g} times the model's size. Check the unit or, if that is right, "
+            "allow any size with scale=True."
+        )
     term, row = _worst(free, best)
     worst = term.pairs.names[row]
     squares, dof = _misfit(free, best)
@@ -65,7 +77,7 @@ def landmark_conflicts(problem: Problem, mode: LocalMode) -> Conflicts:
             fatal=share > 2 * _ABSURD,
         )
     if not _allows_for_misplacement(problem) and _odds_of_outlier(free, best) > CERTAIN:
-        return conflicts.add(f"Landmark {worst!r} lies far from where the others put it. Check it, or leave it out.")
+        return conflicts.add(_MISPLACED.format(worst))
     if _amplitude(best.sample) > _EXTREME:
         return conflicts.add(
             f"The landmarks ask for a subject that departs from the model by {best.sample[AMPLITUDE]:.3g}, far more "
@@ -96,6 +108,17 @@ def _fits_well(problem: Problem, mode: LocalMode) -> bool:
 def _amplitude(sample: Sample) -> float:
     """How many prior standard deviations the discrepancy's amplitude is above its median."""
     return sample.extras[sample.unknowns.index(AMPLITUDE)] if AMPLITUDE in sample.unknowns.priors else 0.0
+
+
+def _far_off(problem: Problem, sample: Sample) -> str | None:
+    """The name of a landmark that the noise takes for misplaced, certainly and by far."""
+    for term in (term for term in problem.gaussian if term.noise.reach and sample.unknowns.priors):
+        found = misplacement(term, Sample.stack([sample]))
+        row = int(found.log_chances[0, 1:].argmax())
+        distance = np.linalg.norm(found.means[0, row]) * term.length_unit
+        if found.log_chances[0, 0] < -CERTAIN and distance > _FAR_OFF * problem.model.radius * sample.scale:
+            return term.pairs.names[row]
+    return None
 
 
 def _allows_for_misplacement(problem: Problem) -> bool:
@@ -209,4 +232,7 @@ def _worst(problem: Problem, mode: LocalMode) -> tuple[Any, int]:
     """The landmarks that fit worst, and the row of the worst among them."""
     sample = mode.sample
     term = max(problem.gaussian, key=lambda term: term.at(sample).squares(sample.points(term.part)))
-    return term, int(by_error(term, sample)[0])
+    # A supple subject bends to meet a wrong landmark, so each error is judged by how little of it was left to see.
+    leverages = ((design(term, mode.chart, sample) @ mode.laplace.root.T) ** 2).sum(axis=1)
+    errors = term.at(sample).errors(sample.points(term.part))
+    return term, int((errors**2 / np.maximum(1 - leverages, 1e-6).reshape(errors.shape)).sum(axis=1).argmax())

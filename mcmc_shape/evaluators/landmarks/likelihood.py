@@ -94,7 +94,7 @@ class CorrespondenceEvaluator(LandmarkErrors):
         if field:  # The sample holds the residual, but for what lies between the nodes of very many landmarks.
             if field not in self._beside:
                 term = copy.copy(self)
-                term._set_residual(float(field.rest_variance(unknowns.basis(self.part)).mean()))
+                term._set_residual(float(field.rest_variance(unknowns.basis(self.part)).mean()) * unknowns.mean_square)
                 self._beside = {field: term}
             term = self._beside[field]
         return LandmarkErrors.given(term, unknowns, extras)
@@ -155,8 +155,12 @@ class CorrespondenceEvaluator(LandmarkErrors):
 
     def inferred_std(self, points: Array) -> float:
         """The unknown noise, in the model's length unit; 0 if it is stated."""
-        variance = self.stated.variances[self.noise.seen].mean() * bool(self.parameters)
-        return float(self._level_at(self.errors(points)).std * np.sqrt(variance))
+        return float(self._level_at(self.errors(points)).std * self.length_unit) if self.parameters else 0.0
+
+    @property
+    def length_unit(self) -> float:
+        """The length in the subject's frame that makes an error of 1."""
+        return float(np.sqrt(self.stated.variances[self.noise.seen].mean()))
 
     def _level_at(self, errors: Array) -> NoiseLevel:
         if not self._is_integrated:

@@ -1,0 +1,88 @@
+"""Likelihoods that users write from the manual."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import mcmc_shape as ms
+from mcmc_shape.inference.density import SmoothDensity
+from tests.support.checks import MOST_Z, finite_differences, flat_points, largest_z_between
+from tests.support.problems import NOISE_PRIOR, REGIMES, blob
+
+PROBLEM = REGIMES["inferred"]
+
+
+class Clicks(ms.PointLikelihood):
+    def __init__(self, model, where, seen, std):
+        super().__init__(model, where, parameters={"click_std": std})
+        self.seen = seen
+
+    def pointwise(self, points):
+        return -0.5 * ((points - self.seen) / self["click_std"]) ** 2 - np.log(self["click_std"])
+
+
+class Callipers(ms.PointLikelihood):
+    def pointwise(self, points):
+        length = np.linalg.norm(points[..., 0, :] - points[..., 1, :], axis=-1)
+        return -0.5 * ((length + self["bias"] - self["reading"]) / 0.1) ** 2
+
+
+def test_a_pointwise_density_with_an_unknown_gives_what_the_built_in_likelihood_does():
+    own = ms.fit(PROBLEM.model, Clicks(PROBLEM.model, PROBLEM.ids, PROBLEM.seen, NOISE_PRIOR), seed=0)
+    built_in = ms.fit(PROBLEM.model, PROBLEM.clicks, seed=0)
+    assert own.trusted
+    first, second = (
+        np.dstack([flat_points(posterior, [0, 15]), np.log(posterior[name]), np.log(posterior["discrepancy_std"])])
+        for posterior, name in ((own, "click_std"), (built_in, "noise_std"))
+    )
+    assert largest_z_between(first, second) < MOST_Z
+
+
+def test_the_right_mode_is_found_from_any_pose():
+    model, marks = ms.datasets.bone(rank=20)
+    for seed in range(20):
+        seen = ms.datasets.random_subject(model, marks, seed=seed).landmarks
+        own = ms.find_mode(model, Clicks(model, marks, seen.points, stats.halfnorm(0, 3)))
+        built_in = ms.find_mode(model, ms.CorrespondenceEvaluator(model, marks, seen, stats.halfnorm(0, 3)))
+        assert np.linalg.norm(own.points - built_in.points, axis=1).mean() < 1.5
+
+
+def test_a_bias_takes_its_share_of_a_reading_and_has_the_right_gradient(rng):
+    model, length = PROBLEM.model, ms.Distance(13, 19)
+    before = ms.fit(model, PROBLEM.clicks, seed=0, draws=4000).measure(length).values.ravel()
+    term = Callipers(model, [13, 19], {"bias": stats.norm(0, 1), "reading": before.mean() + 1})
+    posterior = ms.fit(model, PROBLEM.clicks, term, seed=0)
+    weights = stats.norm.pdf(before, term["reading"], np.hypot(1, 0.1))
+    exact = rng.choice(before, 2000, p=weights / weights.sum())
+    assert largest_z_between(posterior.measure(length).values[..., None], exact[:, None]) < MOST_Z
+
+    mode = ms.find_mode(model, PROBLEM.clicks, term)
+    density, chart = SmoothDensity(mode.target.parts), mode.laplace.chart
+    vector = mode.laplace.colour(rng.standard_normal(len(mode.laplace.mean)))
+    expected = finite_differences(lambda own: density.log_density(chart.samples(own[None]))[0], vector, 1e-6)
+    np.testing.assert_allclose(density.gradient(chart, vector[None])[0], expected, rtol=2e-3, atol=1e-3)
+
+
+def test_a_density_that_forgets_the_leading_axes_is_told_so():
+    class Careless(ms.PointLikelihood):
+        def pointwise(self, points):
+            return -np.linalg.norm(points[0] - points[1])
+
+    with pytest.raises(ValueError, match="leading axes"):
+        ms.fit(PROBLEM.model, PROBLEM.clicks, Careless(PROBLEM.model, [0, 1]))
+
+
+def test_a_projection_that_scores_in_its_own_way_is_followed():
+    class Sharper(ms.ProjectionEvaluator):
+        def score(self, points):
+            return 1.5**2 * super().score(points)
+
+    model, cameras = blob(), [ms.Camera.facing(source, [0, 0, 0], 300) for source in ([200, 0, 0], [0, 200, 0])]
+
+    def fitted(kind, std):
+        views = [kind(model, range(6), camera.project(model.mean[:6]), camera, std) for camera in cameras]
+        return flat_points(ms.fit(model, *views, seed=0), [0, 15])
+
+    overridden = fitted(Sharper, 1.5)
+    assert largest_z_between(overridden, fitted(ms.ProjectionEvaluator, 1.0)) < MOST_Z
+    assert largest_z_between(overridden, fitted(ms.ProjectionEvaluator, 1.5)) > MOST_Z
