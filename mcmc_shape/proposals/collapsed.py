@@ -184,7 +184,7 @@ class LandmarkProposal(IndependenceProposal):
             setbacks = 0 if pilot.efficiency > 1.05 * best.efficiency else setbacks + 1
             # A pilot that missed a tail flatters its proposal, so a later one wins unless clearly worse.
             best = pilot if pilot.efficiency > 0.98 * best.efficiency else best
-            if setbacks >= (3 if self._is_exact else 1):
+            if setbacks >= (3 if self._is_exact else 1 + (best.efficiency < 0.1)):
                 break
         return best
 
