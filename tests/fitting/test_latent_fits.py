@@ -52,9 +52,11 @@ def test_a_surface_in_3d_is_fitted_from_any_pose(rng):
     assert posterior.covers(truth).mean() > 0.7
 
 
-def test_unbending_keeps_volume_has_an_inverse_and_flattens_the_ridge(rng):
+def test_the_latent_transport_keeps_volume_has_an_inverse_and_flattens_the_ridge(rng):
     model, truth = latent(2), unseen()[0].outline
-    mode = ms.find_mode(model, ms.CorrespondenceEvaluator(model, np.arange(64), truth.points, std=0.02), strict=False)
+    mode = ms.find_mode(
+        model, ms.CorrespondenceEvaluator(model, np.arange(64), truth.points, std=0.02), discrepancy=False, strict=False
+    )
     density, ridge = SmoothDensity(terms_of(mode.target)), _sorted_axes(mode.laplace)
     layer, probes = LatentBend.of(ridge, density.likelihoods[0], 3), rng.standard_normal((200, len(ridge.mean)))
     np.testing.assert_allclose(layer.inverse(layer.forward(probes)), probes, atol=1e-6)

@@ -23,7 +23,7 @@ regimes = pytest.mark.parametrize("name", ["three landmarks, wide prior", "scale
 
 def outline(direction):
     prior, surface, draws = outline_problem(direction)
-    mode = ms.find_mode(surface.model, surface, prior=prior, start=ms.Sample.initial(surface.model))
+    mode = ms.find_mode(surface.model, surface, prior=prior, discrepancy=False, start=ms.Sample.initial(surface.model))
     return mode.laplace, ms.ProductEvaluator(prior, surface), draws
 
 
