@@ -58,9 +58,8 @@ class EngineSampler:
         return chains
 
     def piece(self, thin: int) -> float:
-        if not self._engine.works_in_blocks(thin):
-            return math.ceil(_PIECE / thin)
-        return _PIECE_IN_SLOW_BLOCKS if self._problem.black_box else _PIECE_IN_BLOCKS
+        in_blocks = _PIECE_IN_SLOW_BLOCKS if self._problem.black_box else _PIECE_IN_BLOCKS
+        return math.ceil((in_blocks if self._engine.works_in_blocks else _PIECE) / thin)
 
     def acceptance_ratios(self) -> dict[str, float]:
         return self._counts.acceptance_ratios()

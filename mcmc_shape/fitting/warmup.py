@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.fitting.initialisation import Initialisation
 from mcmc_shape.inference.black_box import possible_draws
 from mcmc_shape.inference.density import SmoothDensity
+from mcmc_shape.inference.gaussian_stand_in import gaussian_stand_in
 from mcmc_shape.inference.modes import LocalMode, shares
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.sample import Sample, Samples
@@ -36,7 +37,8 @@ from mcmc_shape.sampling.protocols import Logger, Proposal, ProposalLike, name_o
 
 # Chains start further out than the posterior reaches, so that R-hat can fail.
 START_SPREAD = 1.25
-_INDEPENDENT_IS_ENOUGH = 0.1
+# Independent draws are scored in blocks, so they win even if few are accepted.
+_INDEPENDENT_IS_ENOUGH, _MOST_INDEPENDENT_STEPS = 0.004, 400_000
 # Hamiltonian trajectories: their angle, longest step and most steps, and a chain's budget of gradients.
 _TURN, _LONGEST_STEP, _MOST_STEPS, _MOST_GRADIENTS = 1.75, 0.9, 40, 60_000
 # Steps for a fit that is not to be trusted, however long it runs.
@@ -91,13 +93,13 @@ class Warmup:
 
     def automatic(self) -> Plan:
         """The fastest valid moves that we know for this kind of problem."""
-        if self.problem.is_linear_gaussian:
-            independent = self._landmark_proposal()
-            if independent.efficiency <= _INDEPENDENT_IS_ENOUGH:
-                return self.crank_nicolson([(0.3, independent)])
+        independent = self._collapsed() if self.problem.may_collapse else None
+        if independent and independent.efficiency > _INDEPENDENT_IS_ENOUGH:
             self.samples = independent.possible[np.arange(self.chains) % len(independent.possible)]
-            self.run(independent, math.ceil(50 / independent.efficiency))
-            return Plan(independent, self.samples)
+            self.run(independent, math.ceil(20 / independent.efficiency))
+            return Plan(independent, self.samples, most_steps=_MOST_INDEPENDENT_STEPS)
+        if independent and self.problem.only_gaussian:
+            return self.crank_nicolson([(0.3, independent)])
         return self.hamiltonian() if self.problem.likelihoods else self.crank_nicolson()
 
     def crank_nicolson(self, others: Sequence[tuple[float, Proposal]] = ()) -> Plan:
@@ -196,12 +198,24 @@ class Warmup:
         ridge, guide = self._straightened(LocalMode(density, chart.about(middle)).laplace)
         return self._tuned_turn(ridge, guide) if _by_chain(ridge, chains).max() < before else None
 
-    def _landmark_proposal(self) -> LandmarkProposal:
+    def _collapsed(self) -> LandmarkProposal | None:
+        """The collapsed sampler, if the terms that are Gaussian or nearly so hold the pose."""
+        problem, found = self.problem, self.found
+        others = [term for term in problem.terms if not getattr(term, "is_gaussian", term is problem.prior)]
+        forms = [form for term in others if (form := gaussian_stand_in(term, found.laplace.chart.origin))]
+        if not (problem.gaussian or forms):
+            return None
         # Laplace's masses are rough, so every mode gets enough draws for the pilot to weigh it.
-        modes = [
-            (share + 0.05, mode.laplace) for share, mode in zip(shares(self.found.modes), self.found.modes, strict=True)
-        ]
-        return LandmarkProposal(modes, self.problem.gaussian, self.problem.prior).tuned(self.target, self.rng)
+        modes = [(share + 0.05, mode.laplace) for share, mode in zip(shares(found.modes), found.modes, strict=True)]
+        if forms and problem.black_box:  # Their mode is a joint one, at which the variances may be far from typical.
+            origin = found.laplace.chart.origin
+            medians = replace(found.laplace, chart=found.laplace.chart.about(origin.replace(extras=0 * origin.extras)))
+            modes = [(1.0, found.laplace), (1.0, medians)]
+        try:
+            proposal = LandmarkProposal(modes, [*problem.gaussian, *forms], problem.prior)
+        except np.linalg.LinAlgError:
+            return None
+        return proposal.tuned(self.target, self.rng)
 
 
 def _mean_squares(laplace: Laplace, samples: Samples) -> Array:

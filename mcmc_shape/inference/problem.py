@@ -110,10 +110,11 @@ class Problem:
         return 0 < len(self.gaussian) == len(self.likelihoods)
 
     @property
-    def is_linear_gaussian(self) -> bool:
-        """Whether the smooth terms are Gaussian, given the rotation, the scale and the named parameters."""
+    def may_collapse(self) -> bool:
+        """Whether the points are linear in the coefficients, and no likelihood has more than a few to tell about."""
         carried = all(self.unknowns.priors or not term.priors for term in self.gaussian)
-        return self.only_gaussian and carried and isinstance(self.model, ShapeModel)
+        few = not any(term.allows_for_discrepancy or term.is_dense for term in self.likelihoods)
+        return carried and few and isinstance(self.model, ShapeModel)
 
     @property
     def smooth(self) -> SmoothDensity:

@@ -41,20 +41,21 @@ def unknowns_for(model: Model, terms: Sequence[Any], discrepancy: bool, paramete
     return Unknowns.of(named, field, uncertain)
 
 
-class _Recorder(Unknowns):
-    """Notes the places on the mean of all the points that are asked of a sample."""
+class Recorder(Unknowns):
+    """Notes the `parts` of the model whose points are asked of a sample."""
 
-    places: list[Array]
+    def __init__(self, priors: dict[str, Prior]) -> None:
+        super().__init__(priors)
+        self.parts: list[Model] = []
 
     def displaced(self, part: Model, instances: Array, extras: Array) -> Array:
-        self.places.append(part.mean)
+        self.parts.append(part)
         return instances
 
 
 def _places_asked(model: Model, terms: Sequence[Any], named: list[tuple[str, Prior]]) -> list[Array]:
     """Functions of a sample do not say which points they need, so they are tried: at rest, then on random subjects."""
-    recorder, rng = _Recorder(Unknowns.of(named, None, False).priors), np.random.default_rng(0)
-    recorder.places = []
+    recorder, rng = Recorder(Unknowns.of(named, None, False).priors), np.random.default_rng(0)
     for probe in range(_PROBES if terms else 0):
         far, angles = float(probe > _PROBES / 2), angles_from_matrix(random_rotations(1, model.dim, rng)[0])
         shift, normals = rng.normal(0, model.radius, model.dim), bool(probe) * rng.standard_normal(model.rank)
@@ -63,4 +64,4 @@ def _places_asked(model: Model, terms: Sequence[Any], named: list[tuple[str, Pri
         with np.errstate(all="ignore"):
             for term in terms:
                 term.log_density(sample)
-    return recorder.places
+    return [part.mean for part in recorder.parts]

@@ -85,8 +85,11 @@ class MetropolisHastings:
     ) -> Chains:
         """`run`, from states that are already scored."""
         count = len(states.log_density)
+        if thin > 1 and self.works_in_blocks:
+            longer = self.carry_on(states, draws * thin, 1, loggers, rng)
+            return longer.keep(slice(min(thin, longer.n_draws) - 1, None, thin))
         chains = Chains(empty(states.samples, count * draws), np.empty((count, draws)))
-        filling = self._fill_in_blocks if self.works_in_blocks(thin) else self._fill_by_steps
+        filling = self._fill_in_blocks if self.works_in_blocks else self._fill_by_steps
         done = 0
         try:
             for done in filling(chains, states, thin, loggers, rng):  # noqa: B007
@@ -97,9 +100,10 @@ class MetropolisHastings:
             return Chains(chains.samples, chains.log_density, interrupted=True).keep(slice(done))
         return chains
 
-    def works_in_blocks(self, thin: int) -> bool:
+    @property
+    def works_in_blocks(self) -> bool:
         """Whether candidates are drawn and scored many steps at a time."""
-        return len(self._moves) == 1 and thin == 1 and _is_independent(self._moves[0])
+        return len(self._moves) == 1 and _is_independent(self._moves[0])
 
     def begin(self, samples: Batch, loggers: Loggers = None) -> States:
         """Score the starts, which must be possible."""

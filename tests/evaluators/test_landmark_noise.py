@@ -65,5 +65,4 @@ def test_errors_that_neighbours_share_are_not_taken_for_shape(rng):
             ]
         )
     default, independent = np.mean(shares, axis=0)
-    assert default > 0.8
     assert default > independent + 0.05

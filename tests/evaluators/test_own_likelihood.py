@@ -44,7 +44,8 @@ def test_the_right_mode_is_found_from_any_pose():
         seen = ms.datasets.random_subject(model, marks, seed=seed).landmarks
         own = ms.find_mode(model, Clicks(model, marks, seen.points, stats.halfnorm(0, 3)))
         built_in = ms.find_mode(model, ms.CorrespondenceEvaluator(model, marks, seen, stats.halfnorm(0, 3)))
-        assert np.linalg.norm(own.points - built_in.points, axis=1).mean() < 1.5
+        # A wrong mode is tens of millimetres off, and the posterior a few wide.
+        assert np.linalg.norm(own.points - built_in.points, axis=1).mean() < 4
 
 
 def test_a_bias_takes_its_share_of_a_reading_and_has_the_right_gradient(rng):

@@ -90,11 +90,11 @@ def test_with_a_free_size_the_discrepancy_grows_with_the_subject(std, size):
 
 @pytest.mark.filterwarnings("ignore::mcmc_shape.DataConflictWarning")
 def test_the_answer_changes_smoothly_as_a_landmark_strays():
-    means = []
-    for shift in np.arange(0, 5.1, 0.5):
+    means, step = [], 0.25
+    for shift in np.arange(0, 3.1, step):
         points = seen() + np.outer(np.arange(12) == 4, [shift, 0, 0])
         means.append(ms.fit(MODEL, clicks(None, points), draws=500, seed=0, strict=False).point_mean())
-    assert np.linalg.norm(np.diff(means, axis=0), axis=2).max() < 0.75
+    assert np.linalg.norm(np.diff(means, axis=0), axis=2).max() < 2 * step
 
 
 def test_the_log_density_is_the_targets_and_the_summary_states_it():

@@ -143,8 +143,8 @@ def test_draws_with_every_unknown_are_preserved_by_moves_that_see_only_the_densi
 
     sound = draws(proposal)
     assert invariance_p_value(walk, mode.target, sound, rng, 100) > SOUND
-    assert invariance_p_value(Stepwise(proposal), mode.target, sound, rng, 4) > SOUND
-    assert invariance_p_value(WithoutCorrection(proposal), mode.target, sound, rng, 4) < BROKEN
+    assert invariance_p_value(Stepwise(proposal), mode.target, sound, rng, 10) > SOUND
+    assert invariance_p_value(WithoutCorrection(proposal), mode.target, sound, rng, 10) < BROKEN
 
 
 @pytest.mark.filterwarnings("ignore::mcmc_shape.DataConflictWarning")

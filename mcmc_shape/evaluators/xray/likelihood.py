@@ -112,7 +112,8 @@ class SightLines(CorrespondenceEvaluator):
 class Perspective(PointLikelihood):
     """What a `view`'s likelihood has beyond its `lines` of sight: an error looks smaller from farther away."""
 
-    is_smooth, _takes_arrays = False, True
+    # The lines are its Gaussian form, so it needs no other.
+    is_smooth, is_gaussian, _takes_arrays = False, True, True
 
     def __init__(self, view: ProjectionEvaluator, lines: SightLines, depths: Array) -> None:
         self.model, self.part, self.view, self.lines, self.depths = view.model, view.part, view, lines, depths
