@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -202,20 +202,28 @@ class Warmup:
         """The collapsed sampler, if the terms that are Gaussian or nearly so hold the pose."""
         problem, found = self.problem, self.found
         others = [term for term in problem.terms if not getattr(term, "is_gaussian", term is problem.prior)]
-        forms = [form for term in others if (form := gaussian_stand_in(term, found.laplace.chart.origin))]
+        laplace = _at_medians(found.laplace) if problem.black_box else found.laplace
+        forms = [form for term in others if (form := gaussian_stand_in(term, laplace.chart.origin))]
         if not (problem.gaussian or forms):
             return None
         # Laplace's masses are rough, so every mode gets enough draws for the pilot to weigh it.
         modes = [(share + 0.05, mode.laplace) for share, mode in zip(shares(found.modes), found.modes, strict=True)]
-        if forms and problem.black_box:  # Their mode is a joint one, at which the variances may be far from typical.
-            origin = found.laplace.chart.origin
-            medians = replace(found.laplace, chart=found.laplace.chart.about(origin.replace(extras=0 * origin.extras)))
-            modes = [(1.0, found.laplace), (1.0, medians)]
+        modes = [(1.0, laplace)] if forms and problem.black_box else modes
         try:
             proposal = LandmarkProposal(modes, [*problem.gaussian, *forms], problem.prior)
         except np.linalg.LinAlgError:
             return None
         return proposal.tuned(self.target, self.rng)
+
+
+def _at_medians(laplace: Laplace) -> Laplace:
+    """With the named parameters as their priors have them. At a black box's joint mode, a variance is far too small."""
+    chart, precision = laplace.chart, laplace.precision.copy()
+    extras, count = chart.origin.extras.copy(), len(chart.origin.unknowns.priors)
+    named = chart.first_extra + np.arange(count)
+    extras[:count] = precision[named] = precision[:, named] = 0
+    precision[named, named] = 1
+    return Laplace(chart.about(chart.origin.replace(extras=extras)), precision)
 
 
 def _mean_squares(laplace: Laplace, samples: Samples) -> Array:

@@ -30,7 +30,7 @@ from mcmc_shape.proposals.conditionals import (
 )
 from mcmc_shape.proposals.funnel import Funnel
 from mcmc_shape.proposals.laplace import Laplace
-from mcmc_shape.proposals.misplacement import Labels, draw_conditional, log_conditional, misplacement
+from mcmc_shape.proposals.misplacement import Labels, draw_conditional, label_groups, log_conditional, misplacement
 from mcmc_shape.sampling.evaluators import checked_log_densities
 from mcmc_shape.sampling.normals import standard_normals
 from mcmc_shape.sampling.protocols import Evaluator, IndependenceProposal
@@ -98,14 +98,12 @@ class LandmarkProposal(IndependenceProposal):
         self._mixture = (
             StudentMixture.around(shares / shares.sum(), means, covariances, caution) if means.size else None
         )
-        at_modes, fallible = Sample.stack([laplace.chart.origin for _, laplace in weighted]), system.fallible
-        self._labels = [
-            Labels.fitted(term, shares[:, None] * np.exp(misplacement(term, at_modes).log_chances))
-            for term in (self._terms[group] for group in fallible)
-        ]
+        self._labels = [Labels.near(self._terms[group], [mode for _, mode in weighted]) for group in system.fallible]
         self._anchor_at(means[:1])
         varied = system.n_field or sum(len(term.priors) for term in self._terms) > (len(self._terms) == 1)
         self._is_exact = not varied and (not self._n_turn or system.is_isotropic)
+        if len(weighted) > 1 and not self._is_exact:  # Else tuning would take a distant mode for an empty one.
+            self._conditional = NearestConditional(system, self._held(means)[0], np.ones(1))
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Samples, Array]:
         return self._draw(count, rng)[1:3]
@@ -171,15 +169,11 @@ class LandmarkProposal(IndependenceProposal):
             # A posterior that one fitted component misses is far from normal, and so are its unseen tails.
             caution = float(np.interp(pilot.efficiency, (0.6, _GOOD_ENOUGH), (1.0, 0.0))) if not attempt else 1.0
             weights, caution = _tempered(pilot.log_weights), max(caution, self._least_caution)
-            refitted._mixture = mixture.refitted(self._straight(settings)[0], weights, split=split, caution=caution)
+            refitted._refit(pilot, weights, split, caution)
             if not self._is_exact and isinstance(self._conditional, SharedConditional):
                 middle = (weights @ settings)[None]
                 if np.abs(middle - refitted._anchor)[0, self._first_named :].max(initial=0) > _MOVED:
                     refitted._anchor_at(middle)
-            if self._labels:
-                shares = refitted._mixture_at(settings)[1][:, :-1].T * weights
-                chances = zip(self._labels, pilot.draws.label_chances, strict=True)
-                refitted._labels = [Labels.fitted(old.term, shares @ np.exp(own)) for old, own in chances]
             pilot = refitted._pilot(target, rng, size=_PILOT_DRAWS * (2 if split else 1))
             setbacks = 0 if pilot.efficiency > 1.05 * best.efficiency else setbacks + 1
             # A pilot that missed a tail flatters its proposal, so a later one wins unless clearly worse.
@@ -187,6 +181,18 @@ class LandmarkProposal(IndependenceProposal):
             if setbacks >= (3 if self._is_exact else 1 + (best.efficiency < 0.1)):
                 break
         return best
+
+    def _refit(self, pilot: _Pilot, weights: Array, split: bool, caution: float) -> None:
+        """Fit the mixture and the labels to a pilot. Where labels compete, each has its own settings."""
+        assert self._mixture
+        settings, log_chances = pilot.draws.settings, pilot.draws.label_chances
+        points = self._straight(settings)[0]
+        if self._labels and len(shares := label_groups(log_chances, weights)) > 1:
+            self._mixture = self._mixture.fitted_to(points, shares, caution)
+        else:
+            self._mixture = self._mixture.refitted(points, weights, split=split, caution=caution)
+            shares = self._mixture_at(settings)[1][:, :-1].T * weights
+        self._labels = [old.fitted(shares @ np.exp(own)) for old, own in zip(self._labels, log_chances, strict=True)]
 
     def _enough(self, attempt: int) -> float:
         """The efficiency that another round would not repay. An approximate conditional has its own losses."""

@@ -67,20 +67,22 @@ class StudentMixture:
         shares = _normalised(self._log_components(points)[:-1]) * weights
         if split:
             shares = np.vstack([_halves(points, share) for share in shares])
-        effective = 1 / (weights @ weights)
-        fitted = self
+        fitted, least = self, points.shape[1] * (weights @ weights)
         for _ in range(_EM_STEPS if len(shares) > 1 else 1):
-            shares = shares[shares.sum(axis=1) >= min(points.shape[1] / effective, shares.sum(axis=1).max())]
-            moments = [_moments(points, share) for share in shares]
-            masses = shares.sum(axis=1)
-            # A component seen through few draws leans on the old scale, so that it cannot collapse.
-            trust = (masses * effective / (masses * effective + 1))[:, None, None]
-            old = self.roots[self.weights.argmax()]
-            covariances = trust * np.array([cov for _, cov in moments]) + (1 - trust) * (old @ old.T)
-            means = np.array([mean for mean, _ in moments])
-            fitted = StudentMixture.around(masses / masses.sum(), means, covariances, caution)
+            fitted = self.fitted_to(points, shares[shares.sum(axis=1) >= min(least, shares.sum(axis=1).max())], caution)
             shares = _normalised(fitted._log_components(points)[:-1]) * weights
         return fitted
+
+    def fitted_to(self, points: Array, shares: Array, caution: float) -> "StudentMixture":
+        """A component for each row of `shares`, which weigh the `points`."""
+        moments, masses = [_moments(points, share) for share in shares], shares.sum(axis=1)
+        # A component seen through few draws leans on the old scale, so that it cannot collapse.
+        counts = (masses**2 / np.vecdot(shares, shares))[:, None, None]
+        trust, old = counts / (counts + points.shape[1] / 2), self.roots[self.weights.argmax()]
+        covariances = trust * np.array([cov for _, cov in moments]) + (1 - trust) * (old @ old.T)
+        return StudentMixture.around(
+            masses / masses.sum(), np.array([mean for mean, _ in moments]), covariances, caution
+        )
 
     @cached_property
     def _constants(self) -> tuple[Array, Array]:

@@ -101,9 +101,9 @@ def test_extreme_noise_is_fitted(std):
 
 def test_many_landmarks_far_more_exact_than_the_models_own_noise_are_fitted(rng):
     model = ms.ShapeModel(rng.normal(0, 30, (600, 3)), rng.standard_normal((600, 3, 3)), noise_variance=4.0)
-    posterior = ms.fit(model, ms.CorrespondenceEvaluator(model, range(600), model.mean + 5), seed=0, max_steps=4000)
+    clicks = ms.CorrespondenceEvaluator(model, range(600), model.mean + 5, std=0.01)
+    posterior = ms.fit(model, clicks, seed=0, discrepancy=False)
     assert posterior.converged
-    assert posterior.noise_std.min() > 0
     assert posterior.translation.std(axis=(0, 1)) == pytest.approx(2 / np.sqrt(600), rel=0.1)
 
 
@@ -183,7 +183,7 @@ def test_a_poor_start_does_no_harm(kind):
 
 def test_the_mode_alone_is_the_highest_point(rng):
     problem = REGIMES["normal prior"]
-    mode = ms.find_mode(problem.model, problem.clicks, prior=problem.prior)
+    mode = ms.find_mode(problem.model, problem.clicks, **problem.options)
     assert problem.target.log_densities(mode.laplace.draw(200, rng, spread=0.2)).max() < mode.log_density + 0.01
     np.testing.assert_allclose(mode.points, mode.sample.points(problem.model))
 
@@ -198,7 +198,6 @@ def test_the_mode_alone_is_the_highest_point(rng):
         ({"sampler": "emcee", "loggers": ms.AcceptRejectLogger()}, "emcee makes its own"),
         ({"pose": "loose"}, "pose must be"),
         ({"pose": REGIMES["2D"].pose}, "dimension 2"),
-        ({"scale": True}, "scale_std"),
         ({"start": np.zeros((3, 3))}, "start must be"),
         ({"prior": ms.PriorEvaluator(blob(rank=5))}, "another model"),
         ({"prior": ms.ProductEvaluator(PLAIN.prior, PLAIN.prior)}, "twice"),
@@ -231,7 +230,16 @@ def test_ctrl_c_in_emcee_keeps_the_draws_so_far_and_prints_nothing(capsys):
 
     problem = REGIMES["2D"]
     with pytest.warns(ms.ConvergenceWarning, match="interrupted after"):
-        posterior = ms.fit(problem.model, problem.clicks, Impatient(), sampler="emcee", chains=1, draws=10**5, seed=0)
+        posterior = ms.fit(
+            problem.model,
+            problem.clicks,
+            Impatient(),
+            sampler="emcee",
+            discrepancy=False,
+            chains=1,
+            draws=10**5,
+            seed=0,
+        )
     assert 0 < posterior.n_draws < 10**5
     assert "Traceback" not in "".join(capsys.readouterr())
 

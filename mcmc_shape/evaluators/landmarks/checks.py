@@ -13,13 +13,12 @@ from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.geometry.pose import align
 from mcmc_shape.geometry.units import likely_units
 from mcmc_shape.inference.conflicts import CERTAIN, LIKELY, Conflicts, Rival
-from mcmc_shape.inference.density import design
 from mcmc_shape.inference.mirrored import mirror_image
 from mcmc_shape.inference.modes import LocalMode
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.models.unknowns import AMPLITUDE
-from mcmc_shape.proposals.misplacement import misplacement
+from mcmc_shape.proposals.misplacement import misplacement, studentised
 
 # Chances, for a subject from the model, of a misfit large enough to look into and to report.
 _SUSPICIOUS, _UNLIKELY = 0.02, 1e-5
@@ -232,7 +231,4 @@ def _worst(problem: Problem, mode: LocalMode) -> tuple[Any, int]:
     """The landmarks that fit worst, and the row of the worst among them."""
     sample = mode.sample
     term = max(problem.gaussian, key=lambda term: term.at(sample).squares(sample.points(term.part)))
-    # A supple subject bends to meet a wrong landmark, so each error is judged by how little of it was left to see.
-    leverages = ((design(term, mode.chart, sample) @ mode.laplace.root.T) ** 2).sum(axis=1)
-    errors = term.at(sample).errors(sample.points(term.part))
-    return term, int((errors**2 / np.maximum(1 - leverages, 1e-6).reshape(errors.shape)).sum(axis=1).argmax())
+    return term, int(studentised(term, mode.laplace).argmax())
