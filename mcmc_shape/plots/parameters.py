@@ -39,6 +39,7 @@ class Parameter(NamedTuple):
 
 def every_parameter(posterior: "Posterior") -> list[Parameter]:
     found, units = posterior.diagnostics, {"translation": length_unit(posterior.model), "rotation": "rad"}
+    units |= dict.fromkeys(("discrepancy_std", "noise_std"), units["translation"])
     rows = zip(*posterior.parameters(), found.rhat, np.minimum(found.ess_bulk, found.ess_tail), strict=True)
     return [
         Parameter(name, units.get(name.split("[")[0], ""), "", values, rhat, ess) for name, values, rhat, ess in rows
@@ -56,7 +57,7 @@ def most_informed(coefficients: Sequence[Parameter]) -> list[Parameter]:
 
 
 def choose(posterior: "Posterior", names: Sequence[str] | None = None, most: int = 12) -> list[Parameter]:
-    """The parameters with these `names`; by default the pose, then the worst and the most informed coefficients."""
+    """The parameters with these `names`; by default the pose and the named ones, then a few of the coefficients."""
     every = every_parameter(posterior)
     if names is not None:
         known, wanted = {p.name: p for p in every}, [names] if isinstance(names, str) else list(dict.fromkeys(names))
@@ -66,7 +67,7 @@ def choose(posterior: "Posterior", names: Sequence[str] | None = None, most: int
     if len(every) <= most:
         return every
     pose, coefficients = every[: -posterior.model.rank], every[-posterior.model.rank :]
-    if len(pose) > most - 4:
+    if len(pose) > most - 2:
         pose = worst_first(pose)[: most // 2]
     worst = worst_first(coefficients)[: (most - len(pose) + 1) // 2]
     rest = [p for p in most_informed(coefficients) if all(p is not other for other in worst)]
