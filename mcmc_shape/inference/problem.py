@@ -42,6 +42,7 @@ class Problem:
     """Whether the subject may depart from what the model says of itself."""
     widening: float = 1.0
     """How much further from their mean than the draws the subject's points are taken to lie."""
+    notes: tuple[str, ...] = ()
     own_prior: Sequence[Evaluator] = ()
     """The terms that the user gave in place of the built-in prior."""
 
@@ -126,7 +127,7 @@ class Problem:
             f"{doubt}, so intervals of points and measurements are {self.widening:g} times as wide as the model says."
         )
         notes = [note for term in self.likelihoods for note in term.describe()]
-        return notes + [widened] * (self.widening != 1)
+        return [*notes, *self.notes] + [widened] * (self.widening != 1)
 
     def density(self) -> list[str]:
         """The target in words, a factor to a line."""

@@ -1,4 +1,6 @@
+import copy
 import pickle
+import warnings
 
 import igl
 import numpy as np
@@ -169,6 +171,17 @@ def test_half_a_bone_in_another_unit_is_refused(factor, units, rng):
     model = small_bone()[0]
     with pytest.raises(ms.DataConflictError, match=units):
         ms.find_mode(model, ms.SurfaceEvaluator(model, factor * cloud(upper_half(subject(11)), 1000, 0.3, rng)))
+
+
+@pytest.mark.parametrize("factor", [1 / 2.54, 2.54])
+def test_a_model_with_a_range_of_sizes_tells_another_unit_from_a_large_subject(factor):
+    model, truth = copy.copy(small_bone()[0]), subject(12).shape
+    model.scale_std = 0.04
+    with pytest.raises(ms.DataConflictError, match="centimetres and inches"):
+        ms.find_mode(model, ms.SurfaceEvaluator(model, truth.with_points(factor * truth.points)))
+    with warnings.catch_warnings(action="error"):
+        large = ms.find_mode(model, ms.SurfaceEvaluator(model, truth.with_points(1.4 * truth.points)))
+    assert np.linalg.norm(large.points - 1.4 * truth.points, axis=1).mean() < 2
 
 
 def test_a_small_bone_is_fitted_if_the_scale_is_free():
