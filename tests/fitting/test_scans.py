@@ -173,10 +173,10 @@ def test_half_a_bone_in_another_unit_is_refused(factor, units, rng):
         ms.find_mode(model, ms.SurfaceEvaluator(model, factor * cloud(upper_half(subject(11)), 1000, 0.3, rng)))
 
 
-@pytest.mark.parametrize("factor", [1 / 2.54, 2.54])
-def test_a_model_with_a_range_of_sizes_tells_another_unit_from_a_large_subject(factor):
+@pytest.mark.parametrize(("scale_std", "factor"), [(0.04, 1 / 2.54), (0.04, 2.54), (None, 2.54)])
+def test_another_unit_is_told_from_a_large_subject(scale_std, factor):
     model, truth = copy.copy(small_bone()[0]), subject(12).shape
-    model.scale_std = 0.04
+    model.scale_std = scale_std
     with pytest.raises(ms.DataConflictError, match="centimetres and inches"):
         ms.find_mode(model, ms.SurfaceEvaluator(model, truth.with_points(factor * truth.points)))
     with warnings.catch_warnings(action="error"):

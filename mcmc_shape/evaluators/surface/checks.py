@@ -31,7 +31,8 @@ def scan_conflicts(stage: Stage, modes: Sequence[LocalMode]) -> Conflicts:
         return conflicts
     noise, bulk = max(scan.inlier_std for scan in scans), bulk_of(scans[0].scan_points[:400])
     rough = bool(conflicts) or noise > _SUSPICIOUS * min(problem.model.radius, 2 * rms_radius(bulk))
-    if (rough or len(modes) > 1) and not problem.prior.scale_precision and (advice := _other_unit(problem, bulk)):
+    doubtful = (rough or len(modes) > 1) and not problem.prior.scale_precision
+    if doubtful and (advice := _other_unit(problem, bulk, modes[0].sample.scale)):
         return Conflicts().add(advice, fatal=True)
     poor = bool(conflicts) or noise > _SUSPICIOUS * problem.model.radius
     # With a held pose, no mirror image has been tried yet.
@@ -54,8 +55,8 @@ def _inferred(mode: LocalMode) -> list[Any]:
     return [term for term in scans_in(mode.density.likelihoods) if term.noise_std]
 
 
-def _other_unit(problem: Problem, points: Array) -> str | None:
-    """What to say if the scan, in another unit, lies far closer to the mean shape for its size."""
+def _other_unit(problem: Problem, points: Array, scale: float) -> str | None:
+    """What to say if the scan, in another unit, lies far closer to the mean shape than at the fitted `scale`."""
     model, size = problem.model, rms_radius(points)
     if len(points) < 30:
         return None
@@ -64,7 +65,7 @@ def _other_unit(problem: Problem, points: Array) -> str | None:
         return place_scan(model, points, points[:0], points[:0], 1, factor)[0][1] * factor / size
 
     factors = [own for factor in UNITS for own in (factor, 1 / factor) if 0.2 < size / own / model.radius < 1.3]
-    if not factors or (as_given := misfit(1.0)) < 0.03:
+    if not factors or (as_given := misfit(scale)) < 0.03:
         return None
     least, factor = min((misfit(factor), factor) for factor in factors)
     return likely_units(factor)[1] if least < _FAR_CLOSER * as_given else None

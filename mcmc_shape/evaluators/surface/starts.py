@@ -8,6 +8,7 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.surface.placing import place_scan
+from mcmc_shape.evaluators.surface.units import bulk_of
 from mcmc_shape.geometry.closest import FixedSurface
 from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.geometry.units import likely_units
@@ -23,7 +24,7 @@ from mcmc_shape.models.sample import Sample
 
 # Rigid placements to start from: more for a small patch, which fits in more places.
 _FEWEST_PLACES, _MOST_PLACES = 10, 30
-_MOST_KNOWN = 3
+_MOST_KNOWN, _LARGER = 3, 1.15
 # What a scan misses rests on the prior alone. Real vertebrae vary this much more there than their usual kernel says.
 # A wider prior would not do: it chases fine detail with wild deformations, and the chains hardly converge.
 _WIDER, _UNSEEN_REACH, _UNSEEN_SHARE = 1.5, 0.15, 0.05
@@ -99,9 +100,12 @@ def _placed(problem: Problem) -> list[Sample]:
         (term.part.mean, term.pairs.target) for term in problem.gaussian if term.noise.count == term.part.mean.size
     ]
     on_model, on_scan = map(np.concatenate, zip(*marks, strict=True)) if marks else (scan[:0], scan[:0])
-    scales = [1.0, rms_radius(scan) / model.radius] if problem.any_size else [1.0]
+    ratio = rms_radius(bulk_of(scan[:600])) / model.radius
+    # A smaller scan is more likely a part of the subject, but a larger one can only be of a larger subject.
+    scales = [1.0, ratio] if ratio and (problem.any_size or (problem.free_scale and ratio > _LARGER)) else [1.0]
     most = int(np.clip(5 * model.radius / rms_radius(scan), _FEWEST_PLACES, _MOST_PLACES))
     found = [place for scale in scales for place in place_scan(model, scan, on_model, on_scan, most, scale)]
+    found = sorted(((pose, cost * pose.scale) for pose, cost in found), key=lambda place: place[1])
     starts = [
         Sample.from_pose(pose, np.zeros(model.rank))
         for pose, cost in found
