@@ -68,7 +68,7 @@ def fit(
     Args:
         prior: The prior of pose and coefficients. By default the model's own for the
             coefficients, flat in translation and uniform over rotations.
-        start: Where to look: the model's points, posed, or a Pose or a Sample. Landmarks need none.
+        start: Where to look: the model's points, posed, or a Pose or a Sample. Most data need none.
         pose: "free"; "fixed", if the target is already in the model's frame; or a Pose to hold.
         scale: Allow any size: the size factor is log-normal with std 0.5, and not within a few percent of 1.
             It is not for changing units.

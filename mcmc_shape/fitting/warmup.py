@@ -11,12 +11,11 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.fitting.initialisation import Initialisation
 from mcmc_shape.inference.black_box import possible_draws
+from mcmc_shape.inference.collapsing import collapsed_sampler
 from mcmc_shape.inference.density import SmoothDensity
-from mcmc_shape.inference.gaussian_stand_in import gaussian_stand_in
-from mcmc_shape.inference.modes import LocalMode, shares
+from mcmc_shape.inference.modes import LocalMode
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.sample import Sample, Samples
-from mcmc_shape.proposals.collapsed import LandmarkProposal
 from mcmc_shape.proposals.hamiltonian import HamiltonianProposal
 from mcmc_shape.proposals.laplace import CrankNicolsonProposal, Laplace, PoseWalkProposal
 from mcmc_shape.proposals.random_walk import (
@@ -93,7 +92,7 @@ class Warmup:
 
     def automatic(self) -> Plan:
         """The fastest valid moves that we know for this kind of problem."""
-        independent = self._collapsed() if self.problem.may_collapse else None
+        independent = collapsed_sampler(self.problem, self.found.modes, self.found.laplace, self.rng)
         if independent and independent.efficiency > _INDEPENDENT_IS_ENOUGH:
             self.samples = independent.possible[np.arange(self.chains) % len(independent.possible)]
             self.run(independent, math.ceil(20 / independent.efficiency))
@@ -192,38 +191,11 @@ class Warmup:
     ) -> HamiltonianProposal | None:
         """Moves fitted anew in the middle of the chains, if the farthest is then nearer than `before`.
 
-        A supple model slides along a scan to where the scan holds fewer of its modes, since there is more room there.
+        A supple model slides along dense data to where they hold fewer of its modes, since there is more room there.
         """
         middle = chart.samples(chart.vectors(chains.samples).mean(axis=0, keepdims=True))[0]
         ridge, guide = self._straightened(LocalMode(density, chart.about(middle)).laplace)
         return self._tuned_turn(ridge, guide) if _by_chain(ridge, chains).max() < before else None
-
-    def _collapsed(self) -> LandmarkProposal | None:
-        """The collapsed sampler, if the terms that are Gaussian or nearly so hold the pose."""
-        problem, found = self.problem, self.found
-        others = [term for term in problem.terms if not getattr(term, "is_gaussian", term is problem.prior)]
-        laplace = _at_medians(found.laplace) if problem.black_box else found.laplace
-        forms = [form for term in others if (form := gaussian_stand_in(term, laplace.chart.origin))]
-        if not (problem.gaussian or forms):
-            return None
-        # Laplace's masses are rough, so every mode gets enough draws for the pilot to weigh it.
-        modes = [(share + 0.05, mode.laplace) for share, mode in zip(shares(found.modes), found.modes, strict=True)]
-        modes = [(1.0, laplace)] if forms and problem.black_box else modes
-        try:
-            proposal = LandmarkProposal(modes, [*problem.gaussian, *forms], problem.prior)
-        except np.linalg.LinAlgError:
-            return None
-        return proposal.tuned(self.target, self.rng)
-
-
-def _at_medians(laplace: Laplace) -> Laplace:
-    """With the named parameters as their priors have them. At a black box's joint mode, a variance is far too small."""
-    chart, precision = laplace.chart, laplace.precision.copy()
-    extras, count = chart.origin.extras.copy(), len(chart.origin.unknowns.priors)
-    named = chart.first_extra + np.arange(count)
-    extras[:count] = precision[named] = precision[:, named] = 0
-    precision[named, named] = 1
-    return Laplace(chart.about(chart.origin.replace(extras=extras)), precision)
 
 
 def _mean_squares(laplace: Laplace, samples: Samples) -> Array:

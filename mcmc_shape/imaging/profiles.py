@@ -3,6 +3,7 @@
 import math
 from functools import cached_property
 from os import PathLike
+from pathlib import Path
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,6 +15,7 @@ from mcmc_shape.geometry.image import Image
 from mcmc_shape.geometry.rays import Rays
 from mcmc_shape.imaging.boundary import Candidates
 
+FORMAT, FORMAT_VERSION = "set of profiles", 2
 FEATURES = ("gradient", "intensity")
 MAX_PROFILES, MAX_LENGTH = 100_000, 101
 # Pixel noise that is always allowed for, as a share of the profiles' contrast: training images may have had none.
@@ -93,9 +95,13 @@ class Profiles:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write an HDF5 file, for `read_profiles`."""
-        from mcmc_shape.io.profiles import write_profiles
+        from mcmc_shape.io.files import by_suffix
+        from mcmc_shape.io.versioned import write_versioned
 
-        write_profiles(self, path)
+        by_suffix(Path(path), dict.fromkeys((".h5", ".hdf5")), "profile")
+        header = {name: getattr(self, name) for name in ("n_points", "spacing", "feature", "width", "error", "bias")}
+        arrays = {"means": self.means, "covariances": self.covariances, "misses": self.misses}
+        write_versioned(path, FORMAT, FORMAT_VERSION, header, arrays | self.anchors._asdict())
 
     def find(self, image: Image, rays: Rays, reach: float) -> Candidates:
         """The places within `reach` where the image looks most like each profile."""

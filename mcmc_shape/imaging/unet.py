@@ -14,6 +14,8 @@ from mcmc_shape.geometry.image import Image, as_image
 
 MOST_LEVELS, MOST_CHANNELS, MOST_PIXELS = 8, 1024, 50_000_000
 
+FORMAT, FORMAT_VERSION = "U-net", 1
+
 
 class Validation(NamedTuple):
     """On `count` images left out of training: the mean Dice score, and the std of the edges' error in pixels."""
@@ -103,9 +105,10 @@ class UNet:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write an HDF5 file of plain arrays. See `read_unet`."""
-        from mcmc_shape.io.unet import write_unet
+        from mcmc_shape.io.versioned import write_versioned
 
-        write_unet(self, path)
+        header = {name: getattr(self, name) for name in ("widths", "validation", "pixel", "shrink")}
+        write_versioned(path, FORMAT, FORMAT_VERSION, header, self.weights)
 
     def __repr__(self) -> str:
         score = "not validated"

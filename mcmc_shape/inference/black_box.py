@@ -68,6 +68,10 @@ class _WholeMode(LocalMode):
     def gradient(self) -> Array:
         return self._smooth.gradient + self._derivatives[0]
 
+    @property
+    def held(self) -> list[int]:
+        return sorted({*self._smooth.held, *self.remainder.variances(self.chart)})
+
     @cached_property
     def _smooth(self) -> LocalMode:
         return LocalMode(self.density, self.chart)
@@ -112,6 +116,7 @@ class _Remainder:
         self._stand_in: PriorEvaluator | None = None if problem.prior in problem.terms else problem.prior
         self._radius = problem.model.radius
         self._steps: Array | None = None
+        self._variances: list[int] | None = None
         self._costly: tuple[Laplace, Array] | None = None
 
     def __call__(self, chart: Chart, vectors: Array) -> Array:
@@ -120,6 +125,22 @@ class _Remainder:
         if self._stand_in is None:
             return values
         return values - self._stand_in.log_densities(samples) + log_uniform_density(samples.rotation)
+
+    def variances(self, chart: Chart) -> list[int]:
+        """The named parameters that change how tightly this holds the coefficients. They stay at their medians."""
+        if self._variances is None:
+            line = np.tile(chart.origin_vector, (3, 1))
+            step = 0.1 * np.random.default_rng(0).standard_normal(chart.first_extra - chart.n_pose)
+            line[:, chart.n_pose : chart.first_extra] += np.outer([-1, 0, 1], step)
+            moves = np.eye(len(chart.origin.unknowns.priors), line.shape[1], chart.first_extra)
+            with np.errstate(invalid="ignore"):
+                bends = np.reshape(
+                    [self(chart, line + way * move) @ [1, -2, 1] for move in moves for way in (-1, 1)], (-1, 2)
+                )
+                self._variances = np.flatnonzero(
+                    np.abs(np.diff(bends)[:, 0]) > 0.2 * np.abs(bends).max(axis=1)
+                ).tolist()
+        return self._variances
 
     def derivatives(self, smooth: Laplace) -> tuple[Array, Array]:
         """The gradient at the mean of `smooth`, and the curvature over about a quarter of a conditional sd.

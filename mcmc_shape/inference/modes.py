@@ -73,6 +73,11 @@ class LocalMode:
         return [float(np.vdot(self.laplace.covariance, curvature)) for curvature in self.curvatures[1:]]
 
     @property
+    def held(self) -> list[int]:
+        """The extras that Newton's steps leave alone."""
+        return held(self.density.likelihoods, self.sample.unknowns)
+
+    @property
     def turn_std(self) -> float:
         """Of the least sure turn, in radians."""
         return math.sqrt(self.laplace.covariance.diagonal()[self.chart.turn].max(initial=0.0))
@@ -179,7 +184,7 @@ def _newton(state: State) -> tuple[Array, Array]:
     mode: LocalMode = state[1][0]
     gradient = mode.gradient
     step = mode.laplace.solve(gradient)
-    if fixed := [mode.chart.first_extra + own for own in held(mode.density.likelihoods, mode.sample.unknowns)]:
+    if fixed := [mode.chart.first_extra + own for own in mode.held]:
         columns = mode.laplace.solve(np.eye(len(step))[:, fixed])
         step -= columns @ np.linalg.solve(columns[fixed], step[fixed])
     turn = float(np.linalg.norm(step[mode.chart.turn.start : mode.chart.n_pose]))

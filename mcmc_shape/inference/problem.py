@@ -15,7 +15,6 @@ from mcmc_shape.inference.prior import PriorEvaluator, RestOfPrior
 from mcmc_shape.inference.state import unknowns_for
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.chart import Chart
-from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.models.unknowns import NO_UNKNOWNS, Unknowns
 from mcmc_shape.sampling.evaluators import ProductEvaluator, terms_of
@@ -109,13 +108,6 @@ class Problem:
     def only_gaussian(self) -> bool:
         """Whether there are likelihoods with a gradient, and all are Gaussian in their points."""
         return 0 < len(self.gaussian) == len(self.likelihoods)
-
-    @property
-    def may_collapse(self) -> bool:
-        """Whether the points are linear in the coefficients, and no likelihood has more than a few to tell about."""
-        carried = all(self.unknowns.priors or not term.priors for term in self.gaussian)
-        few = not any(term.allows_for_discrepancy or term.is_dense for term in self.likelihoods)
-        return carried and few and isinstance(self.model, ShapeModel)
 
     @property
     def smooth(self) -> SmoothDensity:

@@ -1,7 +1,6 @@
 """Trained profiles: our own HDF5 files, and those within Scalismo's Active Shape Models."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 
@@ -9,24 +8,16 @@ from mcmc_shape.arrays import Array, as_ids
 from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.mesh import area_vectors
 from mcmc_shape.geometry.rays import outward_cells
-from mcmc_shape.imaging.profiles import MAX_LENGTH, MAX_PROFILES, Profiles
+from mcmc_shape.imaging.profiles import FORMAT, FORMAT_VERSION, MAX_LENGTH, MAX_PROFILES, Profiles
 from mcmc_shape.io import statismo
-from mcmc_shape.io.files import FilePath, by_suffix, reading, require_at_most
+from mcmc_shape.io.files import FilePath, reading, require_at_most
 from mcmc_shape.io.models import open_tree
-from mcmc_shape.io.versioned import read_header, write_versioned
+from mcmc_shape.io.versioned import read_header
 
-FORMAT, FORMAT_VERSION = "set of profiles", 2
 SCALISMO_GROUP = "/activeShapeModel"
 _MOST_NUMBERS = 100_000_000
 # In spacings. Scalismo's file does not say how well its profiles do, so this is that of middling ones.
 _ASSUMED_ERROR = (0.3, 1.0)
-
-
-def write_profiles(profiles: Profiles, path: FilePath) -> None:
-    by_suffix(Path(path), dict.fromkeys((".h5", ".hdf5")), "profile")
-    header = {name: getattr(profiles, name) for name in ("n_points", "spacing", "feature", "width", "error", "bias")}
-    arrays = {"means": profiles.means, "covariances": profiles.covariances, "misses": profiles.misses}
-    write_versioned(path, FORMAT, FORMAT_VERSION, header, arrays | profiles.anchors._asdict())
 
 
 def read_profiles(path: FilePath) -> Profiles:

@@ -3,16 +3,9 @@
 import numpy as np
 
 from mcmc_shape.extras import import_extra
-from mcmc_shape.imaging.unet import UNet, Validation
+from mcmc_shape.imaging.unet import FORMAT, FORMAT_VERSION, UNet, Validation
 from mcmc_shape.io.files import FilePath
-from mcmc_shape.io.versioned import open_versioned, write_versioned
-
-FORMAT, FORMAT_VERSION = "U-net", 1
-
-
-def write_unet(unet: UNet, path: FilePath) -> None:
-    header = {"widths": unet.widths, "validation": unet.validation, "pixel": unet.pixel, "shrink": unet.shrink}
-    write_versioned(path, FORMAT, FORMAT_VERSION, header, unet.weights)
+from mcmc_shape.io.versioned import open_versioned
 
 
 def read_unet(path: FilePath, *, device: str | None = None) -> UNet:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class FieldKernel:
 
     def __call__(self, first: Array, second: Array) -> Array:
         """Between places (k, d) and (m, d): (k, m)."""
-        squares = sum(np.subtract.outer(*pair) ** 2 for pair in zip(first.T, second.T, strict=True))
+        squares: Any = sum(np.subtract.outer(*pair) ** 2 for pair in zip(first.T, second.T, strict=True))
         total = self.nugget * (squares <= self.tolerance**2)
         for variance, length in zip(self.variances, self.lengths, strict=True):
             total += variance * np.exp(np.maximum(squares * -(length**-2.0), -50.0))

@@ -23,7 +23,7 @@ class Record:
     density: list[str] = field(default_factory=list)
     """What was sampled, a factor to a line."""
     misfits: list[list[float]] = field(default_factory=list)
-    """Each `Misfit` by which a scan or an image showed the subject to depart from the model: its std, length and offset."""
+    """Each `Misfit` that a scan or an image showed: its std, length and offset."""
     widening: float = 1.0
     """The factor by which the spread of points exceeds that of the draws, where the model is in doubt."""
     alternatives: list[dict[str, Any]] = field(default_factory=list)

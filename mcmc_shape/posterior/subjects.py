@@ -119,7 +119,7 @@ class Subjects:
         return self._widening**2 * sampled + self.unsampled_covariances(anchors) + misfit
 
     def _rest(self, part: Model, places: Anchors, rows: Array) -> Any:
-        """The discrepancy beyond its values at the nodes, posed: a draw from its prior, less that draw's interpolant."""
+        """The discrepancy beyond its values at the nodes, posed: a prior draw, less its interpolant."""
         field, unknowns, dim = self._field, self.samples.unknowns, part.dim
         basis = unknowns.basis(part) if unknowns.discrepancy else np.empty((part.n_points, 0))
         is_open = field.rest_variance(basis) > _NONE_LEFT * field.kernel.variance

@@ -78,6 +78,7 @@ class LandmarkProposal(IndependenceProposal):
     """After tuning: the importance-sampling effective size per draw."""
     possible: Samples
     """After tuning: independent draws that the target allows, from which chains may start."""
+    _conditional: Conditional
 
     def __init__(
         self, modes: Laplace | Sequence[tuple[float, Laplace]], likelihoods: Any, prior: PriorEvaluator
@@ -137,7 +138,7 @@ class LandmarkProposal(IndependenceProposal):
 
     def _anchor_at(self, settings: Array) -> None:
         self._anchor = settings
-        self._conditional: Conditional = SharedConditional(self._system, self._held(settings)[0])
+        self._conditional = SharedConditional(self._system, self._held(settings)[0])
 
     @staticmethod
     def _better(best: _Pilot, conditional: Conditional, target: Evaluator, rng: np.random.Generator) -> _Pilot:
@@ -231,7 +232,9 @@ class LandmarkProposal(IndependenceProposal):
         key = np.hstack([turns, settings[:, self._first_named :]])
         labels = np.zeros((count, 0), int) if labels is None or not labels.size else labels
         return (
-            Settings(rotation * scale[:, None, None], scale, unknowns.amplitude(extras), *levels, labels, key),
+            Settings(
+                rotation * scale[:, None, None], scale, unknowns.amplitude(extras), levels[0], levels[1], labels, key
+            ),
             angles,
             extras,
         )

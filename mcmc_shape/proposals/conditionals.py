@@ -271,7 +271,7 @@ class ExactConditional:
 
 
 def _in_parts(
-    parts: list[tuple[Callable[..., Any], Any]], settings: Settings, given: Array, colour: bool
+    parts: Sequence[tuple[Callable[..., Any], Any]], settings: Settings, given: Array, colour: bool
 ) -> tuple[Array, Array]:
     log_root = np.empty(len(given))
     for conditional, rows in parts:

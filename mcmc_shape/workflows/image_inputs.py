@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +11,8 @@ import mcmc_shape as ms
 from mcmc_shape.inference.likelihood import PointLikelihood
 from mcmc_shape.models.base import Model
 
-if TYPE_CHECKING:
-    from mcmc_shape.workflows.case import Case
 
-
-def image_evaluators(case: "Case", model: Model) -> list[PointLikelihood]:
+def image_evaluators(case: Any, model: Model) -> list[PointLikelihood]:
     found: list[PointLikelihood] = []
     if case.image is not None:
         found.append(_for_image(case, case.image, model))
@@ -38,7 +35,7 @@ def image_evaluators(case: "Case", model: Model) -> list[PointLikelihood]:
     return found
 
 
-def _for_image(case: "Case", path: Path, model: Model) -> PointLikelihood:
+def _for_image(case: Any, path: Path, model: Model) -> PointLikelihood:
     if case.profiles is not None and case.threshold is not None:
         raise ValueError("Give either --profiles or --threshold: both would count the same image twice.")
     profiles = None if case.profiles is None else ms.read_profiles(case.profiles)

@@ -87,3 +87,20 @@ def test_a_projection_that_scores_in_its_own_way_is_followed():
     overridden = fitted(Sharper, 1.5)
     assert largest_z_between(overridden, fitted(ms.ProjectionEvaluator, 1.0)) < MOST_Z
     assert largest_z_between(overridden, fitted(ms.ProjectionEvaluator, 1.5)) > MOST_Z
+
+
+def test_a_plain_function_with_an_unknown_noise_is_trusted_and_right():
+    part = PROBLEM.model.marginal(PROBLEM.ids)
+
+    def clicks(sample):
+        errors = (sample.points(part) - PROBLEM.seen) / sample["std"]
+        return -0.5 * (errors**2).sum() - errors.size * np.log(sample["std"])
+
+    own = ms.fit(PROBLEM.model, clicks, parameters={"std": NOISE_PRIOR}, seed=0)
+    assert own.trusted
+    assert (
+        largest_z_between(
+            flat_points(own, [0, 15]), flat_points(ms.fit(PROBLEM.model, PROBLEM.clicks, seed=0), [0, 15])
+        )
+        < MOST_Z
+    )

@@ -29,7 +29,9 @@ def aligned_start(problem: Problem) -> Sample:
         return Sample.from_pose(problem.fixed, alpha)
     source, target, variances = _stacked(problem)
     weights = 1 / (np.minimum(variances.max(axis=1), 1e3 * variances.min()) + (0.05 * problem.model.radius) ** 2)
-    scale = problem.free_scale and np.isfinite(variances).all() and min(rms_radius(source), rms_radius(target)) > 0
+    scale = (
+        problem.free_scale and bool(np.isfinite(variances).all()) and min(rms_radius(source), rms_radius(target)) > 0
+    )
     return Sample.from_pose(align(source, target, center=problem.model.center, weights=weights, scale=scale), alpha)
 
 
