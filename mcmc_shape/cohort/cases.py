@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeAlias, get_args, get_type_hints
 from urllib.parse import quote
 
 from mcmc_shape.geometry.landmarks import list_names
-from mcmc_shape.io.files import FileError, FilePath, read_text, reading
+from mcmc_shape.io.files import FileError, FilePath, reading
 from mcmc_shape.io.landmarks import FORMATS, TABLE_SUFFIXES
 from mcmc_shape.io.tables import (
     MAX_TABLE_BYTES,
@@ -30,6 +30,7 @@ from mcmc_shape.io.tables import (
     parse_table,
     unguarded,
 )
+from mcmc_shape.io.workbook import read_text
 from mcmc_shape.workflows.case import Case
 
 Cases: TypeAlias = FilePath | Iterable[Mapping[str, Any]]

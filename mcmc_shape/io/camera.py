@@ -3,8 +3,9 @@
 import numpy as np
 
 from mcmc_shape.geometry.camera import Camera
-from mcmc_shape.io.files import FilePath, read_text, reading
+from mcmc_shape.io.files import FilePath, reading
 from mcmc_shape.io.tables import Table, has_numbers, parse_table
+from mcmc_shape.io.workbook import read_text
 
 _MOST_BYTES = 100_000
 

@@ -177,17 +177,6 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return path.read_bytes()
 
 
-def read_text(path: Path, limit: int) -> str:
-    """The text of a UTF-8 file or a workbook of at most `limit` bytes, with every kind of line end made a newline."""
-    refuse_by_name(path.name)
-    require_at_most(path.stat().st_size, limit, "bytes")
-    if path.suffix.lower() == ".xlsx":
-        from mcmc_shape.io.workbook import sheet_text
-
-        return sheet_text(path)
-    return path.read_text(encoding="utf-8-sig")
-
-
 def parse_numbers(text: str | bytes, dtype: type = np.float64) -> Array:
     """The numbers in a text that has only numbers and white space."""
     try:

@@ -14,7 +14,6 @@ from mcmc_shape.io.files import (
     by_suffix,
     first_bytes,
     read_bytes,
-    read_text,
     reading,
     require_at_most,
     require_instance,
@@ -24,6 +23,7 @@ from mcmc_shape.io.files import (
 from mcmc_shape.io.space import Space
 from mcmc_shape.io.specimens import RawSpecimen, Specimen
 from mcmc_shape.io.tables import MAX_LINES, MAX_TABLE_BYTES
+from mcmc_shape.io.workbook import read_text
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".txt", ".dat", ".xyz", ".particles", ".lpts", ".wpts")
 FORMATS = {

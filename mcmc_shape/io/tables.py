@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.io.files import FilePath, atomic_path, read_text, reading, require_at_most
+from mcmc_shape.io.files import FilePath, atomic_path, reading, require_at_most
+from mcmc_shape.io.workbook import read_text
 
 MAX_TABLE_BYTES = 32_000_000
 MAX_LINES = 1_000_000

@@ -12,9 +12,17 @@ from typing import Any
 
 from mcmc_shape.geometry.landmarks import list_names
 from mcmc_shape.io.files import first_bytes, require_at_most, warn_left_out, wrong_format
+from mcmc_shape.io.foreign import refuse_by_name
 
 MAX_UNPACKED_BYTES = 100_000_000
 MAX_CELLS = 2_000_000
+
+
+def read_text(path: Path, limit: int) -> str:
+    """The text of a UTF-8 file or a workbook of at most `limit` bytes, with every kind of line end made a newline."""
+    refuse_by_name(path.name)
+    require_at_most(path.stat().st_size, limit, "bytes")
+    return sheet_text(path) if path.suffix.lower() == ".xlsx" else path.read_text(encoding="utf-8-sig")
 
 
 def sheet_text(path: Path) -> str:
