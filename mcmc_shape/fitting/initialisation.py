@@ -16,9 +16,9 @@ from mcmc_shape.inference.conflicts import Conflicts, DataConflictWarning
 from mcmc_shape.inference.density import SmoothDensity, is_smooth
 from mcmc_shape.inference.modes import LocalMode, distinct, optimise
 from mcmc_shape.inference.multi_start import data_terms
-from mcmc_shape.inference.prior import RestOfPrior
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.inference.pull import check_pull
+from mcmc_shape.inference.rest_of_prior import RestOfPrior
 from mcmc_shape.inference.searchable import Searchable
 from mcmc_shape.inference.stage import Stage, Start
 from mcmc_shape.inference.stand_in import StandInPrior, stand_in_for

@@ -132,7 +132,7 @@ class PointLikelihood(Searchable):
             return bool(np.isfinite(self._medians.score(probes)).all())
 
     @cached_property
-    def variances(self) -> list[str]:
+    def variance_parameters(self) -> list[str]:
         """The sampled parameters that change how tightly the points are held, as a std does and a bias does not."""
         if self.is_gaussian or not self.priors:
             return list(self.priors)
@@ -214,11 +214,11 @@ class PointLikelihood(Searchable):
     @property
     def _has_gradient(self) -> bool:
         own = type(self).score_and_gradient is not PointLikelihood.score_and_gradient
-        return own and offers(self, "score_and_gradient", "score")
+        return own and all(offers(self, "score_and_gradient", method) for method in ("score", "pointwise"))
 
     def _holding(self, values: Mapping[str, Any]) -> Self:
         other = copy.copy(self)
-        other._values = values
+        vars(other)["_values"] = values  # A subclass may be frozen.
         return other
 
     def _each(self, method: Any, points: Array, unknowns: Unknowns, extras: Array, together: bool = True) -> Array:

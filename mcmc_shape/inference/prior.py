@@ -65,11 +65,10 @@ class PriorEvaluator:
         values += self.beyond_pose_and_shape(samples)
         return values if self.rotation_precision else values + log_uniform_density(samples.rotation)
 
-    def beyond_pose_and_shape(self, samples: Sample | Samples, *, scale: bool = True) -> Any:
+    def beyond_pose_and_shape(self, samples: Sample | Samples, *, extras: bool = True, scale: bool = True) -> Any:
         """The log density of the extras and, up to a constant, of the scale."""
-        extras = samples.extras
-        squares = np.vecdot(extras, extras) + extras.shape[-1] * math.log(2 * math.pi)
-        return self.tilt(samples.scale) - 0.5 * (squares + scale * self.scale_squares(samples.scale))
+        squares = np.vecdot(samples.extras, samples.extras) + samples.extras.shape[-1] * math.log(2 * math.pi)
+        return self.tilt(samples.scale) - 0.5 * (extras * squares + scale * self.scale_squares(samples.scale))
 
     def tilt(self, scale: Any) -> Any:
         """What `tilted` has added to the log density."""
@@ -96,9 +95,12 @@ class PriorEvaluator:
             "translation: flat" if shift is None else f"translation ~ norm(0, {shift:g})",
             "rotation: uniform" if turn is None else f"rotation ~ norm(0, {turn:g})",
         ]
+        return [*pose * free_pose, *[self.describe_size()] * free_scale, "coefficients ~ norm(0, 1)"]
+
+    def describe_size(self) -> str:
         middle, width = self.usual_log_scale, self.model.scale_std or USUAL_SCALE_STD
         size = f"norm({middle:.3g}, {self.scale_std:g})" if self.scale_std else f"t(3, {middle:.3g}, {width:.3g})"
-        return [*pose * free_pose, *[f"log scale ~ {size}"] * free_scale, "coefficients ~ norm(0, 1)"]
+        return f"log scale ~ {size}"
 
     @property
     def _scale_spread(self) -> float:
@@ -137,16 +139,3 @@ class PriorEvaluator:
         free, curvature = chart.free[: chart.n_pose], np.eye(len(chart.free))
         curvature[: chart.n_pose, : chart.n_pose] = pose[np.ix_(free, free)]
         return curvature
-
-
-class RestOfPrior:
-    """What a user's own prior of pose and coefficients leaves out: the extras, and the size unless it was asked for."""
-
-    def __init__(self, prior: PriorEvaluator, scale: bool) -> None:
-        self._prior, self._scale = prior, scale
-
-    def log_density(self, sample: Sample) -> float:
-        return float(self._prior.beyond_pose_and_shape(sample, scale=self._scale))
-
-    def log_densities(self, samples: Samples) -> Array:
-        return self._prior.beyond_pose_and_shape(samples, scale=self._scale)

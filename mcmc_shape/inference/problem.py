@@ -11,7 +11,8 @@ import numpy as np
 from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.inference.density import SmoothDensity, is_smooth
 from mcmc_shape.inference.likelihood import PointLikelihood
-from mcmc_shape.inference.prior import PriorEvaluator, RestOfPrior
+from mcmc_shape.inference.prior import PriorEvaluator
+from mcmc_shape.inference.rest_of_prior import RestOfPrior
 from mcmc_shape.inference.state import unknowns_for
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.chart import Chart
@@ -73,12 +74,14 @@ class Problem:
         given = priors[0] if priors else PriorEvaluator(model)
         stated = _with_size(given, scale, fixed)
         terms = [stated if term is given else term for term in terms]
-        if not priors:
-            terms = [stated if prior is None else RestOfPrior(stated, scale=not scale), *terms]
+        if not priors and prior is None:
+            terms = [stated, *terms]
         guide = stated if is_smooth(stated) else _with_size(PriorEvaluator(model), scale, fixed)
         free_scale = discrepancy or bool(stated.scale_precision or model.scale_std)
         unknowns = unknowns_for(model, terms, discrepancy, parameters or {})
         own = () if guide in terms else [stated] if priors else terms_of(prior) if prior is not None else ()
+        if own:
+            terms = [RestOfPrior.beside(own, stated, unknowns, fixed), *terms]
         return cls(model, terms, guide, fixed, free_scale, unknowns, discrepancy, own_prior=own)
 
     @property
@@ -125,10 +128,12 @@ class Problem:
     def density(self) -> list[str]:
         """The target in words, a factor to a line."""
         lines = self.prior.describe(self.fixed is None, self.free_scale) if self.prior in self.terms else []
+        rests = [term for term in self.terms if isinstance(term, RestOfPrior)]
+        lines += [rest.prior.describe_size() for rest in rests if rest.scale and self.free_scale]
         lines += [f"{name} ~ {prior.text}" for name, prior in self.unknowns.priors.items()]
         if field := self.unknowns.discrepancy:
             lines.append(f"discrepancy: a Gaussian field, sampled at {len(field.nodes)} places")
-        named = [term for term in self.terms if term is not self.prior and not isinstance(term, RestOfPrior)]
+        named = [term for term in self.terms if term is not self.prior and term not in rests]
         return [*lines, f"times {', '.join(map(name_of, named))}"] if named else lines
 
     def completed(self, sample: Sample) -> Sample:

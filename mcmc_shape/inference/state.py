@@ -1,6 +1,6 @@
 """What a problem's samples must hold beside pose and coefficients, found from its terms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,14 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.rotations import angles_from_matrix, random_rotations
 from mcmc_shape.inference.likelihood import PointLikelihood
-from mcmc_shape.inference.prior import PriorEvaluator, RestOfPrior
+from mcmc_shape.inference.prior import PriorEvaluator
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.discrepancy import Discrepancy, full_kernel
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.models.unknowns import Prior, Unknowns
 
 _PROBES = 8
-_BUILT_IN = [kind.log_density for kind in (PointLikelihood, PriorEvaluator, RestOfPrior)]
+_BUILT_IN = [kind.log_density for kind in (PointLikelihood, PriorEvaluator)]
 
 
 def unknowns_for(model: Model, terms: Sequence[Any], discrepancy: bool, parameters: Mapping[str, Any]) -> Unknowns:
@@ -54,14 +54,20 @@ class Recorder(Unknowns):
 
 
 def _places_asked(model: Model, terms: Sequence[Any], named: list[tuple[str, Prior]]) -> list[Array]:
-    """Functions of a sample do not say which points they need, so they are tried: at rest, then on random subjects."""
-    recorder, rng = Recorder(Unknowns.of(named, None, False).priors), np.random.default_rng(0)
-    for probe in range(_PROBES if terms else 0):
-        far, angles = float(probe > _PROBES / 2), angles_from_matrix(random_rotations(1, model.dim, rng)[0])
-        shift, normals = rng.normal(0, model.radius, model.dim), bool(probe) * rng.standard_normal(model.rank)
-        extras = bool(probe) * rng.standard_normal(recorder.size)
-        sample = Sample(far * shift, far * angles, normals, model.center, 1.0, extras, recorder)
+    """Functions of a sample do not say which points they need, so they are tried."""
+    recorder = Recorder(Unknowns.of(named, None, False).priors)
+    for sample in probes(model, recorder) if terms else ():
         with np.errstate(all="ignore"):
             for term in terms:
                 term.log_density(sample)
     return [part.mean for part in recorder.parts]
+
+
+def probes(model: Model, unknowns: Unknowns) -> Iterator[Sample]:
+    """Samples on which to try a function: the mean at rest, then random subjects."""
+    rng = np.random.default_rng(0)
+    for probe in range(_PROBES):
+        far, angles = float(probe > _PROBES / 2), angles_from_matrix(random_rotations(1, model.dim, rng)[0])
+        shift, normals = rng.normal(0, model.radius, model.dim), bool(probe) * rng.standard_normal(model.rank)
+        extras = bool(probe) * rng.standard_normal(unknowns.size)
+        yield Sample(far * shift, far * angles, normals, model.center, 1.0, extras, unknowns)

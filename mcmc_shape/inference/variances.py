@@ -25,14 +25,14 @@ def held(likelihoods: Sequence[PointLikelihood], unknowns: Unknowns) -> list[int
     """Where the variances lie in a sample's extras."""
     if not unknowns.priors:
         return []
-    own = {unknowns.index(name, term.priors[name]) for term in likelihoods for name in term.variances}
+    own = {unknowns.index(name, term.priors[name]) for term in likelihoods for name in term.variance_parameters}
     return sorted(own | ({unknowns.index(AMPLITUDE)} if AMPLITUDE in unknowns.priors else set()))
 
 
 def at_misfit(likelihoods: Sequence[PointLikelihood], sample: Sample) -> Sample:
     """`sample`, with each likelihood's first variance raised to explain all the errors there."""
     for term in likelihoods if sample.unknowns.priors else []:
-        for name in term.variances[:1]:
+        for name in term.variance_parameters[:1]:
             index, extras = sample.unknowns.index(name, term.priors[name]), sample.extras.copy()
             moves = np.linspace(0, 4, 17) * (extras[index] == 0)
             extras[index] += moves[_gains([term], sample, index, moves).argmax()]
@@ -75,4 +75,6 @@ def _gains(likelihoods: Sequence[PointLikelihood], sample: Sample, index: int, m
     extras = np.tile(sample.extras, (len(moves), 1))
     extras[:, index] += moves
     tries = Sample.stack([sample])[np.zeros(len(moves), int)].replace(extras=extras)
-    return sum((term.log_densities(tries) for term in likelihoods if term.variances), -0.5 * extras[:, index] ** 2)
+    return sum(
+        (term.log_densities(tries) for term in likelihoods if term.variance_parameters), -0.5 * extras[:, index] ** 2
+    )

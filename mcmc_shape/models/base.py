@@ -24,7 +24,9 @@ LEAST_DISCREPANCY = 0.003
 
 # As a share of the radius: places this close are the same one, whatever a file's rounding did.
 _SAME_PLACE = 1e-4
-_SPECTRUM_POINTS, _EMPTY_MODE = 2000, 1e-6
+_SPECTRUM_POINTS = 2000
+# A mode counts half at this share of the harmonic mean of the variances before it. A PCA's lie near a third.
+_NEGLIGIBLE_MODE = 0.05
 
 
 class Model(ABC):
@@ -105,12 +107,18 @@ class Model(ABC):
         """What the modes' spectrum implies that they miss of a new subject, on each coordinate.
 
         A PCA of r + 1 shapes, with variances λ, leaves one that it has not seen about r²/Σ(1/λ) of squared error.
+        A mode far smaller than those before it would rule that sum, though it adds nothing, so it counts for less.
         """
         modes = self.jacobian(np.zeros(self.rank))[:: math.ceil(self.n_points / _SPECTRUM_POINTS)]
         columns = modes.reshape(-1, self.rank)
         variances = np.linalg.eigvalsh(columns.T @ columns) / len(columns)
-        variances = variances[variances > _EMPTY_MODE * variances[-1]]
-        return len(variances) / math.sqrt((1 / variances).sum()) if len(variances) else 0.0
+        if not variances[-1] > 0:
+            return 0.0
+        count, inverses = 1.0, 1 / variances[-1]
+        for variance in np.maximum(variances[-2::-1], 0):
+            inverse = variance / (variance**2 + (_NEGLIGIBLE_MODE * count / inverses) ** 2)
+            count, inverses = count + variance * inverse, inverses + inverse
+        return count / math.sqrt(inverses)
 
     def residual_kernel(self) -> FieldKernel:
         """The covariance of the stated residual."""

@@ -106,7 +106,8 @@ class ShapeModel(Model):
         """The model of these vertices or landmarks alone, in the order given. α keeps its meaning."""
         anchors = self.locate(where)
         mean = anchors.interpolate(self.mean) + anchors.offsets
-        return ShapeModel(mean, anchors.interpolate(self.basis), noise_variance=self.noise_variance)
+        kept = {name: getattr(self, name) for name in ("noise_variance", "discrepancy_std", "scale_std")}
+        return ShapeModel(mean, anchors.interpolate(self.basis), **kept)
 
     def posterior(
         self,

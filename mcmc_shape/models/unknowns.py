@@ -4,9 +4,12 @@ Each is stored as a standard normal, like a coefficient, so every move for coeff
 """
 
 import math
+import re
+import uuid
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,6 +23,7 @@ NORMALS = np.linspace(-8, 8, 1025)
 
 _RESERVED = ("translation", "rotation", "coefficients", "scale", "chain", "draw", "axis", "angle", "component")
 _MOST_REMEMBERED = 64
+_SOURCES: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +32,8 @@ class Prior:
 
     quantiles: Array
     text: str
+    source: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """Whose it is. Two objects that a user gives stand for two unknowns, even if their distributions are equal."""
 
     @classmethod
     def of(cls, distribution: Any, name: str) -> "Prior":
@@ -48,7 +54,8 @@ class Prior:
         quantiles = np.concatenate([distribution.ppf(tails), distribution.isf(tails[-2::-1])])
         # Some distributions cannot work out their farthest quantiles.
         finite = np.isfinite(quantiles)
-        return cls(np.interp(NORMALS, NORMALS[finite], quantiles[finite]), text)
+        source = _SOURCES.setdefault(distribution, uuid.uuid4().hex)
+        return cls(np.interp(NORMALS, NORMALS[finite], quantiles[finite]), text, source)
 
     @classmethod
     def log_normal(cls, median: float, spread: float) -> "Prior":
@@ -57,8 +64,9 @@ class Prior:
     def value(self, normal: Any) -> Any:
         return np.interp(normal, NORMALS, self.quantiles)
 
-    def same_as(self, other: "Prior") -> bool:
-        return self is other or np.array_equal(self.quantiles, other.quantiles)
+    def likeness(self, other: "Prior") -> tuple[bool, bool]:
+        """Whether it has the same source, and the same quantiles."""
+        return self.source == other.source, np.array_equal(self.quantiles, other.quantiles)
 
 
 def is_distribution(value: object) -> bool:
@@ -78,7 +86,7 @@ class Unknowns:
 
     @classmethod
     def of(cls, named: Iterable[tuple[str, Prior]], discrepancy: Discrepancy | None, uncertain: bool) -> "Unknowns":
-        """One name with one prior is one unknown; with another prior, it gets a number.
+        """One name with the very same prior is one unknown; with another, it gets a number.
 
         If `uncertain`, the discrepancy's amplitude is an unknown too.
         """
@@ -89,7 +97,7 @@ class Unknowns:
             if not (isinstance(name, str) and name.isidentifier()) or name in (*_RESERVED, AMPLITUDE):
                 raise ValueError(f"{name!r} cannot name a parameter. Use letters, digits and _, and a name of its own.")
             spellings = (f"{name}_{number}" if number > 1 else name for number in range(1, len(priors) + 2))
-            next(own for own in spellings if priors.setdefault(own, prior).same_as(prior))
+            next(own for own in spellings if all(priors.setdefault(own, prior).likeness(prior)))
         return cls(priors, discrepancy)
 
     def index(self, name: str, prior: Prior | None = None) -> int:
@@ -99,8 +107,8 @@ class Unknowns:
                 f"There is no parameter {name!r}, " + (f"only {', '.join(self.names)}." if self.names else "nor any.")
             )
         if prior is not None and f"{name}_2" in self.priors:
-            alike = (own for own in self.names if own.startswith(name) and self.priors[own].same_as(prior))
-            name = next(alike, name)
+            spellings = [own for own in self.names if re.fullmatch(rf"{name}(_\d+)?", own)]
+            name = max(spellings, key=lambda own: self.priors[own].likeness(prior))
         return self.names.index(name)
 
     def value(self, name: str, extras: Array) -> Any:

@@ -172,8 +172,9 @@ def _candidates(posterior: Posterior, where: Where | None) -> tuple[Anchors, lis
 
 def _usual_noise(posterior: Posterior) -> float:
     if (inferred := posterior.noise_std) is not None:
-        term = next(term for term in posterior.landmarks if term.priors)
-        return float(np.sqrt(np.mean(inferred**2)) * term.length_unit)
+        in_pixels = "noise_std" not in posterior.samples.unknowns.names
+        unit = next(term.length_unit for term in posterior.landmarks if term.priors) if in_pixels else 1.0
+        return float(np.sqrt(np.mean(inferred**2)) * unit)
     if not posterior.landmarks:
         raise ValueError("This fit had no landmarks, so say how well one can be placed, with std.")
     variances = np.concatenate([term.pairs.noise.variances.ravel() for term in posterior.landmarks])

@@ -135,6 +135,8 @@ class Posterior:
     @property
     def noise_std(self) -> Array | None:
         """Draws (chain, draw) of the landmarks' independent noise; None unless it was inferred."""
+        if "noise_std" in self.samples.unknowns.names:
+            return self["noise_std"]
         for term, variances in zip(self.landmarks, self._subjects.integrated.variances, strict=True):
             if variances is not None:
                 return self._by_chain(np.sqrt(np.abs(variances - term.residual)))
@@ -143,7 +145,7 @@ class Posterior:
         return None
 
     def parameters(self) -> tuple[list[str], list[Array]]:
-        """The name and the draws (chain, draw) of each number that was sampled."""
+        """The name and the draws (chain, draw) of each sampled number. The discrepancy is listed only if stuck."""
         named: dict[str, Array] = {}
         if not self.record.fixed_pose:
             named |= {f"translation[{AXES[i]}]": own for i, own in enumerate(np.moveaxis(self.translation, 2, 0))}
@@ -151,6 +153,9 @@ class Posterior:
         if self.record.free_scale:
             named["scale"] = self.scale
         named |= {name: self[name] for name in self.samples.unknowns.names}
+        field = self._by_chain(self.samples.extras[:, self.samples.unknowns.field])
+        unmoved = np.flatnonzero((field[:, 0] == field[:, -1]).any(axis=0))
+        named |= {f"discrepancy[{i}]": field[..., i] for i in unmoved[:1]}
         named |= {f"coefficients[{i}]": self.coefficients[..., i] for i in range(self.model.rank)}
         return list(named), list(named.values())
 

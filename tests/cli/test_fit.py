@@ -13,7 +13,7 @@ RESULTS = {"posterior.nc", "summary.json", "mean.vtp"}
 
 
 def test_a_fit_writes_three_files_that_agree(fit, tmp_path):
-    status, printed = fit()
+    status, printed = fit("--no-discrepancy")
     assert status == 0
     assert printed.startswith("Converged")
     assert RESULTS.issubset(path.name for path in (tmp_path / "out").iterdir())

@@ -1,5 +1,7 @@
 """Likelihoods that users write from the manual."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -73,18 +75,47 @@ def test_a_density_that_forgets_the_leading_axes_is_told_so():
         ms.fit(PROBLEM.model, PROBLEM.clicks, Careless(PROBLEM.model, [0, 1]))
 
 
-def test_a_projection_that_scores_in_its_own_way_is_followed():
-    class Sharper(ms.ProjectionEvaluator):
-        def score(self, points):
-            return 1.5**2 * super().score(points)
+def sharper(kind, method):
+    """A subclass whose `method` makes a std of 1.5 count as 1."""
+    return type("Sharper", (kind,), {method: lambda self, given: 1.5**2 * getattr(kind, method)(self, given)})
 
+
+def test_landmarks_follow_their_own_pointwise_density_or_refuse_it():
+    own, arguments = sharper(ms.CorrespondenceEvaluator, "pointwise"), (PROBLEM.model, PROBLEM.ids, PROBLEM.seen)
+    modes = [
+        ms.find_mode(PROBLEM.model, term, discrepancy=False).points
+        for term in (own(*arguments, 1.5), *(ms.CorrespondenceEvaluator(*arguments, std) for std in (1.0, 1.5)))
+    ]
+    assert np.abs(modes[0] - modes[1]).max() < 0.1 * np.abs(modes[0] - modes[2]).max()
+    with pytest.raises(ValueError, match="Sharper overrides pointwise"):
+        own(*arguments)
+
+
+def test_a_frozen_likelihood_may_have_its_own_variances():
+    @dataclass(frozen=True)
+    class Frozen(ms.PointLikelihood):
+        model: ms.ShapeModel
+        part: ms.ShapeModel
+        variances: np.ndarray
+
+        def score(self, points):
+            return -0.5 * ((points - PROBLEM.seen) ** 2 / self.variances).sum(axis=(-2, -1))
+
+    model = PROBLEM.model
+    own = ms.find_mode(model, Frozen(model, model.marginal(PROBLEM.ids), np.ones(3)))
+    built_in = ms.find_mode(model, ms.CorrespondenceEvaluator(model, PROBLEM.ids, PROBLEM.seen, 1.0))
+    np.testing.assert_allclose(own.points, built_in.points, atol=0.1)
+
+
+@pytest.mark.parametrize("method", ["score", "pointwise", "log_density"])
+def test_a_projection_that_scores_in_its_own_way_is_followed(method):
     model, cameras = blob(), [ms.Camera.facing(source, [0, 0, 0], 300) for source in ([200, 0, 0], [0, 200, 0])]
 
     def fitted(kind, std):
         views = [kind(model, range(6), camera.project(model.mean[:6]), camera, std) for camera in cameras]
-        return flat_points(ms.fit(model, *views, seed=0), [0, 15])
+        return flat_points(ms.fit(model, *views, discrepancy=False, seed=0), [0, 15])
 
-    overridden = fitted(Sharper, 1.5)
+    overridden = fitted(sharper(ms.ProjectionEvaluator, method), 1.5)
     assert largest_z_between(overridden, fitted(ms.ProjectionEvaluator, 1.0)) < MOST_Z
     assert largest_z_between(overridden, fitted(ms.ProjectionEvaluator, 1.5)) > MOST_Z
 

@@ -15,6 +15,7 @@ def test_the_prior_is_a_product_of_normals(name):
         (draws.rotation, 0.1),
         (np.log(draws.scale)[:, None], 0.3),
         (draws.coefficients, 1),
+        (draws.extras, 1),
     ]
     expected = sum(stats.norm(0, std).logpdf(values).sum(axis=1) for values, std in parts)
     np.testing.assert_allclose(prior.log_densities(draws), expected)

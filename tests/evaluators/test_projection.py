@@ -46,11 +46,11 @@ def test_covariances_names_and_missing_landmarks(rng):
 def test_one_near_view_is_sampled_as_its_plain_likelihood_says(monkeypatch):
     """So near the source, leaving out the change of magnification with depth must show."""
     _, (view,) = views(2, 1, away=100)
-    move = ms.CrankNicolsonProposal(ms.find_mode(MODEL, view).laplace, 0.5)
+    move = ms.CrankNicolsonProposal(ms.find_mode(MODEL, view, discrepancy=False).laplace, 0.5)
     target = ms.ProductEvaluator(ms.PriorEvaluator(MODEL), view)
 
     def p_value():
-        draws = ms.fit(MODEL, view, draws=4000, seed=0).samples[::4]
+        draws = ms.fit(MODEL, view, draws=4000, seed=0, discrepancy=False).samples[::4]
         return invariance_p_value(move, target, draws, np.random.default_rng(0), steps=20)
 
     assert p_value() > SOUND

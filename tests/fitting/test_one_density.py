@@ -10,6 +10,7 @@ from scipy import stats
 from scipy.spatial.transform import Rotation
 
 import mcmc_shape as ms
+from mcmc_shape.inference.problem import Problem
 from tests.support.checks import MOST_Z, flat_points, largest_z_between
 from tests.support.problems import blob
 
@@ -46,11 +47,44 @@ def test_the_default_prior_written_out_gives_the_same_draws(std):
     np.testing.assert_array_equal(written.points(WATCHED), plain(std).points(WATCHED))
 
 
-def test_so_does_that_prior_as_a_function_of_ones_own():
-    def prior(sample):
-        return -0.5 * sample.coefficients @ sample.coefficients + np.log(abs(np.cos(sample.rotation[1])))
+def _of_pose_and_shape(sample):
+    return -0.5 * sample.coefficients @ sample.coefficients + np.log(abs(np.cos(sample.rotation[1])))
 
-    assert_same_answer(0.2, ms.fit(MODEL, clicks(0.2), prior=prior, draws=1000, seed=1))
+
+def test_so_does_that_prior_as_a_function_of_ones_own():
+    assert_same_answer(0.2, ms.fit(MODEL, clicks(0.2), prior=_of_pose_and_shape, draws=1000, seed=1))
+
+
+class Rewritten(ms.PriorEvaluator):
+    def log_density(self, sample):
+        return _of_pose_and_shape(sample)
+
+
+def _with_a_term_on_points(sample):
+    return _of_pose_and_shape(sample) + 1e-12 * (sample.points(MODEL.marginal([0])).sum() + sample["noise_std"])
+
+
+def _with_a_size(sample):
+    return _of_pose_and_shape(sample) - 0.5 * (np.log(sample.scale) / 0.5) ** 2
+
+
+@pytest.mark.parametrize(
+    ("prior", "scale", "stated"),
+    [
+        (lambda sample: ms.PriorEvaluator(MODEL).log_density(sample), False, None),
+        (Rewritten(MODEL), False, "log scale ~ t(3"),
+        (_with_a_term_on_points, False, "log scale ~ t(3"),
+        (_of_pose_and_shape, True, "log scale ~ norm(0, 0.5)"),
+        (_with_a_size, True, None),
+    ],
+    ids=["wrapped", "a subclass", "with points", "any size", "its own size"],
+)
+def test_a_prior_of_ones_own_gets_each_missing_factor_once(prior, scale, stated):
+    own, usual = (Problem.of(MODEL, [clicks(None)], given, "free", scale) for given in (prior, None))
+    draws = plain(None).samples[::400]
+    assert np.ptp(own.target.log_densities(draws) - usual.target.log_densities(draws)) < 1e-8
+    sizes = [line for line in own.density() if line.startswith("log scale")]
+    assert [line.startswith(stated) for line in sizes] == [True] * bool(stated)
 
 
 @noises
@@ -202,3 +236,15 @@ def test_a_model_built_without_size_remembers_its_range_of_sizes(rng, tmp_path):
         posterior = ms.fit(model, clicks(None, 2.54 * model.mean, model=model), discrepancy=discrepancy, seed=0)
         assert posterior.trusted
         assert posterior.scale.mean() == pytest.approx(2.54, rel=0.05)
+
+
+def test_a_discrepancy_that_never_moves_is_stuck():
+    mode = ms.find_mode(MODEL, clicks(0.2), pose="fixed", discrepancy=False)
+
+    def verdict(*more):
+        moves = ms.MixtureProposal([(1.0, move) for move in (ms.ShapeUpdateProposal(0.05), *more)])
+        chains = ms.MetropolisHastings(moves, mode.target).run([mode.sample] * 2, 200, seed=0)
+        return ms.Posterior.from_samples(MODEL, chains, mode.target, fixed_pose=True).summary()["verdict"]
+
+    assert "never moved discrepancy" in verdict()
+    assert "never moved" not in verdict(ms.ExtrasUpdateProposal(0.1))

@@ -14,7 +14,7 @@ from tests.support.problems import FIXED
 def followed(rng, offset):
     """Moves around a point `offset` standard deviations from the mode on every axis, before and after warm-up."""
     found = initialise(
-        Problem.of(FIXED.model, [FIXED.clicks], None, FIXED.laplace.chart.origin.pose, False), None, True
+        Problem.of(FIXED.model, [FIXED.clicks], None, FIXED.laplace.chart.origin.pose, False, False), None, True
     )
     (mode,), warmup = found.modes, Warmup(found, 4, rng, [])
     chart, whitened = mode.laplace.chart, np.full((1, FIXED.model.rank), offset)

@@ -86,3 +86,16 @@ def test_the_fixed_pose_posterior_is_gaussian_process_regression(dim, model_nois
 def test_bad_input_is_refused(call, words):
     with pytest.raises(ValueError, match=words):
         call(blob())
+
+
+def test_a_negligible_mode_hardly_changes_what_the_spectrum_implies(rng):
+    model = blob()
+    variances = np.linalg.svd(model.basis.reshape(-1, model.rank), compute_uv=False) ** 2 / model.mean.size
+    assert model.left_out_std == pytest.approx(model.rank / np.sqrt((1 / variances).sum()), rel=0.02)
+    padded = model.changed(basis=np.dstack([model.basis, rng.normal(0, 0.005, model.mean.shape)]))
+    assert padded.left_out_std == pytest.approx(model.left_out_std, rel=0.1)
+
+
+def test_a_marginal_keeps_the_range_of_sizes_and_the_discrepancy():
+    part = blob().changed(scale_std=0.2, discrepancy_std=0.3).marginal([1, 2])
+    assert (part.scale_std, part.discrepancy_std) == (0.2, 0.3)

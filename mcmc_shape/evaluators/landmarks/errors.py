@@ -14,6 +14,7 @@ from mcmc_shape.models.fields import FieldKernel
 from mcmc_shape.models.pairing import Correspondences
 from mcmc_shape.models.quadrature import spread_points
 from mcmc_shape.models.unknowns import NORMALS, Prior
+from mcmc_shape.sampling.protocols import name_of
 
 # As shares of the radius: the distance over which errors are shared, and how far a misplaced landmark is off.
 _SHARED_LENGTH, _REACH = 0.3, 0.25
@@ -50,10 +51,24 @@ class LandmarkErrors(PointLikelihood):
         elif self.pairs.inferred:
             scale = PRIOR_SHARE * radius
             stds, sharings = _default_quantiles()
-            priors = Prior(scale * stds, f"{scale:.3g} / |norm(0, 1)|"), Prior(sharings, "uniform(0, 1)")
+            source = self._noise_source
+            priors = (
+                Prior(scale * stds, f"{scale:.3g} / |norm(0, 1)|", source),
+                Prior(sharings, "uniform(0, 1)", source),
+            )
             self.parameters = dict(zip(self.names, priors, strict=True))
             reach = _REACH * radius * (len(seen) >= _FEWEST_TO_OUTVOTE)
             self.noise = LandmarkNoise(seen, self._shared(), reach)
+        if self.parameters and type(self).pointwise is not LandmarkErrors.pointwise:
+            raise ValueError(
+                f"{name_of(self)} overrides pointwise, which needs std to be a number. For unknown noise in a "
+                "density of your own, subclass PointLikelihood and give it parameters."
+            )
+
+    @property
+    def _noise_source(self) -> str:
+        """Likelihoods with the same one have their default noise in common."""
+        return "landmarks"
 
     def use_priors(self, priors: dict[str, Prior], reach: float) -> None:
         """Take the noise of another likelihood of the same landmarks: its parameters, and a misplacement's `reach`."""
@@ -67,10 +82,8 @@ class LandmarkErrors(PointLikelihood):
         return NoiseLevel(*(self[name] for name in self.parameters))
 
     def shares_noise_with(self, other: "LandmarkErrors") -> bool:
-        """For two with unknown noise: whether both leave it to the default, or give it the same prior."""
-        if self.std_prior is None or other.std_prior is None:
-            return self.std_prior is other.std_prior
-        return self.priors[self.names[0]].same_as(other.priors[self.names[0]])
+        """For two with unknown noise: whether both leave it to the default, or give it the very same prior."""
+        return self.priors[self.names[0]].source == other.priors[self.names[0]].source
 
     def without_misplacement(self) -> Self:
         other = self._holding(self._values)
@@ -86,6 +99,8 @@ class LandmarkErrors(PointLikelihood):
         )
 
     def score(self, points: Array) -> Any:
+        if type(self).pointwise is not LandmarkErrors.pointwise:
+            return super().score(points)
         errors = self.errors(points)
         if not self.parameters:
             flat = errors.reshape(*errors.shape[:-2], -1)

@@ -18,7 +18,9 @@ from mcmc_shape.inference.likelihood import PointLikelihood
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.pairing import Correspondences, pair_landmarks
+from mcmc_shape.models.sample import Sample
 from mcmc_shape.models.unknowns import Unknowns, is_distribution
+from mcmc_shape.sampling.protocols import name_of
 
 
 class ProjectionEvaluator(LandmarkErrors):
@@ -57,6 +59,10 @@ class ProjectionEvaluator(LandmarkErrors):
         log_scale = pairs.noise.log_normaliser + 0.5 * pairs.noise.n_observed * np.log(2 * np.pi)
         self._set_noise(np.isfinite(pairs.noise.variances[:, :2]), self.pixels, std_prior, log_scale)
 
+    @property
+    def _noise_source(self) -> str:
+        return self.camera.matrix.tobytes().hex()
+
     def merged_with(self, other: Any) -> "ProjectionEvaluator | None":
         if not (type(self) is type(other) is ProjectionEvaluator and self.pairs.inferred and other.pairs.inferred):
             return None
@@ -74,11 +80,11 @@ class ProjectionEvaluator(LandmarkErrors):
         views = [term for term in problem.terms if isinstance(term, ProjectionEvaluator)]
         return with_sight_lines(problem, views) if views else problem
 
-    def split(self, points: Array) -> list[PointLikelihood]:
-        """Two likelihoods whose product is this one.
+    def split(self, points: Array) -> list[Any]:
+        """Likelihoods whose product is this one.
 
         The first holds each landmark to its line of sight, as tightly as the noise does at the depth of `points`
-        (k, 3). It is Gaussian, so `fit` can draw from it almost exactly. The second is all that remains.
+        (k, 3). It is Gaussian, so `fit` can draw from it almost exactly. The rest is all that remains.
         """
         planes, depths = self.camera.planes(self.pixels), self.camera.depths(points)
         normals = planes[..., :3]
@@ -89,7 +95,8 @@ class ProjectionEvaluator(LandmarkErrors):
         variances = np.where(np.pad(self.noise.seen, [(0, 0), (0, 1)]), lengths**-2.0, np.inf)
         noise = PointNoise(slopes / lengths[..., None], variances)
         lines = SightLines.of(self, replace(self.pairs, target=nearest, noise=noise))
-        return [lines, Perspective(self, lines, depths)]
+        overridden = type(self).log_density is not PointLikelihood.log_density
+        return [lines, Perspective(self, lines, depths), *[BeyondScore(self)] * overridden]
 
 
 class SightLines(CorrespondenceEvaluator):
@@ -126,6 +133,16 @@ class Perspective(PointLikelihood):
     def score(self, points: Array) -> Any:
         in_front = (self.view.camera.depths(points) / self.depths > 0).all(axis=-1)
         return np.where(in_front, self.view.score(points) - self.lines.score(points), -np.inf)
+
+
+class BeyondScore:
+    """What a subclass's own `log_density` adds to the `view`'s score."""
+
+    def __init__(self, view: ProjectionEvaluator) -> None:
+        self.view, self.name = view, name_of(view)
+
+    def log_density(self, sample: Sample) -> float:
+        return self.view.log_density(sample) - PointLikelihood.log_density(self.view, sample)
 
 
 def _lifted(given: Landmarks | ArrayLike) -> Landmarks:
