@@ -132,13 +132,11 @@ def fit(
                 free_scale=found.problem.free_scale,
                 conflicts=list(found.conflicts),
                 notes=found.problem.describe(),
-                misfits=[list(misfit) for term in found.problem.likelihoods if (misfit := term.misfit)],
                 density=problem.density(),
-                widening=found.problem.widening,
                 alternatives=_alternatives(places),
             )
-            posterior = Posterior(model, run.chains, record, found.problem.gaussian)
-            posterior.likelihoods, posterior.target = found.problem.likelihoods, found.problem.target
+            posterior = Posterior(model, run.chains, record, found.problem.gaussian, found.planes)
+            posterior.likelihoods, posterior.target = found.data, found.problem.target
             return posterior
 
         shown.stage("Sampling")

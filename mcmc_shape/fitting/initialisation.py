@@ -12,8 +12,11 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.inference.black_box import refine
+from mcmc_shape.inference.boundary import BoundaryLikelihood
 from mcmc_shape.inference.conflicts import Conflicts, DataConflictWarning
 from mcmc_shape.inference.density import SmoothDensity, is_smooth
+from mcmc_shape.inference.likelihood import PointLikelihood
+from mcmc_shape.inference.linearisation import linearised
 from mcmc_shape.inference.modes import LocalMode, distinct, optimise
 from mcmc_shape.inference.multi_start import data_terms
 from mcmc_shape.inference.problem import Problem
@@ -25,6 +28,7 @@ from mcmc_shape.inference.stand_in import StandInPrior, stand_in_for
 from mcmc_shape.inference.threads import one_blas_thread
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample
+from mcmc_shape.models.tangent_planes import TangentPlanes
 from mcmc_shape.proposals.laplace import Laplace
 from mcmc_shape.sampling.evaluators import checked_log_densities
 from mcmc_shape.sampling.protocols import Evaluator, EvaluatorLike, offers
@@ -43,6 +47,12 @@ class Initialisation:
     conflicts: Conflicts
     laplace: Laplace
     """The normal approximation of the whole target at its best mode."""
+    data: list[PointLikelihood]
+    """The likelihoods that the search ended with, which still hold their scans and images."""
+
+    @property
+    def planes(self) -> list[TangentPlanes]:
+        return [own for term in self.problem.terms if isinstance(term, BoundaryLikelihood) for own in term.planes]
 
     @property
     def separate_modes(self) -> list[LocalMode]:
@@ -87,7 +97,9 @@ def find_mode(
         found = initialise(Problem.of(model, evaluators, prior, pose, scale, discrepancy, parameters), start, strict)
     laplace = found.laplace
     sample, target = laplace.chart.origin, found.problem.target
-    return Mode(sample, Mesh(sample.points(model), model.cells), target.log_density(sample), laplace, target)
+    shapes = [term.expected_shape(sample) for term in found.problem.terms if isinstance(term, BoundaryLikelihood)]
+    points = shapes[0] if shapes else sample.points(model)
+    return Mode(sample, Mesh(points, model.cells), target.log_density(sample), laplace, target)
 
 
 def initialise(problem: Problem, start: Start | None, strict: bool) -> Initialisation:
@@ -98,6 +110,8 @@ def initialise(problem: Problem, start: Start | None, strict: bool) -> Initialis
     if problem.own_prior:
         problem = replace(problem, prior=stand_in_for(problem.own_prior, flat, Stage(problem, []).at_rest))
     problem, modes = _smooth_modes(problem, start, conflicts, strict)
+    data = problem.likelihoods
+    problem, modes = linearised(problem, modes)
     laplace = modes[0].laplace
     if problem.black_box:
         laplace, modes = _with_black_boxes(problem, start, modes, conflicts)
@@ -108,7 +122,7 @@ def initialise(problem: Problem, start: Start | None, strict: bool) -> Initialis
         modes = [optimise(SmoothDensity([flat, *mode.density.likelihoods]), mode.chart) for mode in modes]
     pairs = zip(problem.likelihoods, modes[0].density.likelihoods, strict=True)
     problem = problem.swapping(problem.likelihoods, [term.for_sampling(fixed) for term, fixed in pairs])
-    return Initialisation(problem, modes, conflicts, laplace)
+    return Initialisation(problem, modes, conflicts, laplace, data)
 
 
 def _smooth_modes(

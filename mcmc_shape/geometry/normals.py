@@ -6,6 +6,8 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import Mesh, area_vectors
 from mcmc_shape.geometry.rays import incidence, outward_cells
 
+_PATCH = {2: 4, 3: 12}
+
 
 class VertexNormals:
     """For any points (..., n, d) with the cells of `shape`. Each cell about a vertex counts by its size."""
@@ -14,6 +16,12 @@ class VertexNormals:
         self._cells = outward_cells(shape)
         self._corners = incidence(self._cells, shape.n_points)
         self._by_corner = [incidence(corner[:, None], shape.n_points).T.tocsr() for corner in self._cells.T]
+
+    @classmethod
+    def if_any(cls, shape: Mesh) -> "VertexNormals | None":
+        """None, unless the shape has triangles in 3D or segments in 2D."""
+        cells = shape.surface_cells()
+        return None if cells is None or cells.shape[1] != shape.dim else cls(shape)
 
     def at(self, points: Array) -> Array:
         """Unit normals, or zeros at points that are not on the surface."""
@@ -35,6 +43,16 @@ class VertexNormals:
         lengths = np.linalg.norm(summed, axis=-1, keepdims=True)
         lengths[lengths == 0] = np.inf
         return summed / lengths, lengths
+
+
+def fitted_normals(cloud: Array, places: Array) -> Array:
+    """Unit normals, of either sign, of the planes that fit the points of a `cloud` around these `places`."""
+    from scipy.spatial import KDTree
+
+    count = min(_PATCH[cloud.shape[1]], len(cloud))
+    patches = cloud[KDTree(cloud).query(places, list(range(1, count + 1)))[1]]
+    patches -= patches.mean(axis=1, keepdims=True)
+    return np.linalg.eigh(patches.mT @ patches)[1][..., 0]
 
 
 def _times(matrix: Array, vectors: Array) -> Array:

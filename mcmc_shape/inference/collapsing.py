@@ -18,7 +18,7 @@ def collapsed_sampler(
     `modes` are those of the smooth terms, and `whole` approximates the whole target.
     """
     carried = all(problem.unknowns.priors or not term.priors for term in problem.gaussian)
-    dense = any(term.allows_for_discrepancy or term.is_dense for term in problem.likelihoods)
+    dense = any(term.sees_boundary or term.is_dense for term in problem.likelihoods)
     if dense or not (carried and isinstance(problem.model, ShapeModel)):
         return None
     others = [term for term in problem.terms if not getattr(term, "is_gaussian", term is problem.prior)]

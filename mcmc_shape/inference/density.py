@@ -71,6 +71,8 @@ def _body_gradient(terms: Sequence[PointLikelihood], chart: Chart, vectors: Arra
 
 def _curvature(term: PointLikelihood, chart: Chart, sample: Sample, prior: Array) -> Array:
     rows = design(term, chart, sample)
+    if (whole := term.at(sample).information(rows, chart)) is not None:
+        return whole
     curvature = rows.T @ rows
     if not (term.priors and sample.unknowns.priors):
         return curvature

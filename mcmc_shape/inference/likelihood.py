@@ -12,7 +12,9 @@ from mcmc_shape.geometry.rotations import random_rotations
 from mcmc_shape.inference.differences import curvature_root, difference, point_gradient
 from mcmc_shape.inference.searchable import Searchable
 from mcmc_shape.models.base import Model
+from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.sample import Sample, Samples
+from mcmc_shape.models.tangent_planes import Contacts
 from mcmc_shape.models.unknowns import Prior, Unknowns
 from mcmc_shape.sampling.protocols import name_of, offers
 
@@ -30,17 +32,6 @@ class Sensitivity(NamedTuple):
     vectors: Array
 
 
-class Misfit(NamedTuple):
-    """How the subject departs from the model: a smooth field, of covariance std²·exp(−r²/length²) on each axis.
-
-    `offset` is the std of a shift of the whole surface along its normal, which matters most to a volume.
-    """
-
-    std: float
-    length: float
-    offset: float = 0.0
-
-
 class PointLikelihood(Searchable):
     """A likelihood of the subject's posed points at `where`: vertex ids or landmarks on `model`, by default all.
 
@@ -53,8 +44,13 @@ class PointLikelihood(Searchable):
     """The marginal of `model` at the points that this likelihood is given."""
     parameters: Mapping[str, Any] = {}
 
-    allows_for_discrepancy = False
-    """Whether it makes its own allowance for what the model lacks. Then only the stated residual is sampled."""
+    sees_boundary = False
+    """Whether it sees the subject's boundary, with no correspondence. Its own score then only serves the search: near
+    the mode, its `contacts` take its place, and the discrepancy is integrated out of them."""
+    boundary_parameters: Mapping[str, Prior | float] = {}
+    """The std of the contacts' noise, then their offset along the outward normal."""
+    has_independent_errors = False
+    """If so, its own score is sampled when there is no discrepancy."""
 
     _values: Mapping[str, Any] = {}
     # Whether the methods also take a value of each parameter for each subject of a batch.
@@ -93,6 +89,10 @@ class PointLikelihood(Searchable):
         if type(self).sensitivities is not PointLikelihood.sensitivities:
             return design
         return curvature_root(self.score, points, _POINT_STEP * self.model.radius) @ design
+
+    def information(self, design: Array, chart: Chart) -> Array | None:
+        """Fisher's information for the chart's vectors, given the decorrelated `design`, if its parameters' is known."""
+        return None
 
     def merged_with(self, other: object) -> "PointLikelihood | None":
         """One likelihood for the data of both, if their errors have unknowns in common."""
@@ -188,10 +188,16 @@ class PointLikelihood(Searchable):
         """What to sample: this likelihood, which integrates its noise out, or `with_noise_for` at the mode."""
         return self
 
-    @property
-    def misfit(self) -> Misfit | None:
-        """What `with_noise_for` found that the model cannot represent. Predictions carry it."""
-        return None
+    def contacts(self, shape: Array, smooth: Array, offset: float, share: float) -> Contacts:
+        """Tangent planes for a `share` of the data, when the model's vertices are at `shape`.
+
+        `smooth` holds them without the discrepancy's detail, and gives the normals. It is asked of the likelihood that
+        the search ended with.
+        """
+        raise NotImplementedError(f"{name_of(self)} sees the boundary, so it needs a method contacts.")
+
+    def describe_contacts(self, contacts: Contacts) -> str:
+        return f"{name_of(self)} was compared at {len(contacts.targets)} places."
 
     def focus(self, points: Array) -> Array:
         """The middle of where the data hold the posed points (k, d)."""

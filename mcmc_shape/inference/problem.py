@@ -40,8 +40,6 @@ class Problem:
     unknowns: Unknowns = NO_UNKNOWNS
     discrepancy: bool = False
     """Whether the subject may depart from what the model says of itself."""
-    widening: float = 1.0
-    """How much further from their mean than the draws the subject's points are taken to lie."""
     notes: tuple[str, ...] = ()
     own_prior: Sequence[Evaluator] = ()
     """The terms that the user gave in place of the built-in prior."""
@@ -118,12 +116,7 @@ class Problem:
 
     def describe(self) -> list[str]:
         """What users should be told about how their data were used."""
-        doubt = "Part of the subject is unseen, and nothing shows that the model covers such subjects"
-        widened = (
-            f"{doubt}, so intervals of points and measurements are {self.widening:g} times as wide as the model says."
-        )
-        notes = [note for term in self.likelihoods for note in term.describe()]
-        return [*notes, *self.notes] + [widened] * (self.widening != 1)
+        return [note for term in self.likelihoods for note in term.describe()] + list(self.notes)
 
     def density(self) -> list[str]:
         """The target in words, a factor to a line."""
@@ -132,7 +125,8 @@ class Problem:
         lines += [rest.prior.describe_size() for rest in rests if rest.scale and self.free_scale]
         lines += [f"{name} ~ {prior.text}" for name, prior in self.unknowns.priors.items()]
         if field := self.unknowns.discrepancy:
-            lines.append(f"discrepancy: a Gaussian field, sampled at {len(field.nodes)} places")
+            held = f"sampled at {len(field.nodes)} places and " * bool(len(field.nodes))
+            lines += [f"discrepancy: a Gaussian field, {held}integrated out elsewhere"] * bool(field.kernel.variance)
         named = [term for term in self.terms if term is not self.prior and term not in rests]
         return [*lines, f"times {', '.join(map(name_of, named))}"] if named else lines
 

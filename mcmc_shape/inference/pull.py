@@ -25,7 +25,7 @@ def check_pull(terms: Sequence[Evaluator], before: LocalMode, after: Sample, eff
 
     squares = 2 * (before.log_density - before.density.log_density(Sample.stack([after]))[0])
     dof = max(effective_dof, 1.0)
-    inexact = any(isinstance(term, PointLikelihood) and term.allows_for_discrepancy for term in terms)
+    inexact = any(isinstance(term, PointLikelihood) and term.sees_boundary for term in terms)
     if squares <= (_FAR_OUT**2 * max(dof, _FEWEST_DOF) if inexact else chdtri(dof, _UNLIKELY)):
         return Conflicts()
     names = " and ".join(dict.fromkeys(map(name_of, terms)))

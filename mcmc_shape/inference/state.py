@@ -27,18 +27,20 @@ def unknowns_for(model: Model, terms: Sequence[Any], discrepancy: bool, paramete
     likelihoods = [term for term in terms if isinstance(term, PointLikelihood)]
     named = [(name, Prior.of(own, name)) for name, own in parameters.items()]
     named += [pair for term in likelihoods for pair in term.priors.items()]
-    uncertain = discrepancy and not any(term.allows_for_discrepancy for term in likelihoods)
-    kernel, field = full_kernel(model) if uncertain else model.residual_kernel(), None
-    if kernel.variance:
+    kernel, field = full_kernel(model) if discrepancy else model.residual_kernel(), None
+    boundary = [term for term in likelihoods if term.sees_boundary]
+    if kernel.variance or not all(term.has_independent_errors for term in boundary):
+        named += [pair for term in boundary for pair in term.boundary_parameters.items() if isinstance(pair[1], Prior)]
         places = {flag: [model.mean[:0]] for flag in (True, False)}
-        for term in likelihoods:
-            if not term.allows_for_discrepancy:
+        for term in likelihoods if kernel.variance else []:
+            if not term.sees_boundary:
                 places[term.is_gaussian].append(term.part.mean)
         own = [term for term in terms if getattr(type(term), "log_density", None) not in _BUILT_IN]
-        places[False] += _places_asked(model, own, named)
+        places[False] += _places_asked(model, own, named) if kernel.variance else []
         gaussian, others = (np.concatenate(places[flag]) for flag in (True, False))
-        field = Discrepancy.seen_at(model, kernel, gaussian, others) if len(gaussian) + len(others) else None
-    return Unknowns.of(named, field, uncertain)
+        if len(gaussian) + len(others) or boundary:
+            field = Discrepancy.seen_at(model, kernel, gaussian, others, close=not boundary)
+    return Unknowns.of(named, field, discrepancy)
 
 
 class Recorder(Unknowns):

@@ -13,7 +13,7 @@ from mcmc_shape.inference.density import design
 from mcmc_shape.inference.likelihood import PointLikelihood
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.discrepancy import AMPLITUDE_SPREAD
-from mcmc_shape.models.sample import Sample
+from mcmc_shape.models.sample import Sample, Samples
 from mcmc_shape.models.unknowns import AMPLITUDE, NORMALS, Unknowns
 from mcmc_shape.proposals.laplace import Laplace
 
@@ -35,7 +35,7 @@ def at_misfit(likelihoods: Sequence[PointLikelihood], sample: Sample) -> Sample:
         for name in term.variance_parameters[:1]:
             index, extras = sample.unknowns.index(name, term.priors[name]), sample.extras.copy()
             moves = np.linspace(0, 4, 17) * (extras[index] == 0)
-            extras[index] += moves[_gains([term], sample, index, moves).argmax()]
+            extras[index] += moves[_gains([term], _moved(sample, index, moves), index).argmax()]
             sample = sample.replace(extras=extras)
     return sample
 
@@ -55,26 +55,25 @@ def stepped(likelihoods: Sequence[PointLikelihood], laplace: Laplace) -> Sample:
     indices = held(likelihoods, unknowns)
     here = determined(sample.extras) if indices else 0.0
     for index in indices:
-        nudged, extras = chart.origin.extras.copy(), sample.extras.copy()
+        nudged, extras = chart.origin.extras.copy(), sample.extras
         nudged[index] += _NUDGE
         moves = np.clip(extras[index] + _MOVES, NORMALS[0], NORMALS[-1]) - extras[index]
         gains = -0.5 * (determined(nudged) - here) / _NUDGE * moves
+        tries = _moved(sample, index, moves)
         if unknowns.names[index] == AMPLITUDE:  # The discrepancy stays as it is, so β shrinks as the amplitude grows.
-            field, shrinks = extras[unknowns.field], np.exp(-AMPLITUDE_SPREAD * moves)
-            best = (gains - 0.5 * (shrinks**2 * (field @ field) + (extras[index] + moves) ** 2)).argmax()
-            field *= shrinks[best]
-        else:
-            best = (gains + _gains(likelihoods, sample, index, moves)).argmax()
-        extras[index] += moves[best]
-        sample = sample.replace(extras=extras)
+            tries.extras[:, unknowns.field] *= np.exp(-AMPLITUDE_SPREAD * moves)[:, None]
+        sample = tries[int((gains + _gains(likelihoods, tries, index)).argmax())]
     return sample
 
 
-def _gains(likelihoods: Sequence[PointLikelihood], sample: Sample, index: int, moves: Array) -> Array:
-    """The log density, up to a constant, after each of these moves of one parameter."""
+def _moved(sample: Sample, index: int, moves: Array) -> Samples:
     extras = np.tile(sample.extras, (len(moves), 1))
     extras[:, index] += moves
-    tries = Sample.stack([sample])[np.zeros(len(moves), int)].replace(extras=extras)
-    return sum(
-        (term.log_densities(tries) for term in likelihoods if term.variance_parameters), -0.5 * extras[:, index] ** 2
-    )
+    return Sample.stack([sample])[np.zeros(len(moves), int)].replace(extras=extras)
+
+
+def _gains(likelihoods: Sequence[PointLikelihood], tries: Samples, index: int) -> Array:
+    """The log density, up to a constant, of `tries` that differ in one parameter."""
+    unknowns = tries.unknowns
+    terms = [term for term in likelihoods if index in [unknowns.index(*pair) for pair in term.priors.items()]]
+    return sum((term.log_densities(tries) for term in terms), -0.5 * np.vecdot(tries.extras, tries.extras))

@@ -11,7 +11,7 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.models.base import Model
-from mcmc_shape.models.fields import FieldKernel
+from mcmc_shape.models.fields import FieldKernel, Pattern
 from mcmc_shape.models.quadrature import spread_points
 
 AMPLITUDE_SPREAD = 0.7
@@ -23,13 +23,19 @@ _LENGTHS, _CORNER, _POWER = 2.0 ** np.arange(1, -6, -1), 0.5, 2.5
 _RADIUS_SHARE, _SPECTRUM_FACTOR = 0.008, 1.2
 # Each node is d more dimensions to sample. Those of Gaussian terms are drawn exactly, and cost far less.
 MOST_GAUSSIAN_NODES, MOST_OTHER_NODES = 200, 80
+_CLOSING_DRAWS = 20
+# The share of the variance that follows the modes' own, the places at which that is measured, and its blur in radii.
+_PATTERN_SHARE, _PATTERN_NODES, _PATTERN_LENGTH = 0.8, 100, 0.15
+# A share of the variance that is only rounding error.
+_NONE_LEFT = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class Discrepancy:
     """δ(x) = amplitude·(kernel(x, nodes)·weights·β + a rest that is zero at the nodes), with β standard normal.
 
-    If `closed`, some term looks beyond the nodes, so there is no rest: the subject is what that term saw.
+    If `closed`, some term looks beyond the nodes, so the sample holds the rest too, and the subject is what that term
+    saw. It is then a combination of a few fixed draws, scaled to have the right variance at every place.
     """
 
     kernel: FieldKernel
@@ -38,32 +44,57 @@ class Discrepancy:
     closed: bool = False
 
     @classmethod
-    def seen_at(cls, model: Model, kernel: FieldKernel, gaussian: Array, others: Array) -> "Discrepancy":
-        """With nodes at the places (k, d) on the mean that linear-Gaussian terms ask for, and that others do."""
+    def seen_at(cls, model: Model, kernel: FieldKernel, gaussian: Array, others: Array, close: bool) -> "Discrepancy":
+        """With nodes at the places (k, d) on the mean that linear-Gaussian terms ask for, and that others do.
+
+        If those are too many, the field is closed, unless `close` forbids it.
+        """
         gaussian, others = np.unique(gaussian, axis=0), np.unique(others, axis=0)
-        if closed := len(others) > MOST_OTHER_NODES:
-            others = model.mean[spread_points(model.mean, MOST_OTHER_NODES)[0]]
+        if too_many := len(others) > MOST_OTHER_NODES:
+            others = model.mean[spread_points(model.mean, MOST_OTHER_NODES - _CLOSING_DRAWS * close)[0]]
         if len(gaussian) > MOST_GAUSSIAN_NODES:
             gaussian = gaussian[spread_points(gaussian, MOST_GAUSSIAN_NODES)[0]]
         nodes = np.unique(np.concatenate([gaussian, others]), axis=0) if len(others) else gaussian
-        return cls(kernel, nodes, kernel.weights(nodes), closed)
+        return cls(kernel, nodes, kernel.weights(nodes), too_many and close)
 
     @property
     def size(self) -> int:
         """The number of entries of β."""
-        return self.weights.shape[1] * self.nodes.shape[1]
+        return (self.weights.shape[1] + _CLOSING_DRAWS * self.closed) * self.nodes.shape[1]
 
     def basis(self, places: Array) -> Array:
         """(k, q): on each axis, δ at these places per unit of amplitude and of β."""
-        return self.kernel(places, self.nodes) @ self.weights
+        basis = self.kernel(places, self.nodes) @ self.weights
+        if not self.closed:
+            return basis
+        # Waves that are far shorter than any mesh's edges stand for the nugget.
+        kernel, rng = self.kernel, np.random.default_rng(0)
+        white = FieldKernel(np.array([kernel.nugget]), np.array([10 * kernel.tolerance]))
+        waves = np.hstack([own.waves(np.concatenate([places, self.nodes]), rng) for own in (kernel, white)])
+        draws = waves @ rng.standard_normal((waves.shape[1], _CLOSING_DRAWS))
+        rest = draws[: len(places)] - basis @ (self.weights.T @ draws[len(places) :])
+        factors = np.sqrt(self.rest_variance(places, basis) / (np.vecdot(rest, rest) + 1e-300))
+        return np.hstack([basis, rest * factors[:, None]])
 
-    def rest_variance(self, basis: Array) -> Array:
-        """The variance (k,), at unit amplitude, that the nodes leave open at the places of this `basis`."""
-        return np.maximum(self.kernel.variance - np.vecdot(basis, basis), 0.0) * (not self.closed)
+    def rest_variance(self, places: Array, basis: Array) -> Array:
+        """The variance (k,), at unit amplitude, that this `basis` leaves open at its `places`."""
+        variances = self.kernel.variances_at(places) - np.vecdot(basis, basis)
+        return variances * (variances > _NONE_LEFT * self.kernel.variance)
 
 
 def full_kernel(model: Model) -> FieldKernel:
     """δ's kernel at the median amplitude: the residual that the model states, and a part for what it cannot know."""
     weights = (_LENGTHS / np.hypot(_LENGTHS, _CORNER)) ** _POWER
     std = model.discrepancy_std or math.hypot(_RADIUS_SHARE * model.radius, _SPECTRUM_FACTOR * model.left_out_std)
-    return model.residual_kernel().plus(std**2 * weights / weights.sum(), model.radius * _LENGTHS)
+    return model.residual_kernel().plus(std**2 * weights / weights.sum(), model.radius * _LENGTHS, _pattern(model))
+
+
+def _pattern(model: Model) -> Pattern | None:
+    """A model misses most where its subjects vary most."""
+    if not _PATTERN_SHARE:
+        return None
+    ids, owners = spread_points(model.mean, _PATTERN_NODES)
+    modes = model.jacobian(np.zeros(model.rank))
+    levels = np.bincount(owners, np.einsum("ndr,ndr->n", modes, modes)) / np.bincount(owners)
+    levels = 1 - _PATTERN_SHARE + _PATTERN_SHARE * levels / (levels.mean() or 1.0)
+    return Pattern(model.mean[ids], levels, _PATTERN_LENGTH * model.radius)

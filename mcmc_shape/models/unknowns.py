@@ -81,6 +81,7 @@ class Unknowns:
         self.names = list(self.priors)
         self.size = len(self.priors) + (discrepancy.size if discrepancy else 0)
         self.field = slice(len(self.priors), self.size)
+        self.holds_field = self.size > len(self.priors)
         self._amplitude = self.names.index(AMPLITUDE) if discrepancy and AMPLITUDE in self.priors else None
         self._bases: dict[Model, Array] = {}
 
@@ -138,7 +139,7 @@ class Unknowns:
 
     def displaced(self, part: Model, instances: Array, extras: Array) -> Array:
         """`instances` (..., k, d) of `part`, plus the discrepancy there."""
-        if not self.discrepancy:
+        if not self.holds_field:
             return instances
         basis, weights = self.basis(part), extras[..., self.field] * self.amplitude(extras)[..., None]
         moves = weights.reshape(-1, basis.shape[1]) @ basis.T
@@ -147,7 +148,7 @@ class Unknowns:
     def jacobian(self, part: Model, extras: Array) -> Array:
         """Derivative (k, d, size) of `displaced` with respect to `extras` (size,)."""
         jacobian = np.zeros((*part.mean.shape, self.size))
-        if self.discrepancy:
+        if self.holds_field:
             basis = self.basis(part) * self.amplitude(extras)
             for axis, start in enumerate(range(self.field.start, self.size, basis.shape[1])):
                 jacobian[:, axis, start : start + basis.shape[1]] = basis
@@ -158,7 +159,7 @@ class Unknowns:
     def pull_back(self, part: Model, extras: Array, gradient: Array) -> Array:
         """Turn gradients with respect to `displaced`, (b, k, d), into ones for `extras`, (b, size)."""
         result = np.zeros(extras.shape)
-        if self.discrepancy:
+        if self.holds_field:
             on_field = (gradient.mT @ self.basis(part)).reshape(len(extras), -1) * self.amplitude(extras)[:, None]
             result[:, self.field] = on_field
             if self._amplitude is not None:
@@ -166,7 +167,7 @@ class Unknowns:
         return result
 
     def __reduce__(self) -> Any:
-        return (Unknowns, (self.priors, self.discrepancy)) if self.size else "NO_UNKNOWNS"
+        return (Unknowns, (self.priors, self.discrepancy)) if self.size or self.discrepancy else "NO_UNKNOWNS"
 
 
 NO_UNKNOWNS = Unknowns()

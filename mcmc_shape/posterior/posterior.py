@@ -18,6 +18,7 @@ from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.geometry.rotations import angles_from_matrix, nearest_rotation
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample, Samples
+from mcmc_shape.models.tangent_planes import TangentPlanes
 from mcmc_shape.posterior.diagnostics import Diagnostics
 from mcmc_shape.posterior.fixed_pose import fixed_pose_covariances
 from mcmc_shape.posterior.layout import ANGLES, AXES, arviz_groups
@@ -52,9 +53,16 @@ class Posterior:
     """
 
     def __init__(
-        self, model: Model, chains: Chains, record: Record, landmarks: Sequence[CorrespondenceEvaluator] = ()
+        self,
+        model: Model,
+        chains: Chains,
+        record: Record,
+        landmarks: Sequence[CorrespondenceEvaluator] = (),
+        planes: Sequence[TangentPlanes] = (),
     ) -> None:
         self.model, self.record, self.landmarks = model, record, list(landmarks)
+        self.planes = list(planes)
+        """What scans and images were reduced to: one set of tangent planes for each mode."""
         self.likelihoods: list[Any] = []
         """What `fit` fitted to, so that pictures can show it. It is not saved."""
         self.target: Any = None
@@ -62,9 +70,7 @@ class Posterior:
         self.samples: Samples = chains.samples
         self.log_density = chains.log_density
         self.n_chains, self.n_draws = chains.log_density.shape
-        self._subjects = Subjects(
-            model, self.samples, self.landmarks, record.seed or 0, record.misfits, record.widening
-        )
+        self._subjects = Subjects(model, self.samples, self.landmarks, self.planes, record)
 
     @classmethod
     def from_samples(

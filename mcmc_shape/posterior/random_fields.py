@@ -21,8 +21,12 @@ class RandomFields:
     def smooth(self, kernel: FieldKernel, places: Array, rows: Array, stream: int) -> Array:
         """The draws `rows` of the kernel's smooth part, at `places` (k, d): (rows, k, d)."""
         result, sets = np.zeros((len(rows), places.shape[1], len(places))), rows * _SETS // self.count
+        stds = kernel.wave_stds(places)
         for index in np.unique(sets) if len(kernel.lengths) else []:
-            own, waves = np.flatnonzero(sets == index), kernel.waves(places, np.random.default_rng([stream, index]))
+            own, waves = (
+                np.flatnonzero(sets == index),
+                kernel.waves(places, np.random.default_rng([stream, index]), stds),
+            )
             weights = self.normals(rows[own], np.arange(waves.shape[1]), places.shape[1], stream).astype(waves.dtype)
             result[own] = (weights.mT.reshape(-1, waves.shape[1]) @ waves.T).reshape(len(own), -1, len(places))
         return result.mT

@@ -23,9 +23,9 @@ class Record:
     density: list[str] = field(default_factory=list)
     """What was sampled, a factor to a line."""
     misfits: list[list[float]] = field(default_factory=list)
-    """Each `Misfit` that a scan or an image showed: its std, length and offset."""
+    """Until release 0.2.0, scans and images added smooth fields to the draws: each one's std, length and offset."""
     widening: float = 1.0
-    """The factor by which the spread of points exceeds that of the draws, where the model is in doubt."""
+    """And they could widen the spread of points by this factor."""
     alternatives: list[dict[str, Any]] = field(default_factory=list)
     """If the data fit in several places that the chains could not weigh: each one's `share` and best `sample`."""
     version: str = __version__

@@ -14,44 +14,39 @@ from mcmc_shape.models.base import Model
 from mcmc_shape.models.discrepancy import Discrepancy
 from mcmc_shape.models.fields import FieldKernel
 from mcmc_shape.models.linear import ShapeModel
+from mcmc_shape.models.quadrature import spread_points
 from mcmc_shape.models.sample import Samples
+from mcmc_shape.models.tangent_planes import TangentPlanes
+from mcmc_shape.posterior.boundary import Conditioned
 from mcmc_shape.posterior.integrated import IntegratedOut
 from mcmc_shape.posterior.random_fields import RandomFields
+from mcmc_shape.posterior.record import Record
 
 COORDINATES_AT_ONCE, _PLACES_AT_ONCE = 2**18, 256
 # Each part reads the whole basis, which a few subjects would not repay.
-_FEWEST_AT_ONCE = 32
-_SMOOTH, _AT_VERTICES, _AT_NODES, _MISFIT, _OFFSET = range(5)
-# A share of the discrepancy's variance that is only rounding error.
-_NONE_LEFT = 1e-9
+_FEWEST_AT_ONCE, _PLACES_FOR_MODES = 32, 20
+_SMOOTH, _AT_VERTICES, _AT_NODES, _MISFIT, _OFFSET, _NOISE = range(6)
 
 
 class Subjects:
     """One possible subject for each of `samples`.
 
-    A sample holds the discrepancy at its nodes. The density does not depend on the rest, so that is drawn here, from
-    its prior given those values.
+    A sample holds the discrepancy at its nodes. The rest is drawn here, given those values and the tangent `planes`.
 
-    Scans and images bring their own allowance for what the model lacks. Each of their `misfits` adds a smooth field and
-    an offset, of mean zero, and `widening` moves each instance of a linear model that many times as far from the mean.
+    A `record` of release 0.2.0 or earlier may ask for more. Each of its `misfits` adds a smooth field and an offset,
+    of mean zero, and `widening` moves each instance of a linear model that many times as far from the mean.
     """
 
     def __init__(
-        self,
-        model: Model,
-        samples: Samples,
-        landmarks: Sequence[Any],
-        seed: int,
-        misfits: Sequence[Sequence[float]] = (),
-        widening: float = 1.0,
+        self, model: Model, samples: Samples, landmarks: Sequence[Any], planes: Sequence[TangentPlanes], record: Record
     ) -> None:
-        self.model, self.samples, self._random = model, samples, RandomFields(seed, len(samples))
-        self.integrated = IntegratedOut(model, samples, landmarks, seed)
+        self.model, self.samples, self._random = model, samples, RandomFields(record.seed or 0, len(samples))
+        self.integrated, self._planes = IntegratedOut(model, samples, landmarks, record.seed or 0), planes
         unseen = Discrepancy(model.residual_kernel(), model.mean[:0], np.empty((0, 0)))
         self._field = samples.unknowns.discrepancy or unseen
-        stds, lengths, offsets = np.reshape(misfits, (-1, 3)).T
+        stds, lengths, offsets = np.reshape(record.misfits, (-1, 3)).T
         self._misfit, self._offset_std = FieldKernel(stds[stds > 0] ** 2, lengths[stds > 0]), math.hypot(*offsets)
-        self._widening = widening if isinstance(model, ShapeModel) else 1.0
+        self._widening = record.widening if isinstance(model, ShapeModel) else 1.0
 
     def points(self, anchors: Anchors | None, rows: Array, *, scatter: bool = True) -> Array:
         """The subjects `rows`, at these places or at every vertex: (rows, k, d).
@@ -65,11 +60,15 @@ class Subjects:
         part = self.model if anchors is None else self.model.marginal(anchors)
         places = self.model.locate(np.arange(part.n_points)) if anchors is None else anchors
         size = max(_FEWEST_AT_ONCE, COORDINATES_AT_ONCE // part.mean.size)
+        crosses = [given.planes.cross(part.mean).astype(np.float32) for given in self._conditioned]
         for own in (rows[start : start + size] for start in range(0, len(rows), size)):
             points = self.samples[own].points(part)
             rest = self._rest(part, places, own) if scatter else 0.0
             if self.integrated.has_residual:
                 rest = self.integrated.conditioned(rest + np.zeros(points.shape), places, own)
+            for given, cross in zip(self._conditioned, crosses, strict=True):
+                if (members := np.isin(own, given.rows)).any():
+                    points[members] += given.planes.moves(cross, given.pulls(own[members], scatter))
             if scatter:
                 self._add_allowances(points, part, places, own)
             points += rest
@@ -81,6 +80,8 @@ class Subjects:
         if not isinstance(model, ShapeModel):
             return self.mean_at(None)
         mean = self._linear_mean(model)
+        for given in self._conditioned:
+            mean += given.planes.moves_of_vertices(given.total_pull / len(self.samples))
         for term in self.integrated.landmarks if self.integrated.has_residual else []:
             vertices = term.pairs.anchors.nearest
             mean[vertices] = self.mean_at(model.locate(vertices))
@@ -97,13 +98,14 @@ class Subjects:
 
     def unsampled_covariances(self, anchors: Anchors) -> Array:
         """The covariance (k, d, d) of what the samples leave open of the discrepancy."""
-        variances = self._field.rest_variance(self._field.basis(self.model.marginal(anchors).mean))
+        places = self.model.marginal(anchors).mean
+        variances = self._field.rest_variance(places, self._field.basis(places))
         growth = np.mean((self.samples.scale * self.samples.unknowns.amplitude(self.samples.extras)) ** 2)
         return growth * variances[:, None, None] * np.eye(self.model.dim)
 
     def _covariances(self, anchors: Anchors, rows: Array) -> Array:
         # What is independent of the draws adds its known covariance, which is quicker and steadier than drawing it.
-        drawn = self.integrated.has_residual or bool(self._offset_std)
+        drawn = self.integrated.has_residual or bool(self._offset_std or self._planes)
         near = self.points(anchors, rows[:1], scatter=False)[0]  # Sums about a point close by lose no digits.
         sums, products = np.zeros(near.shape), np.zeros((*near.shape, self.model.dim))
         for points in self.in_parts(anchors, rows, scatter=drawn):
@@ -122,7 +124,7 @@ class Subjects:
         """The discrepancy beyond its values at the nodes, posed: a prior draw, less its interpolant."""
         field, unknowns, dim = self._field, self.samples.unknowns, part.dim
         basis = unknowns.basis(part) if unknowns.discrepancy else np.empty((part.n_points, 0))
-        is_open = field.rest_variance(basis) > _NONE_LEFT * field.kernel.variance
+        is_open = field.rest_variance(part.mean, basis) > 0
         if not is_open.any():
             return 0.0
         drawn = self._random.smooth(field.kernel, np.concatenate([part.mean, field.nodes]), rows, _SMOOTH)
@@ -130,12 +132,37 @@ class Subjects:
         if nugget := math.sqrt(field.kernel.nugget):
             rest += nugget * self._random.normals(rows, places.nearest, dim, _AT_VERTICES)
             at_nodes += nugget * self._random.normals(rows, np.arange(len(field.nodes)), dim, _AT_NODES)
-        seen = (at_nodes.mT @ field.weights).reshape(len(rows) * dim, -1)
+        seen = (at_nodes.mT @ field.weights).reshape(len(rows) * dim, basis.shape[1])
         rest = (rest.mT - (seen @ basis.T).reshape(len(rows), dim, -1)) * is_open
         growth = unknowns.amplitude(self.samples.extras[rows])[:, None, None]
+        if self._planes:  # Their density has it at the size of their mode.
+            scales = np.array([planes.scale for planes in self._planes])[self._modes[rows]]
+            growth = growth * (scales / self.samples.scale[rows])[:, None, None]
         if self.integrated.has_residual:  # That density has it in the target's unit.
             growth = growth / self.samples.scale[rows, None, None]
         return (growth * self.samples.matrix[rows] @ rest).mT
+
+    @cached_property
+    def _modes(self) -> Array:
+        """For each sample, which set of planes it is nearest to."""
+        if len(self._planes) < 2:
+            return np.zeros(len(self.samples), dtype=int)
+        ids = spread_points(self.model.mean, _PLACES_FOR_MODES)[0]
+        points = self.samples.points(self.model.marginal(ids))
+        return np.argmin([((points - own.surface[ids]) ** 2).sum(axis=(1, 2)) for own in self._planes], axis=0)
+
+    @cached_property
+    def _conditioned(self) -> list[Conditioned]:
+        def prior(vertices: Array, rows: Array) -> Array:
+            places = self.model.locate(vertices)
+            return self._rest(self.model.marginal(places), places, rows) + np.zeros((len(rows), *places.offsets.shape))
+
+        def normals(rows: Array, count: int) -> Array:
+            return self._random.normals(rows, np.arange(count), 1, _NOISE)[..., 0]
+
+        members = [(own, np.flatnonzero(self._modes == index)) for index, own in enumerate(self._planes)]
+        wanted = [(own, rows) for own, rows in members if len(rows) and self._field.kernel.variance]
+        return [Conditioned(own, self.samples, rows, prior, normals) for own, rows in wanted]
 
     def _add_allowances(self, points: Array, part: Model, places: Anchors, rows: Array) -> None:
         if self._widening != 1:
@@ -153,7 +180,7 @@ class Subjects:
     def _linear_mean(self, part: Any) -> Array:
         samples, (matrix, of_modes, of_field) = self.samples, self._moments
         mean = (part.mean - samples.center) @ matrix.T + part.basis.reshape(part.n_points, -1) @ of_modes.T
-        if samples.unknowns.discrepancy:
+        if samples.unknowns.holds_field:
             mean += samples.unknowns.basis(part) @ of_field.T
         return mean + samples.center + samples.translation.mean(axis=0)
 

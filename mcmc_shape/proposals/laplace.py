@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -57,6 +58,10 @@ class Laplace:
     def colour(self, whitened: Array) -> Array:
         return self.mean + whitened @ self.root
 
+    def log_determinant(self, vectors: Array) -> Any:
+        """Of `colour`, up to a constant."""
+        return 0.0
+
     def rough_offsets(self, whitened: Array) -> tuple[Array, Callable[[Array], Array]]:
         """Offsets from the mean, and what turns a gradient there into one with respect to `whitened`."""
         return whitened @ self.root, lambda gradient: gradient @ self.root.T
@@ -96,6 +101,7 @@ class WhitenedProposal(BatchProposal):
         after = np.where(valid[:, None], after, before)
         candidates = chart.samples(after)
         log_ratios = log_ratios + chart.log_jacobian(after, candidates) - chart.log_jacobian(before, samples)
+        log_ratios += self.laplace.log_determinant(after) - self.laplace.log_determinant(before)
         return candidates, np.where(valid, log_ratios, -np.inf)
 
 

@@ -2,8 +2,8 @@
 
 A shape can slide millimetres along a scan, or turn while its coefficients turn it back, and yet be held
 to a fiftieth of a millimetre across it. Second-order terms then bend the posterior into a banana many
-standard deviations deep. The maps here undo that. Each has a constant determinant and an exact inverse,
-so a move in the straightened coordinates needs no further correction, however good or bad the maps are.
+standard deviations deep. The maps here undo that. Each has a known determinant and an exact inverse,
+so a move in the straightened coordinates is valid however good or bad the maps are.
 """
 
 from collections.abc import Callable
@@ -14,6 +14,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.proposals.centring import Centring
 from mcmc_shape.proposals.laplace import Laplace
 
 _WORTH_COMPILING = 100
@@ -126,7 +127,7 @@ class Twist:
 
 @dataclass(frozen=True, eq=False)
 class TransportMap(Laplace):
-    """A Laplace approximation with curved coordinates: `layers` in order, then z ↦ mode + z·`axes`.
+    """A Laplace approximation with curved coordinates: `layers` in order, then z ↦ mode + z·`axes`, and `centring`.
 
     Last, the shift of the pose is turned with the body, as is the part of the shape that cancels it.
     """
@@ -134,6 +135,7 @@ class TransportMap(Laplace):
     axes: Array
     axes_inverse: Array
     layers: tuple[Layer, ...] = ()
+    centring: Centring | None = None
 
     def with_layers(self, *layers: Layer) -> "TransportMap":
         return replace(self, layers=layers)
@@ -149,10 +151,14 @@ class TransportMap(Laplace):
         if chart.free_pose:
             shifts = offsets[:, None, : chart.dim] @ chart.turned(offsets[:, chart.turn])
             offsets[:, : chart.dim] = shifts[:, 0] @ chart.base.T
+        offsets = self.centring.inverse(offsets) if self.centring else offsets
         values = offsets @ self._exact.axes_inverse
         for layer in reversed(self._exact.layers):
             values = layer.inverse(values)
         return values
+
+    def log_determinant(self, vectors: Array) -> Any:
+        return self.centring.log_determinant(vectors - self.mean) if self.centring else 0.0
 
     def rough_offsets(self, whitened: Array) -> tuple[Array, Callable[[Array], Array]]:
         return self._rough._offsets(whitened.astype(np.float32))
@@ -174,9 +180,10 @@ class TransportMap(Laplace):
         for layer in self.layers:
             inputs.append(layer.forward(inputs[-1]))
         offsets = (inputs.pop() @ self.axes).astype(np.float64, copy=False)
+        offsets, uncentre = self.centring.forward(offsets) if self.centring else (offsets, np.asarray)
 
         def pull_back(gradient: Array) -> Array:
-            gradient = gradient.astype(self.axes.dtype) @ self.axes.T
+            gradient = uncentre(gradient).astype(self.axes.dtype) @ self.axes.T
             for layer, values in zip(reversed(self.layers), reversed(inputs), strict=True):
                 gradient = layer.pull_back(values, gradient)
             return gradient

@@ -13,6 +13,7 @@ from mcmc_shape.geometry.rotations import GENERATORS
 from mcmc_shape.inference.density import SmoothDensity, design
 from mcmc_shape.models.latent import LatentModel
 from mcmc_shape.models.sample import Samples
+from mcmc_shape.proposals.centring import Centring
 from mcmc_shape.proposals.laplace import Laplace
 from mcmc_shape.proposals.latent_transport import LatentBend
 from mcmc_shape.proposals.surrogate import SurrogateGradient
@@ -36,6 +37,16 @@ Map = TypeVar("Map", Bend, Stretch)
 def fit_transport(laplace: Laplace, guide: SurrogateGradient, rng: np.random.Generator) -> TransportMap:
     """Coordinates in which the guide's density is closer to a standard normal than in those of `laplace`."""
     ridge, density = _sorted_axes(laplace), guide.density
+    # A discrepancy that is free to give way absorbs what would bend the ridge, so the plainest map may be enough.
+    probes = rng.standard_normal((_PROBES_AT_ONCE, len(ridge.mean)))
+    centring = Centring.of(ridge.chart, density.prior.model)
+    plain = [ridge, replace(ridge, centring=centring)] if centring else [ridge]
+    strains = [float(np.median(np.mean(_forces(own, guide, probes) ** 2, axis=1))) for own in plain]
+    if min(strains) < _LITTLE_STRAIN:
+        size = len(ridge.mean)
+        return plain[int(np.argmin(strains))].with_layers(Stretch(np.zeros(size), np.eye(size), np.eye(size)))
+    if strains[-1] < strains[0] / 2:
+        return plain[1].with_layers(_stretch(plain[1], guide, rng))
     layers: list[Layer] = []
     if ridge.chart.free_pose:
         turns, shears = ridge.axes[:, ridge.chart.turn], _shears(ridge, density)

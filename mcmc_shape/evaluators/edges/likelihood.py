@@ -14,7 +14,7 @@ from mcmc_shape.evaluators.surface.robust import DistanceMixture
 from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.imaging.potential import EdgePotential
 from mcmc_shape.inference.conflicts import Conflicts
-from mcmc_shape.inference.likelihood import Misfit, PointLikelihood, Sensitivity
+from mcmc_shape.inference.likelihood import PointLikelihood, Sensitivity
 from mcmc_shape.inference.modes import LocalMode
 from mcmc_shape.inference.stage import Stage
 from mcmc_shape.models.base import Model
@@ -95,7 +95,7 @@ class EdgeEvaluator(PointLikelihood):
         return math.sqrt(self.mixture.inlier_variance * self.redundancy) if self._estimated else None
 
     @property
-    def misfit(self) -> Misfit | None:
+    def misfit(self) -> Any:
         rest = self._least_std**2 - self.mixture.stds[0] ** 2
         return Misfit(math.sqrt(rest), self.length) if rest > 1e-6 * self._least_std**2 else None
 

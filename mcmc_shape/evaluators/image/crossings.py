@@ -17,7 +17,7 @@ from mcmc_shape.geometry.image import Image
 from mcmc_shape.geometry.rays import Rays
 from mcmc_shape.geometry.scan import Correlation, Neighbours
 from mcmc_shape.imaging.boundary import Candidates
-from mcmc_shape.inference.likelihood import Misfit, PointLikelihood, Sensitivity
+from mcmc_shape.inference.likelihood import PointLikelihood, Sensitivity
 from mcmc_shape.models.base import Model
 
 # The share of errors that are three times as wide, and the odds that a ray shows none of the boundary.
@@ -171,7 +171,7 @@ class SurfaceCrossings(PointLikelihood):
         return fixed
 
     @property
-    def misfit(self) -> Misfit | None:
+    def misfit(self) -> Any:
         # Close rays share their pixels' noise too, but that is no part of the subject.
         own = min(self.tally.std**2 * self.correlation.share, self.evidence.std**2)
         bias = abs(self.evidence.candidates.bias)

@@ -94,7 +94,8 @@ class CorrespondenceEvaluator(LandmarkErrors):
         if field:  # The sample holds the residual, but for what lies between the nodes of very many landmarks.
             if field not in self._beside:
                 term = copy.copy(self)
-                term._set_residual(float(field.rest_variance(unknowns.basis(self.part)).mean()) * unknowns.mean_square)
+                rest = field.rest_variance(self.part.mean, unknowns.basis(self.part))
+                term._set_residual(float(rest.mean()) * unknowns.mean_square)
                 self._beside = {field: term}
             term = self._beside[field]
         return LandmarkErrors.given(term, unknowns, extras)

@@ -36,7 +36,9 @@ def scan_conflicts(stage: Stage, modes: Sequence[LocalMode]) -> Conflicts:
         return Conflicts().add(advice, fatal=True)
     poor = bool(conflicts) or noise > _SUSPICIOUS * problem.model.radius
     # With a held pose, no mirror image has been tried yet.
-    untried = problem.fixed is not None and any(scan.misfit or scan.outlier_share > _FEW_OUTLIERS for scan in scans)
+    untried = problem.fixed is not None and any(
+        scan.shares_errors or scan.outlier_share > _FEW_OUTLIERS for scan in scans
+    )
     if untried or (poor and (problem.gaussian or not stage.pose_is_open)):
         alone = Stage(replace(problem, terms=[problem.prior, *stage.terms]).with_free_pose(), stage.terms)
         closest = alone.run()[1][0]

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from mcmc_shape.arrays import Array, as_ids, as_positive
 from mcmc_shape.evaluators.landmarks.integrated_noise import PRIOR_SHARE
 from mcmc_shape.evaluators.surface.checks import scan_conflicts
+from mcmc_shape.evaluators.surface.contacts import outlier_log_density, scan_contacts
 from mcmc_shape.evaluators.surface.distances import Distances, ModelToScan, ScanToModel
 from mcmc_shape.evaluators.surface.overlap import belongs_to_surface, covered_points
 from mcmc_shape.evaluators.surface.robust import DistanceMixture
@@ -27,7 +28,7 @@ from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.geometry.normals import VertexNormals
 from mcmc_shape.geometry.scan import points_on
 from mcmc_shape.inference.conflicts import Conflicts, Rival
-from mcmc_shape.inference.likelihood import Misfit, PointLikelihood, Sensitivity
+from mcmc_shape.inference.likelihood import PointLikelihood, Sensitivity
 from mcmc_shape.inference.mirrored import reflect
 from mcmc_shape.inference.modes import LocalMode
 from mcmc_shape.inference.problem import Problem
@@ -35,12 +36,14 @@ from mcmc_shape.inference.stage import Stage
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.quadrature import spread_points
 from mcmc_shape.models.sample import Sample
-from mcmc_shape.models.unknowns import is_distribution
+from mcmc_shape.models.tangent_planes import Contacts
+from mcmc_shape.models.unknowns import Prior, is_distribution
 
 DIRECTIONS = ("target_to_model", "model_to_target", "both")
 # As shares of the model's radius: the least noise that we believe, and how far inside a scan's edge
 # the model's points must lie to count as seen.
 _LEAST_NOISE, _MARGIN = 0.002, 0.04
+_FINEST, _USUAL_NOISE, _NOISE_SPREAD = 0.0005, 0.002, 1.2
 _POINTS_PER_MODE, _FEWEST_POINTS, _MOST_POINTS = 6, 1000, 3000
 _FEWEST_COARSE_POINTS = 250
 
@@ -63,7 +66,8 @@ class SurfaceEvaluator(PointLikelihood):
     `point_ids`, each distance is simply an independent N(0, std²).
     """
 
-    search_order, is_dense, allows_for_discrepancy = 20, True, True
+    search_order = 20
+    is_dense = sees_boundary = has_independent_errors = True
     blurs = (1.0, 1.0)  # The noise takes their place: it falls as the fit improves.
     _coarse: "SurfaceEvaluator | None"
 
@@ -92,6 +96,10 @@ class SurfaceEvaluator(PointLikelihood):
             raise ValueError(f"The prior of the surface's std, {self.priors['std'].text}, allows negative values.")
         self._normals = VertexNormals(model.mean_shape()) if offset else None
         self.is_plain = std is not None and point_ids is not None
+        self.boundary_parameters = {
+            "scan_std": self.priors.get("std") or (self.std if self.is_plain else _noise_prior(self.std, model.radius)),
+            "offset": self.priors.get("offset") or float(offset),
+        }
         usual = min(max(_POINTS_PER_MODE * model.rank, _FEWEST_POINTS), _MOST_POINTS)
         self._count = usual if max_points is None else math.ceil(as_positive(max_points, "max_points"))
         self._tangent_std = math.inf
@@ -112,7 +120,7 @@ class SurfaceEvaluator(PointLikelihood):
                 raise ValueError("point_ids must hold at least one id, and none twice.")
             places, self._vertices = (self.target.points[self._chosen], None) if of_target else (places, self._chosen)
         if self._vertices is None and self.direction != "target_to_model":
-            self._vertices = self._spread(np.unique(self._model_surface.cells))
+            self._vertices = self._spread(np.unique(self._model_surface.cells), self._count)
         self._measure(None if self.direction == "model_to_target" else places, self._vertices)
 
     def score(self, points: Array) -> Any:
@@ -155,12 +163,6 @@ class SurfaceEvaluator(PointLikelihood):
         return self._dropped_share + (1 - self._dropped_share) * self._sides[0].mixture.shares[2]
 
     @property
-    def doubts_model(self) -> bool:
-        """Whether the model is a guess, or misses this subject by clearly more than it claims to."""
-        missed = self.misfit is not None and self.misfit.std > 1.5 * self._least_std
-        return not self.is_plain and (self.model.guessed or missed)
-
-    @property
     def evidence_error(self) -> float:
         side = self._sides[0]
         return 1 + math.sqrt(side.correlation.share * side.count / side.correlation.redundancy)
@@ -170,9 +172,28 @@ class SurfaceEvaluator(PointLikelihood):
         return math.sqrt(self._sides[0].mixture.inlier_variance)
 
     @property
-    def misfit(self) -> Misfit | None:
-        _, share, length = self._sides[0].correlation
-        return Misfit(self.inlier_std * math.sqrt(share), length) if share else None
+    def shares_errors(self) -> bool:
+        return bool(self._sides[0].correlation.share)
+
+    def contacts(self, shape: Array, smooth: Array, offset: float, share: float) -> Contacts:
+        normals, count = VertexNormals.if_any(self.model.mean_shape()), math.ceil(share * self._count)
+        shape = shape + offset * normals.at(shape) if offset and normals else shape
+        if self.is_plain:
+            return scan_contacts([side.distances for side in self._sides], shape, smooth, normals)
+        both, mixture = self.direction == "both", self._sides[0].mixture
+        scan = ScanToModel(self._model_surface, self.scan_points[: max(count, _FEWEST_COARSE_POINTS)])
+        squares, sides = scan.match(shape).squares, list[Distances]()
+        keep = belongs_to_surface(mixture.inlier_chances(squares), scan.neighbours)
+        keep &= mixture.inlier_chances(squares) > 0.5
+        if self.direction != "model_to_target":
+            sides.append(ScanToModel(self._model_surface, scan.places[keep]))
+        if self._vertices is not None:
+            vertices = self._covered(shape, scan, self.inlier_std)
+            sides.append(
+                ModelToScan(self._scan_surface, self.model.mean, self._spread(vertices, count // (1 + 2 * both)))
+            )
+        outliers = outlier_log_density(int(keep.sum()), int((~keep).sum()), self.model.radius)
+        return scan_contacts(sides, shape, smooth, normals)._replace(log_density=outliers)
 
     def describe(self) -> list[str]:
         if not self._estimated:
@@ -235,7 +256,7 @@ class SurfaceEvaluator(PointLikelihood):
         """
         if self.is_plain:
             return self
-        side, radius, points = search._sides[0], self.model.radius, search._as_scanned(points)
+        side, points = search._sides[0], search._as_scanned(points)
         places = vertices = None
         if self.direction != "model_to_target":
             chances = side.mixture.inlier_chances(side.distances.match(points).squares)
@@ -246,18 +267,8 @@ class SurfaceEvaluator(PointLikelihood):
                 else self.scan_points[keep]
             )
         if self._vertices is not None:
-            gaps = side.distances.neighbours.distances
-            spacing = (
-                0.0 if self.target.cells is not None or not gaps.size else float(np.median(gaps[:, :4].max(axis=1)))
-            )
-            spacing *= (len(gaps) / self.target.n_points) ** (1 / (self.model.dim - 1))
-            tolerance = max(6 * search.inlier_std + spacing, 0.03 * radius)
-            pool = np.unique(self._model_surface.cells) if self._chosen is None else self._chosen
-            margin = _MARGIN * radius + (tolerance if spacing else 0.0)
-            vertices = pool[covered_points(points[pool], self._scan_surface, tolerance, margin)]
-            if not len(vertices):
-                raise ValueError('The scan covers none of the model\'s points well. Use direction="target_to_model".')
-            vertices = self._spread(vertices) if self._chosen is None else vertices
+            vertices = self._covered(points, side.distances, search.inlier_std)
+            vertices = self._spread(vertices, self._count) if self._chosen is None else vertices
         restricted = copy.copy(self)
         restricted._measure(places, vertices)
         if places is not None and self._chosen is None:
@@ -288,10 +299,23 @@ class SurfaceEvaluator(PointLikelihood):
             return self._sides
         return [side.with_own_noise(self["std"], self.model.noise_variance) for side in self._sides]
 
-    def _spread(self, vertices: Array) -> Array:
-        if len(vertices) <= self._count:
+    def _covered(self, points: Array, scan: Distances, std: float) -> Array:
+        """The vertices that the scan has seen, if it lies within about `std` of the model's `points`."""
+        gaps, radius = scan.neighbours.distances, self.model.radius
+        spacing = 0.0 if self.target.cells is not None or not gaps.size else float(np.median(gaps[:, :4].max(axis=1)))
+        spacing *= (len(gaps) / self.target.n_points) ** (1 / (self.model.dim - 1))
+        tolerance = max(6 * std + spacing, 0.03 * radius)
+        pool = np.unique(self._model_surface.cells) if self._chosen is None else self._chosen
+        margin = _MARGIN * radius + (tolerance if spacing else 0.0)
+        vertices = pool[covered_points(points[pool], self._scan_surface, tolerance, margin)]
+        if not len(vertices):
+            raise ValueError('The scan covers none of the model\'s points well. Use direction="target_to_model".')
+        return vertices
+
+    def _spread(self, vertices: Array, count: int) -> Array:
+        if len(vertices) <= count:
             return vertices
-        return np.sort(vertices[spread_points(self.model.mean[vertices], self._count)[0]])
+        return np.sort(vertices[spread_points(self.model.mean[vertices], count)[0]])
 
     def _measure(self, places: Array | None, vertices: Array | None) -> None:
         """Measure from these places on the scan and from these vertices of the model."""
@@ -316,6 +340,12 @@ class SurfaceEvaluator(PointLikelihood):
     @property
     def _least_std(self) -> float:
         return math.sqrt((self.std or _LEAST_NOISE * self.model.radius) ** 2 + self.model.noise_variance)
+
+
+def _noise_prior(least: float | None, radius: float) -> Prior:
+    """The scan's own noise, and in quadrature whatever else is too fine for the model's mesh."""
+    least, more = least or _FINEST * radius, Prior.log_normal(_USUAL_NOISE * radius, _NOISE_SPREAD)
+    return Prior(np.hypot(least, more.quantiles), f"hypot({least:.3g}, {more.text})", "scan")
 
 
 def _as_scan(target: Mesh | Landmarks | ArrayLike, dim: int) -> Mesh:

@@ -1,15 +1,12 @@
 """Where to start a fit to scans, and what to keep of them once it is near the mode."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.surface.placing import place_scan
 from mcmc_shape.evaluators.surface.units import bulk_of
-from mcmc_shape.geometry.closest import FixedSurface
 from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.geometry.units import likely_units
 from mcmc_shape.inference.conflicts import Rival
@@ -19,15 +16,11 @@ from mcmc_shape.inference.modes import LocalMode, optimise, optimise_with_noise
 from mcmc_shape.inference.multi_start import HOPELESS
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.inference.stage import Stage
-from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.sample import Sample
 
 # Rigid placements to start from: more for a small patch, which fits in more places.
 _FEWEST_PLACES, _MOST_PLACES = 10, 30
 _MOST_KNOWN, _LARGER = 3, 1.15
-# What a scan misses rests on the prior alone. Real vertebrae vary this much more there than their usual kernel says.
-# A wider prior would not do: it chases fine detail with wild deformations, and the chains hardly converge.
-_WIDER, _UNSEEN_REACH, _UNSEEN_SHARE = 1.5, 0.15, 0.05
 # In the prior's standard deviations: how unusual a subject's size may be once a change of unit is undone.
 _USUAL_SIZE = 3.0
 
@@ -80,16 +73,7 @@ def with_overlap(stage: Stage, best: Sample) -> tuple[Problem, Sample]:
     problem = problem.swapping(
         surfaces, [old.for_overlap(new, points) for old, new in zip(surfaces, fixed, strict=True)]
     )
-    if not problem.discrepancy or not _is_partial(np.concatenate([own.scan_points for own in surfaces]), points):
-        return problem, best
-    doubted = any(own.doubts_model for own in fixed) and isinstance(problem.model, ShapeModel)
-    return replace(problem, widening=_WIDER) if doubted else problem, best
-
-
-def _is_partial(scan: Array, points: Array) -> bool:
-    """Whether a good part of the model's posed `points` lies far from the scan."""
-    reach = _UNSEEN_REACH * rms_radius(points)
-    return bool((FixedSurface(scan).closest(points).squared_distances > reach**2).mean() > _UNSEEN_SHARE)
+    return problem, best
 
 
 def _placed(problem: Problem) -> list[Sample]:

@@ -1,0 +1,107 @@
+"""Centred coordinates for a discrepancy that the data hold tightly at its nodes.
+
+A scan says where the subject's nodes are, far more surely than how much of that is pose, model or discrepancy. In β,
+that is a curved ridge. Here the posed nodes follow the offsets linearly, and β is whatever puts them there.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcmc_shape.arrays import Array
+from mcmc_shape.models.base import Model
+from mcmc_shape.models.chart import Chart
+from mcmc_shape.models.discrepancy import AMPLITUDE_SPREAD
+from mcmc_shape.models.unknowns import AMPLITUDE
+
+_NUDGE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Centring:
+    """A map of a chart's offsets, whose shift is carried, that changes only β.
+
+    At first order the nodes, of which `part` is the model, lie at `home` + `slopes`·offsets. `growth` is the gradient
+    of the logarithm of size times amplitude.
+    """
+
+    chart: Chart
+    part: Model
+    home: Array
+    slopes: Array
+    growth: Array
+
+    @classmethod
+    def of(cls, chart: Chart, model: Model) -> "Centring | None":
+        origin, unknowns = chart.origin, chart.origin.unknowns
+        if not (unknowns.discrepancy and unknowns.holds_field) or unknowns.discrepancy.closed:
+            return None
+        part, growth = model.marginal(unknowns.discrepancy.nodes), np.zeros(len(chart.free))
+        if chart.free_scale:
+            growth[chart.n_pose - 1] = 1.0
+        if AMPLITUDE in unknowns.priors:
+            growth[chart.first_extra + unknowns.index(AMPLITUDE)] = AMPLITUDE_SPREAD
+        return cls(chart, part, origin.points(part), chart.jacobian(part, origin).reshape(-1, len(growth)), growth)
+
+    def forward(self, offsets: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """The true offsets, and what turns a gradient there into one of the density in these coordinates."""
+        chart, field, count = self.chart, self._field, len(offsets)
+        nudges = _NUDGE * np.eye(chart.n_pose + 1, chart.n_pose, -1)
+        poses = (offsets[:, None, : chart.n_pose] + nudges).reshape(count * len(nudges), -1)
+        frames = chart.frames(poses, carried=True).reshape(count, len(nudges), -1, chart.dim)
+        unposed = self._unposed(offsets, frames)
+        beta, coefficients, amplitude = self._beta(offsets, unposed[:, 0])
+        result = offsets.copy()
+        result[:, field] = beta - chart.origin_vector[field]
+
+        def pull_back(gradient: Array) -> Array:
+            on_beta, total = gradient[:, field], gradient.copy()
+            forces = self._weights @ on_beta.reshape(count, chart.dim, -1).mT / amplitude
+            total[:, field] = 0
+            total[:, : chart.n_pose] += np.einsum("bpkd,bkd->bp", unposed[:, 1:] - unposed[:, :1], forces) / _NUDGE
+            total[:, chart.n_pose : chart.first_extra] -= self.part.pull_back(coefficients, forces)
+            extras = slice(chart.first_extra, None)
+            total[:, extras] -= np.vecdot(on_beta, beta)[:, None] * self.growth[extras]
+            total += (forces @ np.linalg.inv(frames[:, 0, :-1]).mT).reshape(count, -1) @ self.slopes
+            return total - on_beta.shape[1] * self.growth
+
+        return result, pull_back
+
+    def inverse(self, offsets: Array) -> Array:
+        chart, field, result = self.chart, self._field, offsets.copy()
+        result[:, field] = 0
+        frames = chart.frames(offsets[:, : chart.n_pose], carried=True)
+        beta, _, amplitude = self._beta(result, self._unposed(result, frames[:, None])[:, 0])
+        # β's own offsets move the nodes as they would at the origin.
+        rest = (offsets[:, field] + chart.origin_vector[field] - beta).reshape(len(offsets), chart.dim, -1)
+        at_origin = np.linalg.inv(chart.origin.matrix) / chart.origin.unknowns.amplitude(chart.origin.extras)
+        result[:, field] = (at_origin @ frames[:, :-1].mT @ rest * amplitude).reshape(len(offsets), -1)
+        return result
+
+    def log_determinant(self, offsets: Array) -> Array:
+        """Of `forward`, at offsets of either kind."""
+        return -(offsets @ self.growth) * len(self.chart.origin_vector[self._field])
+
+    @property
+    def _field(self) -> slice:
+        return slice(self.chart.first_extra + self.chart.origin.unknowns.field.start, None)
+
+    @property
+    def _weights(self) -> Array:
+        assert self.chart.origin.unknowns.discrepancy
+        return self.chart.origin.unknowns.discrepancy.weights
+
+    def _unposed(self, offsets: Array, frames: Array) -> Array:
+        """The nodes (b, p, k, d) in the model's frame, for each of the `frames` (b, p, d + 1, d)."""
+        nodes = self.home + (offsets @ self.slopes.T).reshape(len(offsets), 1, *self.home.shape)
+        return (nodes - frames[:, :, -1:]) @ np.linalg.inv(frames[:, :, :-1]) + self.chart.pivot
+
+    def _beta(self, offsets: Array, nodes: Array) -> tuple[Array, Array, Array]:
+        """The β that puts the nodes at these places of the model's frame; the coefficients; and the amplitude."""
+        chart, origin = self.chart, self.chart.origin
+        coefficients = origin.coefficients + offsets[:, chart.n_pose : chart.first_extra]
+        growths = np.exp(offsets[:, chart.first_extra :] @ self.growth[chart.first_extra :])
+        amplitude = (origin.unknowns.amplitude(origin.extras) * growths)[:, None, None]
+        beta = (nodes - self.part.instance(coefficients)).mT @ self._weights / amplitude
+        return beta.reshape(len(offsets), -1), coefficients, amplitude
