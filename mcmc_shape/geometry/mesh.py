@@ -145,3 +145,7 @@ def rms_radius(points: Array) -> float:
 def turned_over(cells: Array) -> Array:
     """The cells with their orientation reversed."""
     return cells[:, [1, 0, *range(2, cells.shape[1])]]
+
+
+def unit_vectors(vectors: Array) -> Array:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)

@@ -11,7 +11,7 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.image import Image
 from mcmc_shape.geometry.interpolation import along_lines
-from mcmc_shape.geometry.mesh import Mesh, area_vectors, enclosed_volume
+from mcmc_shape.geometry.mesh import Mesh, area_vectors, enclosed_volume, unit_vectors
 
 
 class Rays(NamedTuple):
@@ -59,9 +59,9 @@ class RaySites:
 
     def cast(self, points: Array) -> Rays:
         """The rays when `vertices` lie at `points`. Normals are interpolated between those of the vertices."""
-        normals = _unit(self._blend @ area_vectors(points, self._cells))
+        normals = unit_vectors(self._blend @ area_vectors(points, self._cells))
         edges = points[self._edges[:, 1]] - points[self._edges[:, 0]]
-        return Rays(self._shares @ points, normals, _unit(edges - normals * np.vecdot(edges, normals)[:, None]))
+        return Rays(self._shares @ points, normals, unit_vectors(edges - normals * np.vecdot(edges, normals)[:, None]))
 
 
 def outward_cells(shape: Mesh) -> Array:
@@ -105,7 +105,3 @@ def _against_neighbours(cells: Array) -> tuple[Array, Array]:
 def incidence(cells: Array, n_points: int) -> sparse.csr_array:
     rows = np.repeat(np.arange(len(cells)), cells.shape[1])
     return sparse.csr_array((np.ones(cells.size), (rows, cells.ravel())), (len(cells), n_points))
-
-
-def _unit(vectors: Array) -> Array:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-300)

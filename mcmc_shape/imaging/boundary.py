@@ -24,7 +24,7 @@ _FAINT = 0.4
 # The most weight that a dip can have.
 _DIP = 0.5
 # In pixels. Blur moves even the half height of a thin or curved wall by this much.
-_LEAST_BIAS = 0.1
+LEAST_BIAS = 0.1
 
 
 class Candidates(NamedTuple):
@@ -66,7 +66,7 @@ class Finder(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class ThresholdFinder:
-    """The boundary is where the image falls through `level` on the way out; if `dark`, where it rises through it."""
+    """The boundary is half way down an edge that falls through `level` on the way out; if `dark`, one that rises."""
 
     anchors: Anchors
     level: float
@@ -81,18 +81,15 @@ class ThresholdFinder:
         windows = sliding_window_view(heights, 2 * side, axis=1)
         places, weights = np.zeros((2, *windows.shape[:2]))
         crossing = (windows[..., side - 1] > 0) & (windows[..., side] <= 0)
-        bias = 0.0
         if crossing.any():
             falls = windows[crossing]
-            places[crossing] = falls[:, side - 1] / (falls[:, side - 1] - falls[:, side])
             # Beyond the true boundary the image stays low, and gets as low as it does on most rays.
             depths = -np.nanmin(falls[:, side:], axis=1)
             faint = _FAINT * float(np.median(depths)) + 1e-150
             clear = 1 - (falls[:, side:] > 0).mean(axis=1)
             weights[crossing] = clear * depths**2 / (depths**2 + faint**2)
             # In a blurred image the true boundary is near half height, wherever the threshold cuts.
-            gaps = _half_height(falls, -depths) - (side - 1) - places[crossing]
-            bias = math.hypot(step * np.average(gaps, weights=weights[crossing] + 1e-300), _LEAST_BIAS * image.pixel)
+            places[crossing] = _half_height(falls, -depths) - (side - 1)
 
             # A joint narrower than the blur is a dip that does not reach the threshold.
             floors = windows[..., side]
@@ -104,7 +101,8 @@ class ThresholdFinder:
         places = offsets[side - 1 : -side] + step * places
         # Thick slices place a boundary less well across them than within them.
         variances = (0.15 * np.linalg.norm(rays.normals @ image.matrix, axis=1, keepdims=True)) ** 2
-        return Candidates.best(places, variances + 0 * places, weights, image.contains(rays.origins), bias)
+        seen = image.contains(rays.origins)
+        return Candidates.best(places, variances + 0 * places, weights, seen, LEAST_BIAS * image.pixel)
 
 
 def _half_height(windows: Array, bottoms: Array, side: int | None = None) -> Array:

@@ -109,7 +109,7 @@ class BoundaryLikelihood(PointLikelihood):
         planes, levels = self.planes[index], self._levels(len(points))
         errors = planes.distances(points[:, self._rows[index]], levels) @ self._bases[index]
         variances = planes.variances(levels)
-        outliers = sum(own.contacts.log_density for own in planes.sources)
+        outliers = sum(own.contacts.outlier_log_density for own in planes.sources)
         squares = (errors**2 / variances + np.log(2 * math.pi * variances)).sum(axis=1)
         return outliers - 0.5 * (squares + planes.spectrum.log_determinant), errors, variances
 

@@ -91,7 +91,7 @@ class PointLikelihood(Searchable):
         return curvature_root(self.score, points, _POINT_STEP * self.model.radius) @ design
 
     def information(self, design: Array, chart: Chart) -> Array | None:
-        """Fisher's information for the chart's vectors, given the decorrelated `design`, if its parameters' is known."""
+        """Fisher's information for the chart's vectors, from the decorrelated `design`, if it is known exactly."""
         return None
 
     def merged_with(self, other: object) -> "PointLikelihood | None":

@@ -16,6 +16,7 @@ from mcmc_shape.geometry.noise import PointNoise
 from mcmc_shape.io.files import FilePath, atomic_path, in_memory
 from mcmc_shape.io.hdf5 import Hdf5Tree
 from mcmc_shape.io.latent import latent_from_parts, latent_to_parts
+from mcmc_shape.io.tangent_planes import planes_from_parts, planes_to_parts
 from mcmc_shape.io.unknowns import unknowns_from_parts, unknowns_to_parts
 from mcmc_shape.io.versioned import HEADER, open_versioned, write_versioned
 from mcmc_shape.models.base import Model
@@ -48,7 +49,11 @@ def write_posterior(posterior: Any, path: FilePath, shared_model: str | None = N
         **numbers,
         "unknowns": unknowns,
         "landmarks": [],
+        "planes": [],
     }
+    for index, planes in enumerate(posterior.planes):
+        entry, groups[f"planes_{index}"] = planes_to_parts(planes)
+        header["planes"].append(entry)
     for index, term in enumerate(posterior.landmarks):
         pairs, on_model = term.pairs, term.pairs.on_model
         groups[f"landmarks_{index}"] = {
@@ -112,7 +117,7 @@ def model_parts(model: Model) -> tuple[dict[str, Any], dict[str, Any]]:
     return numbers, {name: getattr(model, name) for name in ARRAYS}
 
 
-def read_posterior_parts(path: FilePath) -> tuple[Model, Chains, Record, list[CorrespondenceEvaluator]]:
+def read_posterior_parts(path: FilePath) -> tuple[Model, Chains, Record, list[Any], list[Any]]:
     """What a Posterior is made of. Version 1 has no unknowns beside pose and coefficients."""
     with open_versioned(path, "posterior", FORMAT_VERSION, "a posterior that mcmc_shape saved") as (header, tree):
         return _read(header, tree, Path(path).absolute().parent.parent)
@@ -163,4 +168,7 @@ def _read(header: dict[str, Any], tree: Hdf5Tree, above: Path) -> Any:
         landmarks.append(term := CorrespondenceEvaluator.from_pairs(model, pairs))
         if names := entry.get("parameters"):
             term.use_priors({name: samples.unknowns.priors[name] for name in names}, entry["reach"])
-    return model, Chains(samples, log_density), Record(**header["record"]), landmarks
+    field: Any = samples.unknowns.discrepancy
+    entries = enumerate(header.get("planes", []))
+    planes = [planes_from_parts(entry, tree, f"planes_{index}", model, field) for index, entry in entries]
+    return model, Chains(samples, log_density), Record(**header["record"]), landmarks, planes

@@ -6,23 +6,26 @@ import numpy as np
 
 from mcmc_shape.io.hdf5 import Hdf5Tree
 from mcmc_shape.models.discrepancy import Discrepancy
-from mcmc_shape.models.fields import FieldKernel
+from mcmc_shape.models.fields import FieldKernel, Pattern
 from mcmc_shape.models.sample import Samples
 from mcmc_shape.models.unknowns import NORMALS, Prior, Unknowns
 
-_KERNEL = ("variances", "lengths", "nugget", "tolerance")
+_KERNEL = ("variances", "lengths", "nugget", "tolerance", "even")
 
 
 def unknowns_to_parts(samples: Samples) -> tuple[dict[str, Any], dict[str, Any]]:
     """What the header says of them, and their arrays."""
     priors, field = samples.unknowns.priors, samples.unknowns.discrepancy
-    if not samples.unknowns.size:
+    if not (priors or field):
         return {}, {}
     numbers: dict[str, Any] = {"priors": {name: prior.text for name, prior in priors.items()}}
     arrays = {"extras": samples.extras} | {f"quantiles_{row}": own.quantiles for row, own in enumerate(priors.values())}
     if field:
         numbers["kernel"] = {name: np.asarray(getattr(field.kernel, name)).tolist() for name in _KERNEL}
         numbers["closed"] = field.closed
+        if pattern := field.kernel.pattern:
+            numbers["pattern_length"] = pattern.length
+            arrays |= {"pattern_nodes": pattern.nodes, "pattern_levels": pattern.levels}
         arrays |= {"nodes": field.nodes, "weights": field.weights}
     return numbers, arrays
 
@@ -33,9 +36,14 @@ def unknowns_from_parts(numbers: dict[str, Any], tree: Hdf5Tree, dim: int) -> di
     for row, (name, text) in enumerate(numbers["priors"].items()):
         priors[name] = Prior(tree.array(f"unknowns/quantiles_{row}").reshape(NORMALS.shape), text)
     if "kernel" in numbers:
-        variances, lengths, nugget, tolerance = (numbers["kernel"][name] for name in _KERNEL)
-        kernel = FieldKernel(np.array(variances, float), np.array(lengths, float), float(nugget), float(tolerance))
+        variances, lengths, nugget, tolerance, even = (numbers["kernel"][name] for name in _KERNEL)
+        pattern = None
+        if length := numbers.get("pattern_length"):
+            places = tree.array("unknowns/pattern_nodes").reshape(-1, dim)
+            pattern = Pattern(places, tree.array("unknowns/pattern_levels").reshape(len(places)), float(length))
+        terms = np.array(variances, float), np.array(lengths, float)
+        kernel = FieldKernel(*terms, float(nugget), float(tolerance), int(even), pattern)
         nodes = tree.array("unknowns/nodes").reshape(-1, dim)
-        field = Discrepancy(kernel, nodes, tree.array("unknowns/weights").reshape(len(nodes), -1), numbers["closed"])
+        field = Discrepancy(kernel, nodes, tree.array("unknowns/weights"), numbers["closed"])
     unknowns = Unknowns(priors, field)
-    return {"extras": tree.array("unknowns/extras").reshape(-1, unknowns.size), "unknowns": unknowns}
+    return {"extras": tree.array("unknowns/extras"), "unknowns": unknowns}

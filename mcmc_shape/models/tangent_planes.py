@@ -25,22 +25,29 @@ _VERTICES_AT_ONCE = 2500
 class Contacts(NamedTuple):
     """The subject's places `anchors` lie in the planes through `targets` with these outward `normals`, both (q, d).
 
-    Beside the noise that is sampled, each has an error of its own with these `variances`, and one with the
-    `shared_stds` that neighbours within `shared_length` share. All of them may be off together, by `common_std`.
-    `log_density` is that of the data that were set aside as outliers.
+    Beside the noise that is sampled, they have errors with the `shared_stds`, which neighbours within `shared_length`
+    share. All of them may be off together, by `common_std`.
+    So many more were set aside as `outliers`, which could lie anywhere within `reach`.
     """
 
     anchors: Anchors
     targets: Array
     normals: Array
-    variances: Any = 0.0
     shared_stds: Any = 0.0
     shared_length: float = 0.0
     common_std: float = 0.0
-    log_density: float = 0.0
+    outliers: int = 0
+    reach: float = 0.0
+
+    @property
+    def outlier_log_density(self) -> float:
+        """With their share integrated out, under a uniform prior. 0 if there can be none."""
+        kept, count = len(self.targets), self.outliers
+        share = math.lgamma(kept + 1) + math.lgamma(count + 1) - math.lgamma(kept + count + 2)
+        return share - count * math.log(2 * self.reach) if self.reach else 0.0
 
     def known_covariance(self) -> Array:
-        covariance = self.common_std**2 + self.variances * np.eye(len(self.targets))
+        covariance = np.full((len(self.targets),) * 2, self.common_std**2)
         if self.shared_length:
             kernel, stds = FieldKernel(np.ones(1), np.array([self.shared_length])), self.shared_stds
             # The two sides of a thin part are not neighbours.

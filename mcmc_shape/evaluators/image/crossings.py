@@ -12,17 +12,22 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.evaluators.surface.contacts import scan_contacts
+from mcmc_shape.evaluators.surface.distances import ScanToModel
 from mcmc_shape.geometry.closest import Closest, MovingSurface
-from mcmc_shape.geometry.image import Image
+from mcmc_shape.geometry.normals import VertexNormals
 from mcmc_shape.geometry.rays import Rays
 from mcmc_shape.geometry.scan import Correlation, Neighbours
 from mcmc_shape.imaging.boundary import Candidates
 from mcmc_shape.inference.likelihood import PointLikelihood, Sensitivity
 from mcmc_shape.models.base import Model
+from mcmc_shape.models.fields import squared_distances
+from mcmc_shape.models.tangent_planes import Contacts
 
 # The share of errors that are three times as wide, and the odds that a ray shows none of the boundary.
 _WIDE_SHARE, _MISSING_ODDS = 0.1, 0.25
 _EM_STEPS = 10
+_FEWEST_CONTACTS, _MOST_CONTACTS = 250, 1500
 
 
 class Evidence:
@@ -110,25 +115,24 @@ class Tally(NamedTuple):
 class SurfaceCrossings(PointLikelihood):
     """The surface crosses each ray at its exact, signed distance from the ray's origin, so it is free to slide.
 
-    `fit` infers the error, never below `least_std`, and discounts what neighbours share. It discounts at least
-    until the rays tell no more than independent ones with the error `least_shared_std` would.
+    This is the search's last stage, for the `origin` that cast the rays. It infers the error and, having no discrepancy
+    to take up what the model lacks, discounts what neighbours share: at least as much as the finder's known error asks.
     """
 
-    image: Image
-    """What the rays were cast in."""
+    sees_boundary = True
 
-    def __init__(
-        self, model: Model, surface: MovingSurface, rays: Rays, evidence: Evidence, least: tuple[float, float]
-    ) -> None:
+    def __init__(self, origin: Any, surface: MovingSurface, rays: Rays, evidence: Evidence) -> None:
         found = evidence.candidates
         useful = found.weights.max(axis=1) > 1e-3
-        self.model = self.part = model
+        self.model = self.part = origin.model
+        self.image, self.boundary_parameters = origin.image, origin.boundary_parameters
         self.surface, self.rays = surface, Rays(*(own[useful] for own in rays))
         kept = Candidates._make([*(own[useful] for own in found[:4]), found.bias])
         self.evidence = self._discounted = Evidence(kept, evidence.std, evidence.reach)
-        self.least_std, self.least_shared_std = least
+        self._known_std, self.least_shared_std = origin.finder.error
+        self.least_std = max(origin.std, self._known_std)
         self._power = 1.0
-        self.correlation, self.tally = Correlation(), Tally(len(useful), int(found.seen.sum()), 0.0, 0.0)
+        self.tally = Tally(len(useful), int(found.seen.sum()), 0.0, 0.0)
 
     def score(self, points: Array) -> Any:
         return np.log(self._discounted.parts(self._cross(points)[0])[0]).sum(axis=-1) * self._power
@@ -156,7 +160,6 @@ class SurfaceCrossings(PointLikelihood):
         variance = count / information
         present = min(1.0, 1.5 * float(pulls @ pulls) / (count * variance + 1e-300))
         redundancy = max(1 + (shared.redundancy - 1) * present, self.least_shared_std**2 / (variance + 1e-300))
-        fitted.correlation = Correlation(redundancy, shared.share * present, shared.length)
         # A power and wider peaks discount alike near the boundary. By a power alone, a region with faint edges
         # could leave them at little cost; by width alone, it would blend with other edges. So each does half.
         fitted._discounted, fitted._power = fitted.evidence.widened(redundancy**0.25), redundancy**-0.5
@@ -165,30 +168,45 @@ class SurfaceCrossings(PointLikelihood):
 
     @property
     def noise_std(self) -> float | None:
-        return self.tally.std * math.sqrt(self.correlation.redundancy) or None
+        return self.tally.std / self._power or None
 
-    def for_sampling(self, fixed: PointLikelihood) -> PointLikelihood:
-        return fixed
+    def contacts(self, shape: Array, smooth: Array, offset: float, share: float) -> Contacts:
+        found, count = self.evidence.candidates, math.ceil(share * min(len(self.rays.origins), _MOST_CONTACTS))
+        chances = self.evidence.parts(self._cross(shape)[0])[2][:, : max(count, _FEWEST_CONTACTS)]
+        rows = np.flatnonzero(chances.sum(axis=0) > min(0.5, 0.5 * chances.sum(axis=0).max()))
+        best = rows, chances[:, rows].argmax(axis=0)
+        places = self.rays.origins[rows] + found.offsets[best][:, None] * self.rays.normals[rows]
+        contacts = scan_contacts([ScanToModel(self.surface, places)], shape, smooth, self._normals)
+        return contacts._replace(
+            shared_stds=np.sqrt(found.variances[best] + self._known_std**2),
+            shared_length=self._shared_length,
+            common_std=found.bias,
+            outliers=chances.shape[1] - len(rows),
+            reach=self.evidence.reach,
+        )
 
-    @property
-    def misfit(self) -> Any:
-        # Close rays share their pixels' noise too, but that is no part of the subject.
-        own = min(self.tally.std**2 * self.correlation.share, self.evidence.std**2)
-        bias = abs(self.evidence.candidates.bias)
-        return Misfit(math.sqrt(own), self.correlation.length, bias) if own or bias else None
+    def describe_contacts(self, contacts: Contacts) -> str:
+        (cast, seen, *_), found = self.tally, len(contacts.targets)
+        outside = f" Another {cast - seen} lie outside the image." if seen < cast else ""
+        return (
+            f"The image shows the boundary on {found} of {found + contacts.outliers} lines across it.{outside} "
+            f"The band allows for all being off by {contacts.common_std:.2g}."
+        )
 
     def focus(self, points: Array) -> Array:
         return self.rays.origins.mean(axis=0)
 
-    def describe(self) -> list[str]:
-        cast, seen, found, std = self.tally
-        outside = f" Another {cast - seen} lie outside the image." if seen < cast else ""
-        bias = self.evidence.candidates.bias
-        widened = f" The band allows for all being off by {bias:.2g}." if bias else ""
-        return [
-            f"The image shows the boundary on {found:.0f} of {seen} lines across it, with an error of {std:.3g}; "
-            f"they count as {found / self.correlation.redundancy:.0f} independent ones.{outside}{widened}"
-        ]
+    @cached_property
+    def _shared_length(self) -> float:
+        """That over which the finder's known error must be shared to mislead as much as it does; at least a pixel."""
+        lengths = self.image.pixel * 1.2 ** np.arange(30)
+        squares = squared_distances(self.rays.origins[:100], self.rays.origins)
+        redundancies = [np.exp(-np.minimum(squares / length**2, 50)).sum() / len(squares) for length in lengths]
+        return float(np.interp((self.least_shared_std / (self._known_std or 1.0)) ** 2, redundancies, lengths))
+
+    @cached_property
+    def _normals(self) -> VertexNormals:
+        return VertexNormals(self.model.mean_shape())
 
     @cached_property
     def _neighbours(self) -> Neighbours:

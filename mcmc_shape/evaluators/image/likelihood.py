@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from mcmc_shape.arrays import Array, as_positive
 from mcmc_shape.evaluators.image.crossings import Evidence, PlaneCrossings, SurfaceCrossings
 from mcmc_shape.evaluators.image.starts import image_conflicts, image_modes, with_fixed_rays
+from mcmc_shape.evaluators.surface.contacts import noise_prior
 from mcmc_shape.geometry.closest import MovingSurface
 from mcmc_shape.geometry.image import Image, as_image
 from mcmc_shape.geometry.rays import Rays, RaySites
@@ -36,11 +37,11 @@ class ImageEvaluator(PointLikelihood):
     """Scores a shape by how clearly the image shows its boundary, along lines across the surface.
 
     A line that leaves the image, or shows something else, scores 0, and one that shows the boundary more.
-    `fit` searches coarse to fine with these lines, then fixes them where it ends and samples the shapes
-    that cross them where the image says: `find_mode(...).target` is that density.
+    `fit` searches coarse to fine with these lines, and takes the places where they then show the boundary
+    as a scan, whose errors neighbours share: `find_mode(...).target` is that density.
     """
 
-    search_order, allows_for_discrepancy = 30, True
+    search_order, sees_boundary = 30, True
 
     def __init__(
         self, model: Model, finder: Finder, image: Image | ArrayLike, std: float | None, reach: float | None
@@ -51,7 +52,9 @@ class ImageEvaluator(PointLikelihood):
         self._sites = RaySites(model.mean_shape(), finder.anchors)
         self.part = model.marginal(self._sites.vertices)
         usual = max(_LEAST_NOISE * model.radius, 0.05 * self.image.pixel)
-        self.std = math.sqrt((usual if std is None else as_positive(std, "std")) ** 2 + model.noise_variance)
+        least = usual if std is None else as_positive(std, "std")
+        self.std = math.sqrt(least**2 + model.noise_variance)
+        self.boundary_parameters = {"boundary_std": noise_prior(least, model.radius), "offset": 0.0}
         spread = math.sqrt((self.part.jacobian(np.zeros(model.rank)) ** 2).sum() / self.part.mean.size)
         usual = max(_REACH * model.radius, STDS_IN_REACH * spread)
         self.reach = usual if reach is None else as_positive(reach, "reach")
@@ -95,10 +98,7 @@ class ImageEvaluator(PointLikelihood):
     def fixed_at(self, sample: Sample) -> SurfaceCrossings:
         """The likelihood of what all the lines from this sample's surface show."""
         rays = self._sites.cast(sample.points(self.part))
-        least = max(self.std, self.finder.error[0]), self.finder.error[1]
-        fixed = SurfaceCrossings(self.model, self._surface, rays, self._evidence(rays, self.finest, 2.0), least)
-        fixed.image = self.image
-        return fixed
+        return SurfaceCrossings(self, self._surface, rays, self._evidence(rays, self.finest, 2.0))
 
     def reflected(self, point: Array, normal: Array) -> Self:
         """The same for the image's mirror image in this plane."""

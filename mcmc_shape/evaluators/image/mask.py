@@ -1,5 +1,6 @@
 """The likelihood of a segmentation."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,10 +11,12 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.surface.likelihood import SurfaceEvaluator
 from mcmc_shape.geometry.image import Image, as_image
 from mcmc_shape.geometry.outlines import count_pieces
+from mcmc_shape.imaging.boundary import LEAST_BIAS
 from mcmc_shape.imaging.edges import level_edges
 from mcmc_shape.imaging.overlap import check_overlap
 from mcmc_shape.inference.stage import Stage
 from mcmc_shape.models.base import Model
+from mcmc_shape.models.tangent_planes import Contacts
 
 _MOST_LABELS = 256
 
@@ -38,6 +41,13 @@ class MaskEvaluator(SurfaceEvaluator):
             raise ValueError(f"The model has dimension {model.dim}, but the mask {self.image.dim}.")
         cells = model.mean_shape().surface_cells()
         super().__init__(model, border_points(self.image, labels, fill=cells is None or count_pieces(cells) == 1), std)
+
+    def contacts(self, shape: Array, smooth: Array, offset: float, share: float) -> Contacts:
+        # The border lies anywhere within half a pixel, and a terrace of pixels shares that error.
+        found, pixel = super().contacts(shape, smooth, offset, share), self.image.pixel
+        stds = np.linalg.norm(found.normals @ self.image.matrix, axis=1) / math.sqrt(12)
+        length = float(self.image.spacing.max())
+        return found._replace(shared_stds=stds, shared_length=length, common_std=LEAST_BIAS * pixel)
 
     def check_start(self, stage: Stage) -> None:
         if stage.given or stage.problem.fixed:

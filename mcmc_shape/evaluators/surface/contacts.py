@@ -1,14 +1,17 @@
-"""A scan's matches with the subject, as tangent planes."""
-
-import math
+"""A scan's matches with the subject, as tangent planes, and the prior of their noise."""
 
 import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.surface.distances import Distances
 from mcmc_shape.geometry.anchors import Anchors
+from mcmc_shape.geometry.mesh import unit_vectors
 from mcmc_shape.geometry.normals import VertexNormals, fitted_normals
 from mcmc_shape.models.tangent_planes import Contacts
+from mcmc_shape.models.unknowns import Prior
+
+# As shares of the radius: the least noise, and the median of any more. Then the std of that one's logarithm.
+_FINEST, _USUAL_NOISE, _NOISE_SPREAD = 0.0005, 0.002, 1.2
 
 
 def scan_contacts(sides: list[Distances], shape: Array, smooth: Array, normals: VertexNormals | None) -> Contacts:
@@ -21,13 +24,11 @@ def scan_contacts(sides: list[Distances], shape: Array, smooth: Array, normals: 
         if normals:
             directions.append(anchors[-1].interpolate(normals.at(smooth)))
         else:
-            directions.append(fitted_normals(side.searched(smooth)[0], matches.closest.points))
-    joined = np.concatenate(directions)
-    joined /= np.maximum(np.linalg.norm(joined, axis=1, keepdims=True), 1e-300)
-    return Contacts(Anchors.joined(anchors), np.concatenate(targets), joined)
+            directions.append(fitted_normals(side.searched(shape)[0], matches.closest.points))
+    return Contacts(Anchors.joined(anchors), np.concatenate(targets), unit_vectors(np.concatenate(directions)))
 
 
-def outlier_log_density(kept: int, dropped: int, reach: float) -> float:
-    """Of so many points that lie anywhere within `reach`, with their share integrated out under a uniform prior."""
-    share = math.lgamma(kept + 1) + math.lgamma(dropped + 1) - math.lgamma(kept + dropped + 2)
-    return share - dropped * math.log(2 * reach)
+def noise_prior(least: float | None, radius: float) -> Prior:
+    """The data's own noise, and in quadrature whatever else is too fine for the model's mesh."""
+    least, more = least or _FINEST * radius, Prior.log_normal(_USUAL_NOISE * radius, _NOISE_SPREAD)
+    return Prior(np.hypot(least, more.quantiles), f"hypot({least:.3g}, {more.text})", "boundary")

@@ -8,7 +8,7 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.closest import Closest, FixedSurface, MovingSurface
-from mcmc_shape.geometry.mesh import area_vectors
+from mcmc_shape.geometry.mesh import area_vectors, unit_vectors
 from mcmc_shape.geometry.scan import Neighbours
 
 
@@ -52,7 +52,7 @@ class Distances(ABC):
         if len(touching) and cells.shape[1] == vertices.shape[1]:
             directions = directions.copy()
             directions[touching] = area_vectors(vertices, cells[matches.closest.cells[touching]])
-        return directions / np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
+        return unit_vectors(directions)
 
     @cached_property
     def neighbours(self) -> Neighbours:

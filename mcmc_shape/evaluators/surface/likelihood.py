@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike
 from mcmc_shape.arrays import Array, as_ids, as_positive
 from mcmc_shape.evaluators.landmarks.integrated_noise import PRIOR_SHARE
 from mcmc_shape.evaluators.surface.checks import scan_conflicts
-from mcmc_shape.evaluators.surface.contacts import outlier_log_density, scan_contacts
+from mcmc_shape.evaluators.surface.contacts import noise_prior, scan_contacts
 from mcmc_shape.evaluators.surface.distances import Distances, ModelToScan, ScanToModel
-from mcmc_shape.evaluators.surface.overlap import belongs_to_surface, covered_points
+from mcmc_shape.evaluators.surface.overlap import belongs_to_surface, covered_points, inliers
 from mcmc_shape.evaluators.surface.robust import DistanceMixture
 from mcmc_shape.evaluators.surface.scan_points import representative_points
 from mcmc_shape.evaluators.surface.side import Side
@@ -37,15 +37,15 @@ from mcmc_shape.models.base import Model
 from mcmc_shape.models.quadrature import spread_points
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.models.tangent_planes import Contacts
-from mcmc_shape.models.unknowns import Prior, is_distribution
+from mcmc_shape.models.unknowns import is_distribution
 
 DIRECTIONS = ("target_to_model", "model_to_target", "both")
 # As shares of the model's radius: the least noise that we believe, and how far inside a scan's edge
 # the model's points must lie to count as seen.
 _LEAST_NOISE, _MARGIN = 0.002, 0.04
-_FINEST, _USUAL_NOISE, _NOISE_SPREAD = 0.0005, 0.002, 1.2
-_POINTS_PER_MODE, _FEWEST_POINTS, _MOST_POINTS = 6, 1000, 3000
-_FEWEST_COARSE_POINTS = 250
+_POINTS_PER_MODE, _FEWEST_POINTS, _MOST_POINTS = 6, 1000, 1500
+# Tangent planes cost time as the cube of their number.
+_FEWEST_COARSE_POINTS, _MOST_CONTACTS = 250, 4000
 
 
 class SurfaceEvaluator(PointLikelihood):
@@ -54,12 +54,12 @@ class SurfaceEvaluator(PointLikelihood):
     `direction` is "target_to_model" (the default, right for partial scans), "model_to_target" or "both".
     For a model without cells and a denser target, the default is "model_to_target".
 
-    By default, `max_points` points stand for the scan however finely it is meshed. `fit` infers
-    their noise and share of outliers, discounts errors that neighbours share, and measures from the
-    model only where the scan covers it. `std` is the scan's own noise, and so the least that it may infer.
+    `max_points` points stand for the scan however finely it is meshed. `fit` samples their noise as `scan_std`, sets
+    outliers aside, and measures from the model only where the scan covers it. A number for `std` is the scan's own
+    noise, and so the least that it may infer; a distribution of scipy.stats is its prior.
 
-    `offset` is how far the scan lies outside the subject's surface, along the outward normal. Given as distributions of
-    scipy.stats, `offset` and `std` are sampled, under those names.
+    `offset` is how far the scan lies outside the subject's surface, along the outward normal. A distribution is
+    sampled, under that name.
 
     `point_ids` chooses the points to measure from: the model's vertices (the direction is then
     "model_to_target" by default), or the target's points for "target_to_model". With both `std` and
@@ -89,17 +89,15 @@ class SurfaceEvaluator(PointLikelihood):
         if self.direction not in DIRECTIONS:
             raise ValueError(f"direction must be one of {', '.join(map(repr, DIRECTIONS))}, not {direction!r}.")
         self.std = None if std is None or is_distribution(std) else as_positive(std, "The surface's std")
-        self.parameters = {"offset": offset, "std": std} if is_distribution(std) else {"offset": offset}
+        self.parameters = {"offset": offset, "scan_std": std} if is_distribution(std) else {"offset": offset}
         if not is_distribution(offset) and not (isinstance(offset, Real) and math.isfinite(offset)):
             raise ValueError(f"offset must be one finite number or a distribution of scipy.stats, not {offset!r}.")
-        if "std" in self.priors and self.priors["std"].quantiles[0] < 0:
-            raise ValueError(f"The prior of the surface's std, {self.priors['std'].text}, allows negative values.")
+        if "scan_std" in self.priors and self.priors["scan_std"].quantiles[0] < 0:
+            raise ValueError(f"The prior of the surface's std, {self.priors['scan_std'].text}, allows negative values.")
         self._normals = VertexNormals(model.mean_shape()) if offset else None
         self.is_plain = std is not None and point_ids is not None
-        self.boundary_parameters = {
-            "scan_std": self.priors.get("std") or (self.std if self.is_plain else _noise_prior(self.std, model.radius)),
-            "offset": self.priors.get("offset") or float(offset),
-        }
+        noise = self.priors.get("scan_std") or (float(std) if self.is_plain else noise_prior(self.std, model.radius))
+        self.boundary_parameters = {"scan_std": noise, "offset": self.priors.get("offset") or float(offset)}
         usual = min(max(_POINTS_PER_MODE * model.rank, _FEWEST_POINTS), _MOST_POINTS)
         self._count = usual if max_points is None else math.ceil(as_positive(max_points, "max_points"))
         self._tangent_std = math.inf
@@ -176,33 +174,37 @@ class SurfaceEvaluator(PointLikelihood):
         return bool(self._sides[0].correlation.share)
 
     def contacts(self, shape: Array, smooth: Array, offset: float, share: float) -> Contacts:
-        normals, count = VertexNormals.if_any(self.model.mean_shape()), math.ceil(share * self._count)
+        normals, count = self._model_normals, min(math.ceil(share * self._count), _MOST_CONTACTS)
         shape = shape + offset * normals.at(shape) if offset and normals else shape
         if self.is_plain:
-            return scan_contacts([side.distances for side in self._sides], shape, smooth, normals)
-        both, mixture = self.direction == "both", self._sides[0].mixture
-        scan = ScanToModel(self._model_surface, self.scan_points[: max(count, _FEWEST_COARSE_POINTS)])
-        squares, sides = scan.match(shape).squares, list[Distances]()
-        keep = belongs_to_surface(mixture.inlier_chances(squares), scan.neighbours)
-        keep &= mixture.inlier_chances(squares) > 0.5
-        if self.direction != "model_to_target":
-            sides.append(ScanToModel(self._model_surface, scan.places[keep]))
-        if self._vertices is not None:
+            sides = [own.distances for own in self._sides]
+            if self.part is not self.model:
+                sides = [ModelToScan(self._scan_surface, self.model.mean, np.asarray(self._vertices))]
+            return scan_contacts(sides, shape, smooth, normals)
+        count, sides = max(count, min(_FEWEST_COARSE_POINTS, self._count)), []
+        from_model = {"target_to_model": 0, "both": count // 3, "model_to_target": count}[self.direction]
+        chosen = self._chosen is not None and not from_model
+        places = self.target.points[self._chosen] if chosen else self.scan_points[: count - from_model or count]
+        scan = ScanToModel(self._model_surface, places)
+        keep = inliers(self._sides[0].mixture, scan.match(shape).squares, scan.neighbours, self._least_std)
+        if from_model < count:
+            sides.append(ScanToModel(self._model_surface, places[keep]))
+        if from_model:
             vertices = self._covered(shape, scan, self.inlier_std)
-            sides.append(
-                ModelToScan(self._scan_surface, self.model.mean, self._spread(vertices, count // (1 + 2 * both)))
-            )
-        outliers = outlier_log_density(int(keep.sum()), int((~keep).sum()), self.model.radius)
-        return scan_contacts(sides, shape, smooth, normals)._replace(log_density=outliers)
+            vertices = self._spread(vertices, from_model) if self._chosen is None else vertices
+            sides.append(ModelToScan(self._scan_surface, self.model.mean, vertices))
+        found = scan_contacts(sides, shape, smooth, normals)
+        return found._replace(outliers=int((~keep).sum()), reach=self.model.radius)
+
+    def describe_contacts(self, contacts: Contacts) -> str:
+        return f"The scan was compared at {len(contacts.targets)} points, and {contacts.outliers} more are outliers."
 
     def describe(self) -> list[str]:
         if not self._estimated:
             return []
-        side = self._sides[0]
-        shared = f" Neighbours share their errors, so they count as {side.count / side.correlation.redundancy:.0f}."
         return [
-            f"The scan was compared at {side.count} points, with an inferred noise of {self.inlier_std:.3g} and "
-            f"{self.outlier_share:.0%} outliers.{shared if side.correlation.share else ''}"
+            f"The scan was compared at {self._sides[0].count} points, with an inferred noise of {self.inlier_std:.3g} "
+            f"and {self.outlier_share:.0%} outliers."
         ]
 
     def focus(self, points: Array) -> Array:
@@ -271,6 +273,7 @@ class SurfaceEvaluator(PointLikelihood):
             vertices = self._spread(vertices, self._count) if self._chosen is None else vertices
         restricted = copy.copy(self)
         restricted._measure(places, vertices)
+        restricted._sides = [replace(own, is_tempered=False) for own in restricted._sides]
         if places is not None and self._chosen is None:
             restricted._dropped_share = 1 - len(places) / len(self.scan_points)
         return restricted
@@ -286,6 +289,10 @@ class SurfaceEvaluator(PointLikelihood):
         return MovingSurface(self.model.mean, self.model.mean_shape().surface_cells())
 
     @cached_property
+    def _model_normals(self) -> VertexNormals | None:
+        return VertexNormals.if_any(self.model.mean_shape())
+
+    @cached_property
     def _scan_surface(self) -> FixedSurface:
         return FixedSurface(self.target.points, self.target.surface_cells())
 
@@ -295,9 +302,9 @@ class SurfaceEvaluator(PointLikelihood):
     @property
     def _held_sides(self) -> list[Side]:
         """With the present value of a sampled std, beside the error that is the model's."""
-        if "std" not in self.priors:
+        if "scan_std" not in self.priors:
             return self._sides
-        return [side.with_own_noise(self["std"], self.model.noise_variance) for side in self._sides]
+        return [side.with_own_noise(self["scan_std"], self.model.noise_variance) for side in self._sides]
 
     def _covered(self, points: Array, scan: Distances, std: float) -> Array:
         """The vertices that the scan has seen, if it lies within about `std` of the model's `points`."""
@@ -332,20 +339,13 @@ class SurfaceEvaluator(PointLikelihood):
             mixture = DistanceMixture(np.array([math.sqrt(variance)]), self.model.radius, (1.0, 0.0, 0.0))
         else:
             mixture = DistanceMixture(self._least_std * 1.3 ** np.arange(18), self.model.radius)
-        # Two directions look at the same errors, so each counts half.
-        self._sides = [Side(side, mixture, share=1.0 if self.is_plain else 1 / len(sides)) for side in sides]
+        self._sides = [Side(side, mixture) for side in sides]
         self._estimated = False
         self._coarse = None
 
     @property
     def _least_std(self) -> float:
         return math.sqrt((self.std or _LEAST_NOISE * self.model.radius) ** 2 + self.model.noise_variance)
-
-
-def _noise_prior(least: float | None, radius: float) -> Prior:
-    """The scan's own noise, and in quadrature whatever else is too fine for the model's mesh."""
-    least, more = least or _FINEST * radius, Prior.log_normal(_USUAL_NOISE * radius, _NOISE_SPREAD)
-    return Prior(np.hypot(least, more.quantiles), f"hypot({least:.3g}, {more.text})", "scan")
 
 
 def _as_scan(target: Mesh | Landmarks | ArrayLike, dim: int) -> Mesh:

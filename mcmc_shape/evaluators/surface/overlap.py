@@ -3,11 +3,12 @@
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.evaluators.surface.robust import DistanceMixture
 from mcmc_shape.geometry.closest import FixedSurface
 from mcmc_shape.geometry.mesh import boundary_facets
 from mcmc_shape.geometry.scan import Neighbours
 
-_COMPANY = 8
+_COMPANY, _IN_GOOD_COMPANY = 8, 0.8
 
 
 def belongs_to_surface(inlier_chances: Array, neighbours: Neighbours) -> Array:
@@ -20,6 +21,20 @@ def belongs_to_surface(inlier_chances: Array, neighbours: Neighbours) -> Array:
     if not company.size:
         return np.ones(len(company), dtype=bool)
     return company.mean(axis=1) > np.where(neighbours.crowded(), 0.4, 0.85)
+
+
+def inliers(searched: DistanceMixture, squares: Array, neighbours: Neighbours, least_std: float) -> Array:
+    """Which scan points belong to a subject that is these squared distances from them.
+
+    `searched` is the distribution of distances from the model alone, so it lets in what the discrepancy has yet to
+    reach. A lone point that stays far off while its neighbours fit is an outlier all the same.
+    """
+    chances = searched.inlier_chances(squares)
+    keep = belongs_to_surface(chances, neighbours) & (chances > 0.5)
+    if keep.any() and neighbours.ids.size:
+        close = searched.refitted(squares[keep], 0.0, least_std).inlier_chances(squares)
+        keep &= (close > 0.5) | (close[neighbours.ids[:, :_COMPANY]].mean(axis=1) < _IN_GOOD_COMPANY)
+    return keep if keep.any() else ~keep
 
 
 def covered_points(points: Array, scan: FixedSurface, tolerance: float, margin: float) -> Array:

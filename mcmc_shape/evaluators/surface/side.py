@@ -18,12 +18,15 @@ _WIDELY_SHARED = 8
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """The distances, their distribution, and the power to which that is raised."""
+    """The distances and their distribution.
+
+    A search has no discrepancy to take up what the model lacks, so it is tempered: shared errors count once.
+    """
 
     distances: Distances
     mixture: DistanceMixture
     correlation: Correlation = Correlation()  # noqa: RUF009
-    share: float = 1.0
+    is_tempered: bool = True
 
     @property
     def count(self) -> int:
@@ -31,7 +34,7 @@ class Side:
 
     @property
     def weight(self) -> float:
-        return self.share / self.correlation.redundancy
+        return 1 / self.correlation.redundancy if self.is_tempered else 1.0
 
     def score(self, points: Array) -> Any:
         return self.weight * self.mixture.score(self.distances.match(points).squares)[0]
@@ -53,9 +56,8 @@ class Side:
         return [Sensitivity(ids, shares[:, :, None] * direction[:, None]) for direction in directions]
 
     def with_own_noise(self, std: float, least_variance: float) -> "Side":
-        """With independent noise `std`, on top of what neighbours share or `least_variance`, whichever is more."""
-        shared = max(self.correlation.share * self.mixture.stds[0] ** 2, least_variance)
-        return replace(self, mixture=replace(self.mixture, stds=np.sqrt([std**2 + shared])))
+        """With independent noise `std`, on top of `least_variance`."""
+        return replace(self, mixture=replace(self.mixture, stds=np.sqrt([std**2 + least_variance])))
 
     def refitted(self, points: Array, dof_share: float, least_std: float, guess: float) -> "Side":
         """With the noise, the outliers and the errors' correlation as they are at `points`."""

@@ -60,10 +60,12 @@ def scans_in(terms: list[Any]) -> list[Any]:
 
 
 def with_overlap(stage: Stage, best: Sample) -> tuple[Problem, Sample]:
-    """The problem kept to where scan and model overlap."""
+    """The problem kept to where scan and model overlap. If a discrepancy will join, the search's points suffice."""
     problem, surfaces = stage.problem, stage.terms
     if all(surface.is_plain for surface in surfaces):
         return problem, best
+    if problem.unknowns.discrepancy:
+        return problem.swapping(surfaces, [own if own.is_plain else own.coarse(best, 1.0) for own in surfaces]), best
     whole = problem.swapping(surfaces, [surface if surface.is_plain else surface.for_search() for surface in surfaces])
     mode = optimise_with_noise(whole.smooth, problem.chart(best), tolerance=0.3, most_steps=12)
     fixed: list[Any] = [
