@@ -123,13 +123,15 @@ def optimise_with_noise(
             [prior.tilted(max(sum(effective_dof) - chart.n_pose, 0), chart.origin.scale), *likelihoods]
         )
 
+    last = np.zeros_like(chart.origin.extras)
     for _ in range(min(_NOISE_ROUNDS, most_steps)):
         mode = optimise(tilted(), chart, tolerance=max(tolerance, 0.1), most_steps=3)
         before, effective_dof = likelihoods, mode.effective_dof
-        chart = mode.chart.about(stepped(likelihoods, mode.laplace))
+        chart = mode.chart.about(stepped(likelihoods, mode.laplace, last))
         likelihoods = with_noise(density.likelihoods, mode.sample, effective_dof)
         ratios = [(new.noise_std or 1) / (old.noise_std or 1) for old, new in zip(before, likelihoods, strict=True)]
-        moves = np.abs(chart.origin.extras - mode.sample.extras)[variances]
+        last = chart.origin.extras - mode.sample.extras
+        moves = np.abs(last[variances])
         if max(abs(math.log(ratio)) for ratio in [1.0, *ratios]) < 0.02 and moves.max(initial=0) < _SETTLED:
             break
     # Where the variances are only about right, more digits for the rest would mean nothing.

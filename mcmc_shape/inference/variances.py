@@ -14,7 +14,7 @@ from mcmc_shape.inference.likelihood import PointLikelihood
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.discrepancy import AMPLITUDE_SPREAD
 from mcmc_shape.models.sample import Sample
-from mcmc_shape.models.unknowns import AMPLITUDE, NORMALS, Unknowns
+from mcmc_shape.models.unknowns import AMPLITUDE, NORMALS, Prior, Unknowns
 from mcmc_shape.proposals.laplace import Laplace
 
 # In a parameter's standard normal: the step of finite differences, and the moves that are tried.
@@ -40,10 +40,12 @@ def at_misfit(likelihoods: Sequence[PointLikelihood], sample: Sample) -> Sample:
     return sample
 
 
-def stepped(likelihoods: Sequence[PointLikelihood], laplace: Laplace) -> Sample:
+def stepped(likelihoods: Sequence[PointLikelihood], laplace: Laplace, last: Array) -> Sample:
     """The same subject as at the `laplace`'s mode, with better variances.
 
     Integrating all else out gives the factor |precision|^(−½), whose slope is −½·tr(covariance·∂precision).
+    Noise and discrepancy trade off along a ridge, where such steps crawl. So a step that goes the same way as the
+    `last` change of the extras is added to that.
     """
     chart: Chart = laplace.chart
     sample, unknowns = chart.origin, chart.origin.unknowns
@@ -58,16 +60,24 @@ def stepped(likelihoods: Sequence[PointLikelihood], laplace: Laplace) -> Sample:
         nudged, extras = chart.origin.extras.copy(), sample.extras.copy()
         nudged[index] += _NUDGE
         moves = np.clip(extras[index] + _MOVES, NORMALS[0], NORMALS[-1]) - extras[index]
-        gains = -0.5 * (determined(nudged) - here) / _NUDGE * moves
+        along = _log_like(unknowns.priors[unknowns.names[index]], extras[index] + np.append([0, _NUDGE], moves))
+        gains = -0.5 * (determined(nudged) - here) * (along[2:] - along[0]) / (along[1] - along[0] or np.inf)
         if unknowns.names[index] == AMPLITUDE:  # The discrepancy stays as it is, so β shrinks as the amplitude grows.
             field, shrinks = extras[unknowns.field], np.exp(-AMPLITUDE_SPREAD * moves)
             best = (gains - 0.5 * (shrinks**2 * (field @ field) + (extras[index] + moves) ** 2)).argmax()
-            field *= shrinks[best]
         else:
             best = (gains + _gains(likelihoods, sample, index, moves)).argmax()
-        extras[index] += moves[best]
+        move = np.clip(moves[best] + last[index] * (moves[best] * last[index] > 0), moves[0], moves[-1])
+        extras[index] += move
+        if unknowns.names[index] == AMPLITUDE:
+            extras[unknowns.field] *= np.exp(-AMPLITUDE_SPREAD * move)
         sample = sample.replace(extras=extras)
     return sample
+
+
+def _log_like(prior: Prior, normals: Array) -> Array:
+    """The scale on which that slope holds furthest: a positive value's logarithm. Its normal would outrun a bound."""
+    return np.log(prior.value(normals)) if prior.quantiles[0] > 0 else prior.value(normals)
 
 
 def _gains(likelihoods: Sequence[PointLikelihood], sample: Sample, index: int, moves: Array) -> Array:

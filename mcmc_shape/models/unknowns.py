@@ -166,7 +166,7 @@ class Unknowns:
         return result
 
     def __reduce__(self) -> Any:
-        return (Unknowns, (self.priors, self.discrepancy)) if self.size else "NO_UNKNOWNS"
+        return "NO_UNKNOWNS" if self is NO_UNKNOWNS else (Unknowns, (self.priors, self.discrepancy))
 
 
 NO_UNKNOWNS = Unknowns()

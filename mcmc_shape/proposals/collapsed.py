@@ -32,7 +32,6 @@ from mcmc_shape.proposals.funnel import Funnel
 from mcmc_shape.proposals.laplace import Laplace
 from mcmc_shape.proposals.misplacement import Labels, draw_conditional, label_groups, log_conditional, misplacement
 from mcmc_shape.sampling.evaluators import checked_log_densities
-from mcmc_shape.sampling.normals import standard_normals
 from mcmc_shape.sampling.protocols import Evaluator, IndependenceProposal
 from mcmc_shape.sampling.student import StudentMixture, log_sum_exp
 
@@ -93,7 +92,7 @@ class LandmarkProposal(IndependenceProposal):
         means, covariances = map(np.array, zip(*(self._settings_near(laplace) for _, laplace in weighted), strict=True))
         shares = np.array([share for share, _ in weighted])
         about_one_turn = self._n_turn and np.abs(means[:, : self._n_turn]).max() < _SAME_TURN
-        self._funnel = Funnel.at(weighted[0][1], self._terms) if n_named and about_one_turn else None
+        self._funnel = Funnel.at(weighted[0][1], self._terms, prior) if n_named and about_one_turn else None
         # Variances and a heavy-tailed size make long, curved tails, which a pilot seldom sees.
         self._least_caution = caution = 2.0 * bool(n_named or (chart.free_scale and not prior.scale_precision))
         self._mixture = (
@@ -243,11 +242,11 @@ class LandmarkProposal(IndependenceProposal):
         if self._mixture is None:
             return np.empty((count, 0))
         settings = self._mixture.draw(count, rng)
+        if self._funnel:
+            settings = self._funnel.mapped(settings, 1)[0]
         # Once in a great while the guard's tail goes where arithmetic fails; no posterior has mass there.
         logs, middle = settings[:, self._n_turn :], self._mixture.means[-1, self._n_turn :]
         np.clip(logs, middle - 7, middle + 7, out=logs)
-        if self._funnel:
-            settings[:, : self._n_turn] *= self._funnel.widths(settings[:, self._first_named :])
         return settings
 
     def _mixture_at(self, settings: Array) -> tuple[Array, Array]:
@@ -259,11 +258,7 @@ class LandmarkProposal(IndependenceProposal):
 
     def _straight(self, settings: Array) -> tuple[Array, Any]:
         """The settings as the mixture sees them, without the funnel; and the log determinant of that map."""
-        if not self._funnel:
-            return settings, 0.0
-        straight, widths = settings.copy(order="K"), self._funnel.widths(settings[:, self._first_named :])
-        straight[:, : self._n_turn] /= widths
-        return straight, -np.log(widths.prod(axis=1))
+        return self._funnel.mapped(settings, -1) if self._funnel else (settings, 0.0)
 
     def _draw(self, count: int, rng: np.random.Generator) -> _Draws:
         system, origin, settings = self._system, self._chart.origin, self._draw_settings(count, rng)
@@ -271,11 +266,11 @@ class LandmarkProposal(IndependenceProposal):
         held, angles, extras = self._held(settings, np.array([own.draw(shares, rng) for own in self._labels], int).T)
         seen, field = slice(system.n_shift, system.n_linear), slice(system.n_linear, system.n_linear + system.n_field)
         if system.directions is None:
-            normals = standard_normals((count, system.size), rng)
+            normals = rng.standard_normal((count, system.size))
             energy = np.vecdot(normals, normals)
         else:
-            coefficients = standard_normals((count, len(origin.coefficients)), rng)
-            rest = standard_normals((count, system.size - system.directions.shape[1]), rng)
+            coefficients = rng.standard_normal((count, len(origin.coefficients)))
+            rest = rng.standard_normal((count, system.size - system.directions.shape[1]))
             energy, before = (
                 np.vecdot(coefficients, coefficients) + np.vecdot(rest, rest),
                 coefficients @ system.directions,

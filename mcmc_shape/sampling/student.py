@@ -7,10 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.sampling.normals import standard_normals
 
 # From the boldest to the most cautious: the components' degrees of freedom, and the guard's share.
-_DOFS, _GUARD_SHARES, _WIDTHS = (30.0, 15.0, 7.0), (0.02, 0.2, 0.1), (1.0, 1.0, 1.15)
+_DOFS, _GUARD_SHARES, _WIDTHS = (30.0, 15.0, 7.0), (0.02, 0.2, 0.2), (1.0, 1.0, 1.3)
 # The guard's heavy, wide tails keep p/q bounded where the fitted components fall short.
 _GUARD_DOF, _GUARD_WIDTH = 2.0, 1.5
 _EM_STEPS = 12
@@ -47,7 +46,7 @@ class StudentMixture:
         """(count, p) independent draws."""
         which = np.searchsorted(np.cumsum(self.weights)[:-1], rng.random(count))
         halves = self.dofs[which] / 2
-        standard = standard_normals((self.means.shape[1], count), rng) * np.sqrt(halves / rng.standard_gamma(halves))
+        standard = rng.standard_normal((self.means.shape[1], count)) * np.sqrt(halves / rng.standard_gamma(halves))
         draws = self.means[0][:, None] + self.roots[0] @ standard
         for component in range(1, len(self.weights)):
             chosen = np.flatnonzero(which == component)

@@ -105,7 +105,9 @@ def calibrate(
         cases = _cross_validated(points, cells, groups, folds, tested, build, options)
 
     patterns = choose_patterns(hide, share, surface, None if seen is None else _as_seen(seen, source, names, n_points))
-    test = Tester(shares, None if std is None else as_positive(std, "std"), surface, scale, aligned, draws, rng)
+    simulated = isinstance(source, Model) and shapes is None  # Then the model is right, and has no discrepancy.
+    noise = None if std is None else as_positive(std, "std")
+    test = Tester(shares, noise, surface, scale, aligned, not simulated, draws, rng)
     repeats, found = max(round(trials / count), 1), defaultdict[str, list[Trial]](list)
     for index, truth, model in tqdm(cases, "Calibrating", len(tested), False, delay=2, disable=not progress):
         # Chosen on the subject, a region would favour the points that happen to stick out.

@@ -31,6 +31,7 @@ class Tester:
     surface: bool
     scale: bool
     free_pose: bool
+    discrepancy: bool
     draws: int
     rng: np.random.Generator
 
@@ -50,6 +51,7 @@ class Tester:
                 start=start,
                 pose="free" if self.free_pose else "fixed",
                 scale=self.scale,
+                discrepancy=self.discrepancy,
                 draws=self.draws,
                 strict=False,
                 progress=False,

@@ -124,11 +124,19 @@ def test_with_a_free_size_the_discrepancy_grows_with_the_subject(std, size):
 
 @pytest.mark.filterwarnings("ignore::mcmc_shape.DataConflictWarning")
 def test_the_answer_changes_smoothly_as_a_landmark_strays():
-    means, step = [], 0.25
-    for shift in np.arange(0, 3.1, step):
+    """As it comes to count as misplaced, the fit lets go of it. A switch would put all that into one half-step."""
+
+    @cache
+    def place(shift):
         points = seen() + np.outer(np.arange(12) == 4, [shift, 0, 0])
-        means.append(ms.fit(MODEL, clicks(None, points), draws=500, seed=0, strict=False).point_mean())
-    assert np.linalg.norm(np.diff(means, axis=0), axis=2).max() < 2 * step
+        return ms.fit(MODEL, clicks(None, points), draws=500, seed=0, strict=False).point_mean([4])[0, 0]
+
+    start, step = 0.0, 4.0
+    assert place(0.5) > place(0.0) > place(step)
+    while step > 0.5:
+        step /= 2
+        start = max(start, start + step, key=lambda own: place(own) - place(own + step))
+    assert place(start) - place(start + step / 2) == pytest.approx((place(start) - place(start + step)) / 2, rel=0.6)
 
 
 def test_the_log_density_is_the_targets_and_the_summary_states_it():

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 import mcmc_shape as ms
 from mcmc_shape.models.quadrature import point_weights
@@ -71,13 +72,13 @@ def test_a_saved_posterior_gives_the_same_subjects(tmp_path):
 
 
 def test_close_landmarks_do_not_count_the_shared_rest_many_times(whole, short, rng):
-    seen = np.flatnonzero(whole.mean[:, 2] < 15)
-    hidden = np.setdiff1d(np.arange(900), seen)
+    seen, hidden = np.flatnonzero(whole.mean[:, 2] < 15)[::6], np.flatnonzero(whole.mean[:, 2] >= 15)
     white = ms.ShapeModel(short.mean, short.basis, short.cells, noise_variance=short.noise_variance)
 
     def covered(model, truth):
         clicks = ms.CorrespondenceEvaluator(model, seen, truth[seen], std=0.1)
-        return ms.fit(model, clicks, draws=100, seed=0).covers(truth[hidden], hidden).mean()
+        return ms.fit(model, clicks, discrepancy=False, draws=100, seed=0).covers(truth[hidden], hidden).mean()
 
-    shares = np.mean([[covered(model, truth) for model in (short, white)] for truth in draw(whole, 6, rng)], axis=0)
-    assert shares[0] > 0.85 > 0.75 > shares[1]
+    shares = np.array([[covered(model, truth) for model in (short, white)] for truth in draw(whole, 12, rng)])
+    shortfalls = (0.9 - shares.mean(axis=0)) / stats.sem(shares)
+    assert shortfalls[0] < 3.5 < shortfalls[1]

@@ -22,7 +22,7 @@ def test_each_walk_preserves_the_posterior_and_a_drift_is_noticed(field, rng):
 
 
 def test_the_tutorials_mixture_preserves_the_posterior(rng):
-    assert invariance_p_value(tutorial_mixture(True, False), PLAIN.target, PLAIN.exact_draws, rng, steps=40) > SOUND
+    assert invariance_p_value(tutorial_mixture(True), PLAIN.target, PLAIN.exact_draws, rng, steps=40) > SOUND
 
 
 @pytest.mark.parametrize("field", WALKS)

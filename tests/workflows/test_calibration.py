@@ -11,6 +11,7 @@ from mcmc_shape.workflows.hiding import PATTERNS, named_pattern
 from tests.models.examples import draw, landmark_population, lumpy, scattered
 
 QUICK = {"draws": 100, "progress": False}
+NEXT_TO_NONE = 1e-3
 
 
 @pytest.fixture
@@ -32,7 +33,10 @@ def test_simulated_subjects_are_covered_at_every_level(dim, rng):
 
 
 def test_cross_validation_exposes_textbook_pca(shapes):
-    honest, textbook = (ms.calibrate(shapes, trials=16, residual=flag, **QUICK) for flag in (True, False))
+    def plain_pca(points, cells):
+        return ms.build_model(points, cells, residual=False).changed(discrepancy_std=NEXT_TO_NONE)
+
+    honest, textbook = (ms.calibrate(shapes, trials=16, build=own, **QUICK) for own in (ms.build_model, plain_pca))
     assert honest.coverage[2] == pytest.approx(0.9, abs=0.07)  # Its standard error is 0.02.
     assert textbook.coverage[2] < 0.6
     assert (honest.honest, textbook.honest) == (True, False)
@@ -64,7 +68,7 @@ def test_testing_a_model_on_its_own_shapes_is_noticed(scale, shapes, recwarn):
 
 
 def test_a_model_that_is_too_sure_fails_on_other_shapes(model, shapes):
-    narrow = ms.ShapeModel(model.mean, model.basis / 2, noise_variance=0.05)
+    narrow = ms.ShapeModel(model.mean, model.basis / 2, noise_variance=0.05, discrepancy_std=NEXT_TO_NONE)
     assert ms.calibrate(model, shapes, hide="region", trials=16, **QUICK).honest
     assert not ms.calibrate(narrow, shapes, hide="region", trials=16, **QUICK).honest
 

@@ -53,7 +53,8 @@ def landmark_conflicts(problem: Problem, mode: LocalMode) -> Conflicts:
     if (name := _far_off(problem, mode.sample)) is not None:
         return conflicts.add(_MISPLACED.format(name))
     free, best = _with_free_pose(problem, mode)
-    if free.prior.scale_squares(best.sample.scale) > _EXTREME**2:
+    # A large discrepancy can shrink the shape, so the size then says little.
+    if free.prior.scale_squares(best.sample.scale) > _EXTREME**2 and _amplitude(best.sample) < _UNUSUAL:
         return conflicts.add(
             f"The subject is {best.sample.scale:.3g} times the model's size. Check the unit or, if that is right, "
             "allow any size with scale=True."
