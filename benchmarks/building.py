@@ -72,7 +72,7 @@ def real_sets():
 
 
 def guesses():
-    print("share of hidden points in the 90% regions, as fitted (and not widened): 5 or 12 seen, std given or inferred")
+    print("share of hidden points in 90% regions, with the discrepancy (and without): 5 or 12 seen, std given or not")
     for name, (shapes, cells) in real_sets().items():
         template, rng = ms.Mesh(shapes[0], cells), np.random.default_rng(0)
         radius = rms_radius(shapes[0])
@@ -85,8 +85,8 @@ def guesses():
                 for truth in shapes[1:]:
                     clicks = ms.CorrespondenceEvaluator(model, seen, rng.normal(truth[seen], 0.01 * radius), std)
                     fits = [
-                        ms.fit(model, clicks, prior=prior, draws=150, strict=False, seed=0)
-                        for prior in (None, ms.PriorEvaluator(model))
+                        ms.fit(model, clicks, discrepancy=flag, draws=150, strict=False, seed=0)
+                        for flag in (True, False)
                     ]
                     shares.append([posterior.covers(truth[hidden], hidden).mean() for posterior in fits])
                 columns.append("{:.0%} ({:.0%})".format(*np.mean(shares, axis=0)))

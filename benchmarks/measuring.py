@@ -42,11 +42,12 @@ def euler_matrix(phi, theta, psi, functions=np):
 
 
 def fitted(model, make_evaluators, **options):
-    """A sampler for `measure`, which builds its evaluators inside the timing."""
+    """A sampler for `measure`, which builds its evaluators inside the timing. The model is taken at its word."""
 
     def sample(seed):
         prior = ms.PriorEvaluator(model, TRANSLATION_STD, ROTATION_STD)
-        posterior = ms.fit(model, *make_evaluators(), seed=seed, progress=False, **{"prior": prior, **options})
+        settings = {"prior": prior, "discrepancy": False, **options}
+        posterior = ms.fit(model, *make_evaluators(), seed=seed, progress=False, **settings)
         return posterior.translation, posterior.rotation, posterior.coefficients
 
     return sample

@@ -127,7 +127,7 @@ def compare(model, target, peers):
             "Times the baseline:", ", ".join(f"{own / best:.1f} with {draws:,} draws" for draws, own in speeds.items())
         )
     ours("target to model, from every fourth target vertex", {**plain, "direction": "target_to_model"}, draws=DRAWS)
-    ours("default settings, until converged", {}, prior=None)
+    ours("default settings, until converged", {}, prior=None, discrepancy=True)
 
 
 def main():

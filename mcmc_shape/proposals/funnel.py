@@ -1,4 +1,4 @@
-"""How the spread of rotation and size grows with the noise and the discrepancy, which no elliptical distribution can follow."""
+"""How the spread of rotation and size grows with the noise and the discrepancy, as no elliptical distribution's can."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
