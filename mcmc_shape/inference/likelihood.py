@@ -131,13 +131,15 @@ class PointLikelihood(Searchable):
         with np.errstate(all="ignore"):
             return bool(np.isfinite(self._medians.score(probes)).all())
 
-    @cached_property
-    def variance_parameters(self) -> list[str]:
-        """The sampled parameters that change how tightly the points are held, as a std does and a bias does not."""
+    def variance_parameters(self, sample: Sample) -> list[str]:
+        """The sampled parameters that change how tightly the points are held, as a std does and a bias does not.
+
+        It is judged at `sample`: far from the data, a density with heavy tails pulls alike for any std.
+        """
         if self.is_gaussian or not self.priors:
             return list(self.priors)
         step = 0.01 * self.model.radius * np.random.default_rng(0).standard_normal(self.part.mean.shape)
-        line, medians = self.part.mean + np.array([-step, 0 * step, step]), self._medians._values
+        line, medians = sample.points(self.part) + np.array([-step, 0 * step, step]), self._medians._values
 
         def bend(name: str, normal: float) -> float:
             return float(self._holding({**medians, name: self.priors[name].value(normal)}).score(line) @ [1, -2, 1])

@@ -75,7 +75,7 @@ class LocalMode:
     @property
     def held(self) -> list[int]:
         """The extras that Newton's steps leave alone."""
-        return held(self.density.likelihoods, self.sample.unknowns)
+        return held(self.density.likelihoods, self.sample)
 
     @property
     def turn_std(self) -> float:
@@ -113,8 +113,7 @@ def optimise_with_noise(
     """
     prior, chart = density.prior, chart.about(at_misfit(density.likelihoods, chart.origin))
     likelihoods = with_noise(density.likelihoods, chart.origin, [0.0] * len(density.likelihoods))
-    variances = held(likelihoods, chart.origin.unknowns)
-    if not (chart.free_scale or variances) and likelihoods == density.likelihoods:
+    if not (chart.free_scale or chart.origin.unknowns.priors) and likelihoods == density.likelihoods:
         return optimise(density, chart, tolerance=tolerance, most_steps=most_steps)
     effective_dof = LocalMode(SmoothDensity([prior, *likelihoods]), chart).effective_dof
 
@@ -131,11 +130,12 @@ def optimise_with_noise(
         likelihoods = with_noise(density.likelihoods, mode.sample, effective_dof)
         ratios = [(new.noise_std or 1) / (old.noise_std or 1) for old, new in zip(before, likelihoods, strict=True)]
         last = chart.origin.extras - mode.sample.extras
-        moves = np.abs(last[variances])
+        moves = np.abs(last[mode.held])
         if max(abs(math.log(ratio)) for ratio in [1.0, *ratios]) < 0.02 and moves.max(initial=0) < _SETTLED:
             break
     # Where the variances are only about right, more digits for the rest would mean nothing.
-    return optimise(tilted(), chart, tolerance=max(tolerance, 0.01 * bool(variances)), most_steps=most_steps)
+    rough = bool(held(likelihoods, chart.origin))
+    return optimise(tilted(), chart, tolerance=max(tolerance, 0.01 * rough), most_steps=most_steps)
 
 
 def with_noise(likelihoods: list[PointLikelihood], sample: Sample, effective_dof: list[float]) -> list[PointLikelihood]:

@@ -14,25 +14,25 @@ from mcmc_shape.inference.likelihood import PointLikelihood
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.discrepancy import AMPLITUDE_SPREAD
 from mcmc_shape.models.sample import Sample
-from mcmc_shape.models.unknowns import AMPLITUDE, NORMALS, Prior, Unknowns
+from mcmc_shape.models.unknowns import AMPLITUDE, NORMALS, Prior
 from mcmc_shape.proposals.laplace import Laplace
 
 # In a parameter's standard normal: the step of finite differences, and the moves that are tried.
 _NUDGE, _MOVES = 0.02, np.sinh(np.linspace(-3, 3, 31)) / 4
 
 
-def held(likelihoods: Sequence[PointLikelihood], unknowns: Unknowns) -> list[int]:
+def held(likelihoods: Sequence[PointLikelihood], sample: Sample) -> list[int]:
     """Where the variances lie in a sample's extras."""
-    if not unknowns.priors:
+    if not (unknowns := sample.unknowns).priors:
         return []
-    own = {unknowns.index(name, term.priors[name]) for term in likelihoods for name in term.variance_parameters}
+    own = {unknowns.index(name, term.priors[name]) for term in likelihoods for name in term.variance_parameters(sample)}
     return sorted(own | ({unknowns.index(AMPLITUDE)} if AMPLITUDE in unknowns.priors else set()))
 
 
 def at_misfit(likelihoods: Sequence[PointLikelihood], sample: Sample) -> Sample:
     """`sample`, with each likelihood's first variance raised to explain all the errors there."""
     for term in likelihoods if sample.unknowns.priors else []:
-        for name in term.variance_parameters[:1]:
+        for name in term.variance_parameters(sample)[:1]:
             index, extras = sample.unknowns.index(name, term.priors[name]), sample.extras.copy()
             moves = np.linspace(0, 4, 17) * (extras[index] == 0)
             extras[index] += moves[_gains([term], sample, index, moves).argmax()]
@@ -54,7 +54,7 @@ def stepped(likelihoods: Sequence[PointLikelihood], laplace: Laplace, last: Arra
         designs = (design(term, chart, chart.origin.replace(extras=extras)) for term in likelihoods)
         return sum(float(np.sum((rows @ laplace.root.T) ** 2)) for rows in designs)
 
-    indices = held(likelihoods, unknowns)
+    indices = held(likelihoods, sample)
     here = determined(sample.extras) if indices else 0.0
     for index in indices:
         nudged, extras = chart.origin.extras.copy(), sample.extras.copy()
@@ -85,6 +85,4 @@ def _gains(likelihoods: Sequence[PointLikelihood], sample: Sample, index: int, m
     extras = np.tile(sample.extras, (len(moves), 1))
     extras[:, index] += moves
     tries = Sample.stack([sample])[np.zeros(len(moves), int)].replace(extras=extras)
-    return sum(
-        (term.log_densities(tries) for term in likelihoods if term.variance_parameters), -0.5 * extras[:, index] ** 2
-    )
+    return sum((term.log_densities(tries) for term in likelihoods if term.priors), -0.5 * extras[:, index] ** 2)

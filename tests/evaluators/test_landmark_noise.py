@@ -34,7 +34,8 @@ def test_the_gradient_with_every_unknown_matches_finite_differences(dim, rng):
     mode = ms.find_mode(model, ms.CorrespondenceEvaluator(model, range(7), seen))
     density, chart = SmoothDensity(mode.target.parts), mode.laplace.chart
     vector = mode.laplace.colour(rng.standard_normal(len(mode.laplace.mean)))
-    expected = finite_differences(lambda own: density.log_density(chart.samples(own[None]))[0], vector, 1e-6)
+    # The step is that of the parameters' own differences, as a table of quantiles has kinks.
+    expected = finite_differences(lambda own: density.log_density(chart.samples(own[None]))[0], vector, 1e-4)
     np.testing.assert_allclose(density.gradient(chart, vector[None])[0], expected, rtol=2e-3, atol=1e-4)
 
 

@@ -135,3 +135,14 @@ def test_a_plain_function_with_an_unknown_noise_is_trusted_and_right():
         )
         < MOST_Z
     )
+
+
+def test_a_heavy_tailed_density_far_from_the_model_does_not_call_its_noise_zero():
+    class Sturdy(Clicks):
+        def pointwise(self, points):
+            squares = ((points - self.seen) ** 2).sum(axis=-1) / self["click_std"] ** 2
+            return -5.5 * np.log1p(squares / 8) - 3 * np.log(self["click_std"])
+
+    model, marks = ms.datasets.bone()
+    seen = ms.datasets.random_subject(model, marks, std=2.0, seed=1).landmarks.points
+    assert 1 < ms.find_mode(model, Sturdy(model, marks, seen, stats.lognorm(0.5, scale=2))).sample["click_std"] < 4

@@ -50,7 +50,7 @@ def test_one_near_view_is_sampled_as_its_plain_likelihood_says(monkeypatch):
     target = ms.ProductEvaluator(ms.PriorEvaluator(MODEL), view)
 
     def p_value():
-        draws = ms.fit(MODEL, view, draws=4000, seed=0, discrepancy=False).samples[::4]
+        draws = ms.fit(MODEL, view, chains=3000, draws=1, seed=0, discrepancy=False).samples
         return invariance_p_value(move, target, draws, np.random.default_rng(0), steps=20)
 
     assert p_value() > SOUND
