@@ -38,8 +38,8 @@ from mcmc_shape.sampling.protocols import Logger, Proposal, ProposalLike, name_o
 START_SPREAD = 1.25
 # Independent draws are scored in blocks, so they win even if few are accepted.
 _INDEPENDENT_IS_ENOUGH, _MOST_INDEPENDENT_STEPS = 0.004, 400_000
-# Hamiltonian trajectories: their angle, longest step and most steps, and a chain's budget of gradients.
-_TURN, _LONGEST_STEP, _MOST_STEPS, _MOST_GRADIENTS = 1.75, 0.9, 40, 60_000
+# Hamiltonian trajectories: their angle and most steps, and a chain's budget of gradients.
+_TURN, _MOST_STEPS, _MOST_GRADIENTS = 1.75, 40, 60_000
 # Steps for a fit that is not to be trusted, however long it runs.
 _MOST_IN_VAIN = 2000
 # Mean squared whitened coordinates, 1 in a perfect fit, at which chains are watched, given room, and followed.
@@ -166,7 +166,7 @@ class Warmup:
         return fit_transport(laplace, guide, self.rng), guide
 
     def _tuned_turn(self, ridge: Laplace, guide: SurrogateGradient) -> HamiltonianProposal:
-        return self.tune(partial(_quarter_turn, ridge, guide), 0.4, _LONGEST_STEP, 0.78, 36)
+        return self.tune(partial(_quarter_turn, ridge, guide), 0.4, 1.2 * _TURN, 0.78, 36)
 
     def _following_chains(self, proposal: HamiltonianProposal, density: SmoothDensity) -> HamiltonianProposal:
         """Moves that suit the chains, if those go where the probes about the mode did not."""

@@ -1,5 +1,6 @@
 """The one likelihood of all that scans and images show of the subject's boundary."""
 
+import copy
 import math
 from collections.abc import Sequence
 from functools import cached_property
@@ -37,8 +38,7 @@ class BoundaryLikelihood(PointLikelihood):
         self._rows = [slice(end - len(own.normals), end) for own, end in zip(planes, ends, strict=True)]
         self._bases = [_quick(own.spectrum.basis) for own in planes]
 
-    @cached_property
-    def variance_parameters(self) -> list[str]:
+    def variance_parameters(self, sample: Sample) -> list[str]:
         sources = self.planes[0].sources
         return [name for name in self.priors if name not in [own.offset for own in sources]][::-1]
 
@@ -64,6 +64,12 @@ class BoundaryLikelihood(PointLikelihood):
         information = design.T @ design
         information[extras, extras] += slopes[:-count].T @ (2 * spreads @ spreads.T) @ slopes[:-count]
         return information
+
+    @cached_property
+    def rough(self) -> "BoundaryLikelihood":
+        other = copy.copy(self)
+        other._bases = [_quick(own.spectrum.basis.astype(np.float32)) for own in self.planes]
+        return other
 
     def sensitivities(self, points: Array) -> list[Sensitivity]:
         index = self._nearest(points)

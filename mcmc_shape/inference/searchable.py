@@ -19,6 +19,9 @@ class Searchable:
     search_order = 50
     """Kinds join in this order. Those that find the pose most surely and cheaply go first, from 0."""
 
+    finds_pose = False
+    """Whether it looks everywhere if earlier kinds leave the rotation loose, so that they need not."""
+
     is_gaussian = False
     """Whether it compares each of its points with a known position, with Gaussian noise."""
 

@@ -19,6 +19,7 @@ class SurrogateGradient:
     def __init__(self, density: SmoothDensity, chart: Chart) -> None:
         self.density, self._chart, origin = density, chart, chart.origin
         self._normals, self._center = origin.normals, np.append(origin.center - chart.pivot, 1.0)
+        self._terms = [term.rough for term in density.likelihoods]
         self._nudges = _NUDGE * np.eye(chart.n_pose + 1, chart.n_pose, -1)
         # The prior of the turn is as good as quadratic. That of the translation turns with the pose.
         rest, pose = copy.copy(density.prior), slice(chart.n_pose)
@@ -39,7 +40,7 @@ class SurrogateGradient:
         nudged = laplace.frames((pose[:, None] + self._nudges).reshape(count * len(self._nudges), -1))
         nudged = nudged.reshape(count, -1, *nudged.shape[1:])
         frames = nudged[:, 0]
-        on_frames, on_shape = chart.pull_back(self.density.likelihoods, frames, normals, rough=True)
+        on_frames, on_shape = chart.pull_back(self._terms, frames, normals, rough=True)
         if precision := self.density.prior.translation_precision:
             on_frames += self._center[:, None] * (precision * (chart.origin.center - self._center @ frames))[:, None]
         changes = (nudged[:, 1:] - nudged[:, :1]).reshape(count, chart.n_pose, frames[0].size)

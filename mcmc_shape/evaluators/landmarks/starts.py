@@ -54,7 +54,7 @@ def landmark_modes(stage: Stage) -> list[LocalMode]:
     prior = problem.prior
     if (
         (variances.max(axis=1) > _UNEVEN_VARIANCES * variances.min(axis=1)).any()
-        or modes[0].has_loose_rotation
+        or (modes[0].has_loose_rotation and not any(getattr(term, "finds_pose", False) for term in stage.later))
         or prior.rotation_precision * (aligned.rotation @ aligned.rotation) > 25
     ):
         center = problem.model.center

@@ -67,7 +67,7 @@ class SurfaceEvaluator(PointLikelihood):
     """
 
     search_order = 20
-    is_dense = sees_boundary = has_independent_errors = True
+    is_dense = finds_pose = sees_boundary = has_independent_errors = True
     blurs = (1.0, 1.0)  # The noise takes their place: it falls as the fit improves.
     _coarse: "SurfaceEvaluator | None"
 
