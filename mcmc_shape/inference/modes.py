@@ -20,7 +20,8 @@ from mcmc_shape.proposals.laplace import Laplace
 
 LONGEST_TURN = 0.8
 _NOISE_ROUNDS = 30
-# In a named parameter's standard normal: a move that ends those rounds. Warm-up does the rest.
+# In a named parameter's standard normal: a move that ends those rounds, unless its std is less.
+# Warm-up does the rest.
 _SETTLED = 0.15
 # A rotation that is less sure than this, in radians, may have other modes.
 _LOOSE_TURN = 0.15
@@ -130,8 +131,9 @@ def optimise_with_noise(
         likelihoods = with_noise(density.likelihoods, mode.sample, effective_dof)
         ratios = [(new.noise_std or 1) / (old.noise_std or 1) for old, new in zip(before, likelihoods, strict=True)]
         last = chart.origin.extras - mode.sample.extras
-        moves = np.abs(last[mode.held])
-        if max(abs(math.log(ratio)) for ratio in [1.0, *ratios]) < 0.02 and moves.max(initial=0) < _SETTLED:
+        stds = np.sqrt(mode.laplace.covariance.diagonal()[chart.first_extra :])
+        moves = (np.abs(last) / np.minimum(stds, _SETTLED))[mode.held]
+        if max(abs(math.log(ratio)) for ratio in [1.0, *ratios]) < 0.02 and moves.max(initial=0) < 1:
             break
     # Where the variances are only about right, more digits for the rest would mean nothing.
     rough = bool(held(likelihoods, chart.origin))

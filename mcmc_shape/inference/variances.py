@@ -20,7 +20,7 @@ from mcmc_shape.models.unknowns import AMPLITUDE, NORMALS, Prior
 from mcmc_shape.proposals.laplace import Laplace
 
 # In a parameter's standard normal: the step of finite differences, and the moves that are tried.
-_NUDGE, _MOVES = 0.02, np.sinh(np.linspace(-3, 3, 31)) / 4
+_NUDGE, _MOVES = 0.02, np.sinh(np.linspace(-4.5, 4.5, 41)) / 18
 
 
 def held(likelihoods: Sequence[PointLikelihood], sample: Sample) -> list[int]:
@@ -46,8 +46,8 @@ def stepped(likelihoods: Sequence[PointLikelihood], laplace: Laplace, last: Arra
     """The same subject as at the `laplace`'s mode, with better variances.
 
     Integrating all else out gives the factor |precision|^(−½), whose slope is −½·tr(covariance·∂precision).
-    Noise and discrepancy trade off along a ridge, where such steps crawl. So a step that goes the same way as the
-    `last` change of the extras is added to that.
+    Unless the data are dense, noise and discrepancy trade off along a ridge, where such steps crawl. So a step that
+    goes the same way as the `last` change of the extras is added to that.
     """
     chart: Chart = laplace.chart
     sample, unknowns = chart.origin, chart.origin.unknowns
@@ -65,7 +65,8 @@ def stepped(likelihoods: Sequence[PointLikelihood], laplace: Laplace, last: Arra
         change = sum(determined(likelihoods[row], nudged) - here(row) for row in affected)
         gains = -0.5 * change * (along[2:] - along[0]) / (along[1] - along[0] or np.inf)
         best = moves[(gains + _gains([likelihoods[row] for row in owners], _moved(sample, index, moves))).argmax()]
-        sample = _moved(sample, index, np.clip([best + last[index] * (best * last[index] > 0)], *moves[[0, -1]]))[0]
+        crawls = best * last[index] > 0 and not any(likelihoods[row].is_dense for row in owners)
+        sample = _moved(sample, index, np.clip([best + last[index] * crawls], moves[0], moves[-1]))[0]
     return sample
 
 

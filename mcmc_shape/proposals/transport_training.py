@@ -39,12 +39,14 @@ def fit_transport(laplace: Laplace, guide: SurrogateGradient, rng: np.random.Gen
     ridge, density = _sorted_axes(laplace), guide.density
     # A discrepancy that is free to give way absorbs what would bend the ridge, so the plainest map may be enough.
     probes = rng.standard_normal((_PROBES_AT_ONCE, len(ridge.mean)))
+    probes = np.concatenate([probes, -probes])
     centring = Centring.of(ridge.chart, density.prior.model)
     plain = [ridge, replace(ridge, centring=centring)] if centring else [ridge]
-    strains = [float(np.median(np.mean(_forces(own, guide, probes) ** 2, axis=1))) for own in plain]
+    forces = [_forces(own, guide, probes) for own in plain]
+    strains = [float(np.median(np.mean((own - np.median(own, axis=0)) ** 2, axis=1))) for own in forces]
     if min(strains) < _LITTLE_STRAIN:
-        size = len(ridge.mean)
-        return plain[int(np.argmin(strains))].with_layers(Stretch(np.zeros(size), np.eye(size), np.eye(size)))
+        best, same = int(np.argmin(strains)), np.eye(len(ridge.mean))
+        return plain[best].with_layers(Stretch(forces[best].mean(axis=0), same, same))
     if strains[-1] < strains[0] / 2:
         return plain[1].with_layers(_stretch(plain[1], guide, rng))
     layers: list[Layer] = []
