@@ -271,10 +271,13 @@ class Posterior:
 
     def alternatives(self) -> list[tuple[float, Mesh]]:
         """If the data fit in several separate places: the best shape in each, with its rough share of the posterior."""
-        return [
-            (entry["share"], Mesh(Sample(**entry["sample"]).points(self.model), self.model.cells))
-            for entry in self.record.alternatives
-        ]
+        found = []
+        for entry in self.record.alternatives:
+            points = Sample(**entry["sample"]).points(self.model)
+            surfaces = [planes.surface for planes in self.planes] or [points]  # They have the discrepancy too.
+            nearest = surfaces[int(np.linalg.norm(surfaces - points, axis=(1, 2)).argmin())]
+            found.append((entry["share"], Mesh(nearest, self.model.cells)))
+        return found
 
     def shapes(self, count: int) -> list[Mesh]:
         """Up to `count` possible subjects, spread evenly over the draws."""

@@ -106,7 +106,7 @@ class SurfaceEvaluator(PointLikelihood):
         if self.is_plain:
             self.scan_points = points_on(self.target, self._count, np.random.default_rng(0))
         else:
-            self.scan_points = representative_points(self.target, self._count)
+            self.scan_points = representative_points(self.target, self._count, model.mean_shape())
         check_scan_size(model, self.scan_points)
 
         self._vertices = self._chosen = None

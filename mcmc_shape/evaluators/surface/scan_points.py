@@ -5,16 +5,22 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.geometry.scan import Neighbours, points_on
+from mcmc_shape.geometry.visibility import is_hidden
 from mcmc_shape.models.quadrature import spread_points
 
 _CANDIDATES_PER_POINT, _MOST_EXAMINED = 5, 200_000
 _PATCH = 8
 # A patch's least variance over its next: about 0.5 among outliers, and 0.1 on a sparsely sampled bone.
 _FLAT = 0.25
+# The share of a plain surface that its own folds may hide.
+_FEW_HIDDEN = 0.02
 
 
-def representative_points(scan: Mesh, count: int) -> Array:
-    """Up to `count` points, of which any leading part is spread over the whole scan too."""
+def representative_points(scan: Mesh, count: int, shape: Mesh) -> Array:
+    """Up to `count` points, of which any leading part is spread over the whole scan too.
+
+    A mesh's inner walls are left out, unless the model's `shape` has some too.
+    """
     rng = np.random.default_rng(0)
     if scan.cells is None:
         chosen = points_on(scan, count, rng)
@@ -25,6 +31,9 @@ def representative_points(scan: Mesh, count: int) -> Array:
         candidates = np.concatenate([chosen, missed])
         return rng.permutation(candidates[spread_points(candidates, count)[0]])
     candidates = points_on(scan, _CANDIDATES_PER_POINT * count, rng)
+    hidden = is_hidden(candidates, scan)
+    if _FEW_HIDDEN < hidden.mean() < 1 and is_hidden(points_on(shape, count, rng), shape).mean() < _FEW_HIDDEN:
+        candidates = candidates[~hidden]
     return candidates[spread_points(candidates, count)[0]]
 
 
