@@ -26,8 +26,6 @@ class BoundaryLikelihood(PointLikelihood):
     """
 
     is_dense = _takes_arrays = is_smooth = True
-    # Laying the planes at a slightly different place changes a mode's mass by about this much.
-    evidence_error = 2.0
 
     def __init__(self, planes: Sequence[TangentPlanes], unknowns: Unknowns, notes: Sequence[str] = ()) -> None:
         self.planes, self._notes, first = list(planes), list(notes), planes[0]
@@ -37,6 +35,12 @@ class BoundaryLikelihood(PointLikelihood):
         ends = np.cumsum([len(own.normals) for own in planes])
         self._rows = [slice(end - len(own.normals), end) for own, end in zip(planes, ends, strict=True)]
         self._bases = [_quick(own.spectrum.basis) for own in planes]
+
+    @property
+    def evidence_error(self) -> float:
+        """Real anatomy is no draw of the discrepancy, so each direction that this explains may mislead by about one."""
+        planes, levels = self.planes[0], self._levels(1)
+        return 1 + math.sqrt((1 - planes.noise(levels) / planes.variances(levels)).sum())
 
     def variance_parameters(self, sample: Sample) -> list[str]:
         sources = self.planes[0].sources

@@ -4,24 +4,43 @@ The search compares the model alone with the data. Here the discrepancy joins it
 where the subject is, optimise with the discrepancy integrated out, move the subject by its expectation, and repeat.
 """
 
-from collections.abc import Sequence
+import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.inference.boundary import BoundaryLikelihood
 from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.inference.modes import LocalMode, distinct, optimise_with_noise
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.models.tangent_planes import Source, TangentPlanes
-from mcmc_shape.models.unknowns import AMPLITUDE, Prior, Unknowns
+from mcmc_shape.models.unknowns import AMPLITUDE, Prior
 
-# The share of its points that a term gives in each round, before and after the modes are compared.
-_EARLY, _LATE = (0.25, 0.25, 0.25), (0.5, 1.0)
-_MOST_MODES = 4
+# The share of its data that a term gives until the modes are compared, and in the rounds after that.
+_EARLY, _LATE = 0.25, (0.5, 1.0)
+_MOST_MODES, _MOST_EARLY_ROUNDS = 4, 8
+# As a share of the radius: a move of the anchors so small that new planes would be much the same.
+_SETTLED = 0.01
+
+
+class _Round(NamedTuple):
+    """The `mode` for one set of planes, and the subject's expected vertices there."""
+
+    mode: LocalMode
+    likelihood: BoundaryLikelihood
+    shape: Array
+
+    @property
+    def planes(self) -> TangentPlanes:
+        return self.likelihood.planes[0]
+
+    @property
+    def outliers(self) -> int:
+        return sum(source.contacts.outliers for source in self.planes.sources)
 
 
 def linearised(problem: Problem, modes: list[LocalMode]) -> tuple[Problem, list[LocalMode]]:
@@ -30,50 +49,53 @@ def linearised(problem: Problem, modes: list[LocalMode]) -> tuple[Problem, list[
     searched = {id(term): own for term, own in fitted if term.sees_boundary}
     if not searched or not problem.unknowns.discrepancy:
         return problem, modes
-    rest, terms = [term for term in problem.terms if id(term) not in searched], list(searched.values())
+    terms, rest = list(searched.values()), [term for term in problem.terms if id(term) not in searched]
     problem = replace(problem, terms=rest)
-    ends = [
-        _iterated(problem, terms, own.sample, own.sample.points(problem.model), _EARLY) for own in modes[:_MOST_MODES]
-    ]
-    ends = [_iterated(problem, terms, own.sample, _shape(own), _LATE) for own in distinct(ends, separate=True)]
-    ends = distinct(ends, separate=True)
-    planes = [_boundary(own).planes[0] for own in ends]
-    notes = [term.describe_contacts(own.contacts) for term, own in zip(terms, planes[0].sources, strict=True)]
-    problem = replace(problem, terms=[*rest, BoundaryLikelihood(planes, problem.unknowns, notes)])
-    if len(ends) == 1:
-        return replace(problem, terms=[*rest, _boundary(ends[0])]), ends
-    return problem, [replace(own, density=SmoothDensity([own.density.prior, *problem.likelihoods])) for own in ends]
+    ends = _distinct([_settled(problem, terms, mode.sample) for mode in modes[:_MOST_MODES]])
+    for share in _LATE:
+        ends = [_round(problem, terms, end.mode.sample, end.shape, share) for end in ends]
+    # Finer detail tells more of the model's mesh in each place than of the subject's place, so it rules out no mode.
+    ends = _distinct(ends, math.inf)
+    notes = [term.describe_contacts(own.contacts) for term, own in zip(terms, ends[0].planes.sources, strict=True)]
+    problem = replace(problem, terms=[*rest, BoundaryLikelihood([end.planes for end in ends], problem.unknowns, notes)])
+    densities = (SmoothDensity([end.mode.density.prior, *problem.likelihoods]) for end in ends)
+    return problem, [replace(end.mode, density=density) for end, density in zip(ends, densities, strict=True)]
 
 
-def _iterated(problem: Problem, terms: list[Any], sample: Sample, shape: Array, shares: Sequence[float]) -> LocalMode:
-    mode, unknowns = None, problem.unknowns
-    assert unknowns.discrepancy
-    amplitude = AMPLITUDE if AMPLITUDE in unknowns.priors else float(np.sqrt(unknowns.discrepancy.kernel.variance))
-    for share in shares:
-        if mode:
-            sample, shape = mode.sample, _shape(mode)
-        sources = [_source(term, shape, sample, share) for term in terms]
-        planes = TangentPlanes(problem.model, unknowns.discrepancy, sources, amplitude, shape, sample.scale)
-        own = replace(problem, terms=[*problem.terms, BoundaryLikelihood([planes], unknowns)])
-        mode = optimise_with_noise(own.smooth, own.chart(sample), tolerance=0.1, most_steps=10)
-    assert mode
-    return mode
+def _distinct(ends: list[_Round], margin: float | None = None) -> list[_Round]:
+    by_mode = {end.mode: end for end in ends}
+    return [by_mode[mode] for mode in distinct(list(by_mode), margin, separate=True)]
+
+
+def _settled(problem: Problem, terms: list[Any], sample: Sample) -> _Round:
+    """Rounds with a few of the data, until the subject stays and takes in no more of them."""
+    end = _round(problem, terms, sample, sample.points(problem.model), _EARLY)
+    for _ in range(_MOST_EARLY_ROUNDS - 1):
+        before, end = end, _round(problem, terms, end.mode.sample, end.shape, _EARLY)
+        moves = end.planes.anchors.interpolate(end.shape - before.shape)
+        if end.outliers >= before.outliers and np.vecdot(moves, moves).mean() < (_SETTLED * rms_radius(end.shape)) ** 2:
+            break
+    return end
+
+
+def _round(problem: Problem, terms: list[Any], sample: Sample, shape: Array, share: float) -> _Round:
+    priors, field = problem.unknowns.priors, problem.unknowns.discrepancy
+    assert field
+    amplitude = AMPLITUDE if AMPLITUDE in priors else math.sqrt(field.kernel.variance)
+    sources = [_source(term, shape, sample, share) for term in terms]
+    planes = TangentPlanes(problem.model, field, sources, amplitude, shape, sample.scale)
+    likelihood = BoundaryLikelihood([planes], problem.unknowns)
+    problem = replace(problem, terms=[*problem.terms, likelihood])
+    mode = optimise_with_noise(problem.smooth, problem.chart(sample), tolerance=0.1, most_steps=10)
+    return _Round(mode, likelihood, likelihood.expected_shape(mode.sample))
 
 
 def _source(term: Any, shape: Array, sample: Sample, share: float) -> Source:
-    std, offset = (_name_or_number(sample.unknowns, *pair) for pair in term.boundary_parameters.items())
+    unknowns = sample.unknowns
+    std, offset = (
+        unknowns.names[unknowns.index(name, own)] if isinstance(own, Prior) else own
+        for name, own in term.boundary_parameters.items()
+    )
     usual_std, usual_offset = (sample[own] if isinstance(own, str) else own for own in (std, offset))
     # The discrepancy's fine detail would slide back if the model slid under it, so it must not tilt the planes.
     return Source(term.contacts(shape, sample.points(term.model), usual_offset, share), std, offset, usual_std)
-
-
-def _name_or_number(unknowns: Unknowns, name: str, value: Prior | float) -> str | float:
-    return unknowns.names[unknowns.index(name, value)] if isinstance(value, Prior) else value
-
-
-def _boundary(mode: LocalMode) -> Any:
-    return mode.density.likelihoods[-1]
-
-
-def _shape(mode: LocalMode) -> Array:
-    return _boundary(mode).expected_shape(mode.sample)

@@ -66,7 +66,7 @@ class LocalMode:
     @property
     def evidence_error(self) -> float:
         """By how much another mode's `log_mass` may differ by chance."""
-        return math.hypot(*(term.evidence_error for term in self.density.likelihoods))
+        return math.hypot(*(term.at(self.sample).evidence_error for term in self.density.likelihoods))
 
     @property
     def effective_dof(self) -> list[float]:

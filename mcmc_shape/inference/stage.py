@@ -99,8 +99,7 @@ def _refined(problem: Problem, best: Sample, others: list[LocalMode]) -> list[Lo
     """From modes of coarse versions to those of the problem itself, all with the noise at the best."""
     # If a discrepancy has yet to join the boundary's data, these modes are only its starts.
     rough = problem.unknowns.discrepancy and any(term.sees_boundary for term in problem.likelihoods)
-    tolerance, steps = (0.5, 6) if rough else (0.02, 30)
-    first = optimise_with_noise(problem.smooth, problem.chart(best), tolerance=tolerance, most_steps=steps)
+    first = optimise_with_noise(problem.smooth, problem.chart(best), tolerance=0.5 if rough else 0.02, most_steps=30)
     rest = [optimise(first.density, problem.chart(mode.sample), tolerance=0.1, most_steps=15) for mode in others]
     return distinct([first, *rest], separate=True)
 

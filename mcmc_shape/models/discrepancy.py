@@ -89,10 +89,8 @@ def full_kernel(model: Model) -> FieldKernel:
     return model.residual_kernel().plus(std**2 * weights / weights.sum(), model.radius * _LENGTHS, _pattern(model))
 
 
-def _pattern(model: Model) -> Pattern | None:
+def _pattern(model: Model) -> Pattern:
     """A model misses most where its subjects vary most."""
-    if not _PATTERN_SHARE:
-        return None
     ids, owners = spread_points(model.mean, _PATTERN_NODES)
     modes = model.jacobian(np.zeros(model.rank))
     levels = np.bincount(owners, np.einsum("ndr,ndr->n", modes, modes)) / np.bincount(owners)

@@ -114,16 +114,16 @@ def test_noise_and_outliers_are_estimated(rng):
     fitted = ms.SurfaceEvaluator(model, points).with_noise_for(model.mean, 0.0)
     assert fitted.inlier_std == pytest.approx(1.0, abs=4 / np.sqrt(2 * 900) + 0.1)
     assert fitted.outlier_share == pytest.approx(0.1, abs=0.02)
-    assert fitted.misfit is None
+    assert not fitted.shares_errors
 
 
-def test_errors_that_neighbours_share_count_for_less_and_reach_predictions(rng):
+def test_errors_that_neighbours_share_count_for_less_in_a_search(rng):
     model = small_bone()[0]
     points = cloud(model.mean_shape(), 1000, 0.1, rng)
     points[:, 0] += 1.5 * np.sin(points[:, 2] / 20)
     fitted = ms.SurfaceEvaluator(model, points).with_noise_for(model.mean, 0.0)
     assert fitted.noise_std > 2 * fitted.inlier_std
-    assert fitted.misfit.std > 0.5 * fitted.inlier_std
+    assert fitted.shares_errors
 
 
 @pytest.mark.parametrize(

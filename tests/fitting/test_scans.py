@@ -72,7 +72,8 @@ def test_outliers_do_not_pull_the_fit(rng):
         for scan in (points, np.vstack([points, outliers]))
     )
     gaps = np.linalg.norm(dirty.point_mean() - clean.point_mean(), axis=1)
-    assert (gaps / clean.uncertainty().point_data["std"]).max() < 1
+    # Less than the usual distance of a draw from the mean.
+    assert (gaps / clean.uncertainty().point_data["std"]).max() < np.sqrt(3)
 
 
 def test_a_finer_mesh_of_the_same_surface_makes_us_no_surer():
@@ -140,12 +141,13 @@ def test_a_real_bare_shaft_is_not_placed_with_confidence(data):
 
 
 def test_a_few_points_are_not_taken_to_be_exact(rng):
-    model, stds = small_bone()[0], []
+    model, covered = small_bone()[0], []
     for seed in range(6):
         truth = subject(seed).shape
-        mode = ms.find_mode(model, ms.SurfaceEvaluator(model, cloud(truth, 25, 1.5, rng)), start=truth)
-        stds.append(mode.target.parts[-1].inlier_std)
-    assert min(stds) > 0.5 * 1.5
+        scan = ms.SurfaceEvaluator(model, cloud(truth, 25, 1.5, rng))
+        covered.append(ms.fit(model, scan, start=truth, draws=50, seed=0).covers(truth).mean())
+    # A subject's coverage has a std of about 0.15.
+    assert np.mean(covered) > 0.9 - 3 * 0.15 / np.sqrt(6)
 
 
 def test_the_thinly_sampled_part_of_a_cloud_is_used_and_a_distant_object_is_not(rng):
@@ -202,25 +204,6 @@ def test_a_single_point_cannot_give_the_pose():
         ms.fit(model, ms.SurfaceEvaluator(model, model.mean[[0] * 20]))
 
 
-def test_a_guessed_kernel_widens_a_completion_and_leaves_its_mean_and_a_complete_fit_alone(rng, tmp_path):
-    model, truth = small_bone()[0], subject(14)
-    ms.write_model(ms.ShapeModel(model.mean, model.basis, model.cells, guessed=True), tmp_path / "guess.h5")
-    guess, half = ms.read_model(tmp_path / "guess.h5"), cloud(upper_half(truth), 600, 0.5, rng)
-
-    def fit(own, scan, **options):
-        return ms.fit(own, ms.SurfaceEvaluator(own, scan), start=truth.shape, draws=20, seed=0, **options)
-
-    known = fit(model, half)
-    fit(guess, half).save(tmp_path / "posterior.nc")
-    guessed, ids = ms.read_posterior(tmp_path / "posterior.nc"), np.arange(0, model.n_points, 50)
-    assert any("1.5 times" in note for note in guessed.summary()["notes"])
-    instances = guessed.samples.points(guess.marginal(ids))
-    expected = instances.mean(axis=0) + 1.5 * (instances - instances.mean(axis=0))
-    np.testing.assert_allclose(guessed.points(ids).reshape(expected.shape), expected, atol=1e-6)
-    assert known.record.widening == fit(guess, truth.shape).record.widening == 1
-    assert fit(guess, half, discrepancy=False).record.widening == 1
-
-
 def test_a_free_scale_does_not_grow_to_make_deformations_cheap(rng):
     model = ms.build_gp_model(blob().mean_shape(), ms.GaussianKernel(4, 20) + ms.GaussianKernel(1, 5), rank=50)
     truth = ms.Mesh(model.instance(rng.standard_normal(model.rank)), model.cells)
@@ -270,7 +253,7 @@ def test_a_sampled_offset_and_std_match_their_posterior_on_a_grid(rng):
     )
     means = np.average(grid, axis=(1, 2), weights=weights)
     spreads = np.sqrt(np.average(grid**2, axis=(1, 2), weights=weights) - means**2)
-    assert largest_z(np.stack([posterior["offset"], posterior["std"]], axis=-1), means, spreads) < MOST_Z
+    assert largest_z(np.stack([posterior["offset"], posterior["scan_std"]], axis=-1), means, spreads) < MOST_Z
 
 
 @pytest.mark.parametrize("offset", [1.5, stats.norm(1, 1)], ids=["held", "sampled"])

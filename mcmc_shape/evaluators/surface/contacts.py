@@ -11,7 +11,7 @@ from mcmc_shape.models.tangent_planes import Contacts
 from mcmc_shape.models.unknowns import Prior
 
 # As shares of the radius: the least noise, and the median of any more. Then the std of that one's logarithm.
-_FINEST, _USUAL_NOISE, _NOISE_SPREAD = 0.0005, 0.002, 1.2
+_FINEST, _USUAL_NOISE, _NOISE_SPREAD = 0.0005, 0.006, 1.2
 
 
 def scan_contacts(sides: list[Distances], shape: Array, smooth: Array, normals: VertexNormals | None) -> Contacts:

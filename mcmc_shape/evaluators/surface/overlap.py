@@ -9,6 +9,8 @@ from mcmc_shape.geometry.mesh import boundary_facets
 from mcmc_shape.geometry.scan import Neighbours
 
 _COMPANY, _IN_GOOD_COMPANY = 8, 0.8
+# In stds of the distances.
+_FAR = 4.0
 
 
 def belongs_to_surface(inlier_chances: Array, neighbours: Neighbours) -> Array:
@@ -32,8 +34,9 @@ def inliers(searched: DistanceMixture, squares: Array, neighbours: Neighbours, l
     chances = searched.inlier_chances(squares)
     keep = belongs_to_surface(chances, neighbours) & (chances > 0.5)
     if keep.any() and neighbours.ids.size:
-        close = searched.refitted(squares[keep], 0.0, least_std).inlier_chances(squares)
-        keep &= (close > 0.5) | (close[neighbours.ids[:, :_COMPANY]].mean(axis=1) < _IN_GOOD_COMPANY)
+        close = squares < (_FAR * searched.refitted(squares[keep], 0.0, least_std).stds[0]) ** 2
+        accompanied = close[neighbours.ids[:, :_COMPANY]].mean(axis=1) > _IN_GOOD_COMPANY
+        keep &= np.where(neighbours.crowded(), close | ~accompanied, close & accompanied)
     return keep if keep.any() else ~keep
 
 

@@ -60,13 +60,13 @@ def scans_in(terms: list[Any]) -> list[Any]:
 
 
 def with_overlap(stage: Stage, best: Sample) -> tuple[Problem, Sample]:
-    """The problem kept to where scan and model overlap. If a discrepancy will join, the search's points suffice."""
+    """The problem kept to where scan and model overlap. If a discrepancy will join, its contacts decide that."""
     problem, surfaces = stage.problem, stage.terms
     if all(surface.is_plain for surface in surfaces):
         return problem, best
-    if problem.unknowns.discrepancy:
-        return problem.swapping(surfaces, [own if own.is_plain else own.coarse(best, 1.0) for own in surfaces]), best
     whole = problem.swapping(surfaces, [surface if surface.is_plain else surface.for_search() for surface in surfaces])
+    if problem.unknowns.discrepancy:
+        return whole, best
     mode = optimise_with_noise(whole.smooth, problem.chart(best), tolerance=0.3, most_steps=12)
     fixed: list[Any] = [
         new for old, new in zip(problem.likelihoods, mode.density.likelihoods, strict=True) if old in surfaces

@@ -75,11 +75,17 @@ def build_model(
         cells,
         noise_variance=rest.variance,
         noise_length=rest.length,
-        discrepancy_std=LEAST_DISCREPANCY * rms_radius(mean) if residual else None,
+        discrepancy_std=_discrepancy_std(rest, mean) if residual else None,
         scale_std=None
         if components.sizes is None
         else _scale_std(components.sizes[: len(components.sizes) // components.copies]),
     )
+
+
+def _discrepancy_std(rest: Residual, mean: Array) -> float:
+    """The residual was measured with known correspondences. A scan has none, and misleads about as much again."""
+    smooth = math.sqrt(np.vdot(rest.columns, rest.columns) / mean.size)
+    return max(LEAST_DISCREPANCY * rms_radius(mean), smooth)
 
 
 def _scale_std(sizes: Array) -> float:
