@@ -68,7 +68,7 @@ def test_testing_a_model_on_its_own_shapes_is_noticed(scale, shapes, recwarn):
 
 
 def test_a_model_that_is_too_sure_fails_on_other_shapes(model, shapes):
-    narrow = ms.ShapeModel(model.mean, model.basis / 2, noise_variance=0.05, discrepancy_std=NEXT_TO_NONE)
+    narrow = ms.ShapeModel(model.mean, model.basis / 2, discrepancy_std=NEXT_TO_NONE)
     assert ms.calibrate(model, shapes, hide="region", trials=16, **QUICK).honest
     assert not ms.calibrate(narrow, shapes, hide="region", trials=16, **QUICK).honest
 
