@@ -165,7 +165,7 @@ def data_moved(**options):
         (replace(PLAIN, translation_std=100.0).fit, {}, "prior"),
         (data_moved, {}, "data"),
         (unseen_vertex_moved, {}, "model"),
-        (walled_fit, {}, "data"),
+        (walled_fit, {"height": 0.0}, "data"),
     ],
 )
 def test_a_checkpoint_for_other_inputs_is_refused_and_kept(fit, changes, named, path):
