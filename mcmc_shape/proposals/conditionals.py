@@ -45,11 +45,7 @@ class LinearSystem:
         self.forms: list[LinearGaussian] = [term.at(origin).linear_gaussian() for term in likelihoods]
         parts = [term.part for term in likelihoods]
         basis = np.concatenate([part.jacobian(origin.coefficients) for part in parts])
-        self.whiteners = np.concatenate([form.whitener for form in self.forms])
-        # Coordinates that were not measured are the mode's, since a turn away from an anchor brings them into view.
-        target = np.concatenate([origin.points(part) for part in parts])
-        errors = np.concatenate([form.target for form in self.forms]) - target
-        target += (np.linalg.pinv(self.whiteners) @ self.whiteners @ errors[..., None])[..., 0]
+        target = np.concatenate([form.target for form in self.forms])
         count, _, rank = basis.shape
         self.directions = np.linalg.qr(basis.reshape(-1, rank).T)[0] if count * dim < rank else None
         """The directions of α that reach the points, or None if all do."""
@@ -66,6 +62,7 @@ class LinearSystem:
         offset = target.mean(axis=0) if chart.free_pose else origin.center + origin.translation
         self.translation_at_zero, self.target = offset - origin.center, target - offset
         self.means = np.concatenate([part.mean for part in parts]) - origin.center
+        self.whiteners = np.concatenate([form.whitener for form in self.forms])
         self.bounds = np.cumsum([0, *(part.n_points for part in parts)])
         self.shift_precision = prior.translation_precision
 

@@ -104,7 +104,8 @@ def test_many_landmarks_far_more_exact_than_the_models_own_noise_are_fitted(rng)
     clicks = ms.CorrespondenceEvaluator(model, range(600), model.mean + 5, std=0.01)
     posterior = ms.fit(model, clicks, seed=0, discrepancy=False)
     assert posterior.converged
-    assert posterior.translation.std(axis=(0, 1)) == pytest.approx(2 / np.sqrt(600), rel=0.1)
+    rest = 4 * 400 / 600  # The residual is held at 200 landmarks, and the mean of what is left joins the noise.
+    assert posterior.translation.std(axis=(0, 1)) == pytest.approx((200 / (4 + rest) + 400 / rest) ** -0.5, rel=0.1)
 
 
 @pytest.mark.parametrize("sampler", ["auto", "tutorial", "emcee"])

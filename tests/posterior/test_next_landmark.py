@@ -44,9 +44,9 @@ def test_the_spreads_are_the_exact_ones_singly_and_in_a_plan(model):
 def test_the_pose_counts_so_a_far_landmark_wins_on_a_rigid_shape():
     points = np.column_stack([np.linspace(0, 100, 21), np.arange(21) % 2])
     rigid = ms.ShapeModel(points, np.full((42, 1), 1e-3))
-    found = ms.suggest_landmarks(fitted(rigid))
+    found = ms.suggest_landmarks(fitted(rigid, discrepancy=False))
     assert found.ids[0] >= 18
-    refitted = ms.suggest_landmarks(fitted(rigid, [*SEEN, found.ids[0]]))
+    refitted = ms.suggest_landmarks(fitted(rigid, [*SEEN, found.ids[0]], discrepancy=False))
     assert found.std_after[0] == pytest.approx(refitted.std, rel=0.05)
     assert found.std_after[0] < 0.3 * found.std
 

@@ -127,8 +127,8 @@ def with_conditional(kind, mode, clicks, rng):
     [
         (SharedConditional, 0, None),
         (SharedConditional, 2.2, None),
-        (NearestConditional, 2.2, 3),
-        (ExactConditional, 2.2, 3),
+        (NearestConditional, 2.2, None),
+        (ExactConditional, 2.2, 3),  # With missing coordinates, tuning picks this one.
     ],
 )
 def test_draws_with_every_unknown_are_preserved_by_moves_that_see_only_the_density(kind, misplaced, observed, rng):
