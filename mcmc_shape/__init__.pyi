@@ -24,6 +24,7 @@ from .geometry.image import Image as Image
 from .geometry.landmarks import Landmarks as Landmarks
 from .geometry.mesh import Mesh as Mesh
 from .geometry.pose import Pose as Pose
+from .imaging.isosurface import mesh_from_mask as mesh_from_mask
 from .imaging.marginal import GaussianInterpolant as GaussianInterpolant
 from .imaging.marginal import MarginalLikelihood as MarginalLikelihood
 from .imaging.potential import EdgePotential as EdgePotential

@@ -1,14 +1,12 @@
 """Laying a mesh that already fits a scan closely onto that scan's fine detail."""
 
-from itertools import combinations
-from typing import Any
-
 import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.closest import FixedSurface, MovingSurface
 from mcmc_shape.geometry.mesh import Mesh, area_vectors, boundary_facets
 from mcmc_shape.geometry.scan import points_on
+from mcmc_shape.geometry.smoothing import graph_laplacian
 
 # Each round's move is smoothed over about the square root of this many edges.
 _STIFFNESS = (30.0, 30.0, 10.0, 10.0, 3.0, 3.0)
@@ -28,7 +26,7 @@ def nonrigid_icp(mesh: Mesh, scan: Mesh, reach: float) -> Mesh:
     outer = np.unique(surface.cells)
     places = points_on(scan, _SCAN_POINTS_PER_VERTEX * len(outer), np.random.default_rng(0))
     own_rim, scan_rim = _rim(surface.cells, mesh.n_points), _rim(target.cells, scan.n_points)
-    laplacian, points = _laplacian(mesh), mesh.points
+    laplacian, points = graph_laplacian(mesh), mesh.points
     for stiffness in _STIFFNESS:
         back = surface.closest(points, places)
         weights = _trust(back.squared_distances, reach) * _inside(own_rim[surface.cells[back.cells]], back.weights)
@@ -68,15 +66,3 @@ def _facing_alike(mesh: Mesh, ids: Array, scan_points: Array, scan_cells: Array)
         return True
     outwards = np.vecdot(normals[ids], area_vectors(scan_points, scan_cells)) > 0
     return outwards if outwards.mean() > 0.5 else ~outwards
-
-
-def _laplacian(mesh: Mesh) -> Any:
-    """The graph Laplacian of the edges, scaled so that its diagonal averages 1."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import laplacian
-
-    assert mesh.cells is not None
-    edges = mesh.cells[:, list(combinations(range(mesh.cells.shape[1]), 2))].reshape(-1, 2)
-    links = coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(mesh.n_points,) * 2)
-    matrix = laplacian((links + links.T).tocsr())
-    return matrix / matrix.diagonal().mean()
