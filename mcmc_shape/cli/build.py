@@ -1,13 +1,15 @@
-"""`mcmc-shape build`: a model from shapes in correspondence, from raw scans, or from one template."""
+"""`mcmc-shape build`: a model from shapes in correspondence, from raw scans or masks, or from one template."""
 
 import re
+import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import mcmc_shape as ms
-from mcmc_shape.cli.claims import OverwriteOption, claim_file, claim_model_file, hold_folder
+from mcmc_shape.cli.claims import OverwriteOption, claim_file, claim_model_file, claim_registered
 from mcmc_shape.cli.groups import Only, with_groups
 from mcmc_shape.cli.inputs import PARTICLES
 from mcmc_shape.cli.output import UNTRUSTED, say
@@ -21,12 +23,14 @@ def build(
     context: typer.Context,
     out: Annotated[Path, typer.Option(help="The model's file, ending in .h5.", show_default=False)],
     files: Annotated[
-        list[Path] | None, typer.Argument(help="Meshes, landmark files or .tps files; or folders.", show_default=False)
+        list[Path] | None,
+        typer.Argument(help="Meshes, masks, landmark or .tps files; or folders.", show_default=False),
     ] = None,
     *,
     template: Annotated[
-        Path | None, typer.Option(help="A mesh to register to raw scans, to carry to particles, or to model alone.")
+        Path | None, typer.Option(help="A mesh or mask to register to scans, to carry to particles, or to model alone.")
     ] = None,
+    labels: Annotated[str | None, typer.Option(help="The masks' labels that make up the subject, as in 1,2.")] = None,
     template_landmarks: Annotated[Path | None, typer.Option(help="Landmarks on the template.")] = None,
     landmarks: Annotated[
         Path | None, typer.Option(help="A folder of the scans' landmarks, named as the scans. By default their own.")
@@ -42,23 +46,27 @@ def build(
     ] = False,
     overwrite: OverwriteOption = False,
     how: ShapeOptions,
-    reading: Annotated[ReadOptions, Only(SHAPES)],
+    reading: Annotated[ReadOptions, Only(SHAPES | {"image_spacing"})],
 ) -> None:
-    """Build a shape model: from shapes in correspondence, from raw scans and a template, or from a template alone.
+    """Build a shape model: from shapes in correspondence, from masks, from raw scans, or from a template alone.
 
+    Raw scans need --template. Without it, the most typical of the masks becomes the template.
     ShapeWorks' particles give a model with a surface if --template is one subject's groomed mesh.
 
     Beside NAME.h5 go NAME.landmarks.json, the landmarks on the model, and NAME.registered, the template as laid on
-    each scan. The exit status is 3 if a scan had to be left out.
+    each scan. The exit status is 3 if a scan had to be left out. If the command is stopped, give it again: it goes on
+    from the scans that it finished.
     """
     from mcmc_shape.models.building.training import gather
     from mcmc_shape.models.building.truncation import check_size
+    from mcmc_shape.workflows.image_inputs import parse_labels
+    from mcmc_shape.workflows.scan_reading import ScanReader, is_mask
 
     for_scans = {"--landmarks": landmarks, "--std": std, "--no-detail": None if detail else True}
     for_shapes = {"--subjects": how.subjects, "--scale": how.scale or None, "--no-align": None if how.align else True}
     for_shapes |= {"--quality": quality or None, "--reflect": how.reflect or None, "--by-order": how.by_order or None}
     if template is None:
-        _refuse({"--template-landmarks": template_landmarks, "--kernel": kernel, **for_scans}, "--template")
+        _refuse({"--template-landmarks": template_landmarks}, "--template")
     if not files:
         if template is None:
             raise ValueError("Give the shapes to build from, or --template.")
@@ -66,48 +74,58 @@ def build(
     if template_landmarks is None:
         _refuse({"--landmarks": landmarks, "--std": std}, "--template-landmarks")
     check_size(how.rank, how.variance)
-    deformations = _kernel(kernel) if kernel else None
+    deformations, checkpoint = _kernel(kernel) if kernel else None, None
     marks_file, folder = out.with_suffix(".landmarks.json"), out.with_suffix(".registered")
     claim_model_file(context, out, overwrite)
     claim_file(context, marks_file, overwrite, "name for the model")
     if files and template:
-        claim_file(context, folder, overwrite, "name for the model")
-        hold_folder(context, folder)
+        checkpoint = claim_registered(context, folder, overwrite)
 
-    paths = how.files(files or [], template)
+    paths = how.files(files or [], template, "last" if labels is None else "first")
+    has_masks = any(map(is_mask, paths))
+    if template is None and has_masks:  # Only now is it known that they will be registered.
+        checkpoint = claim_registered(context, folder, overwrite)
+    elif template is None:
+        _refuse({"--kernel": kernel, **for_scans}, "--template")
+    if not has_masks and not is_mask(template):
+        _refuse({"--labels": labels, "--spacing": reading.image_spacing}, "masks")
+    for_masks: dict[str, Any] = {"labels": labels and parse_labels(labels), "spacing": reading.image_spacing}
     are_particles = bool(paths) and all(path.suffix.lower() in PARTICLES for path in paths)
-    found, failed, marks = ShapeSet([], [], None), False, None
-    if template is None:
+    found, failed, mesh, marks = ShapeSet([], [], None), False, None, None
+    if template is not None:
+        space = reading.space if are_particles else None  # With particles, the template is one of the subjects.
+        mesh = ScanReader(space=space, **for_masks).template(template, str(template), reading.dim)
+        if template_landmarks is not None:
+            marks = replace(reading, space=space).read_landmarks(template_landmarks, mesh.dim)
+    if checkpoint is None and paths:
         found = how.on_one_side(how.read(paths, reading))
-    else:
+    elif paths:
         if any(path.resolve().parent == folder.resolve() for path in paths):
             raise ValueError(f"The scans in {folder} would be replaced. Choose another name for the model.")
-        own = reading if are_particles else reading.for_model()  # With particles, the template is one of the subjects.
-        mesh = own.read_mesh(template, reading.dim)
-        if template_landmarks is not None:
-            marks = own.read_landmarks(template_landmarks, mesh.dim)
-        if are_particles:
+        if mesh is not None and are_particles:
             _refuse({"--kernel": kernel, **for_scans}, "raw scans, and these files are particles")
             found, marks = warp_to_particles(mesh, marks, paths, how, reading)
-        elif paths:
+        else:
             clicks = None if marks is None else landmark_files(paths, landmarks)
-            options = {"std": std, "kernel": deformations, "detail": detail}
+            options = {"std": std, "kernel": deformations, "detail": detail, "checkpoint": checkpoint}
+            options |= for_masks if has_masks else {}
             found, failed = register_scans(mesh, marks, paths, clicks, how, reading, **options)
-        if paths:
-            write_registered(found, folder)
+        write_registered(found, folder)
 
     with naming(found.labels):
-        if files:
+        if mesh is None or files:
             model = ms.build_model(found.shapes, rank=how.rank, variance=how.variance, **how.for_analysis(found))
         else:
             model = ms.build_gp_model(mesh, deformations, how.rank, variance=how.variance)
     ms.write_model(model, out)
+    if checkpoint is not None:
+        shutil.rmtree(checkpoint, ignore_errors=True)
     say(f"Wrote {model!r}, from {f'{len(found.shapes)} shapes' if files else 'a kernel'}, to {out}")
     if how.scale:
         say("It does not vary in size, so fit it with --scale too.")
     if are_particles and template is None:
         say("It has points but no surface. For one, give one subject's groomed mesh as --template.")
-    if marks is not None:
+    if marks is not None and mesh is not None:
         marks = carried(marks, mesh, model.mean)
     elif template is None and isinstance(found.shapes[0], ms.Landmarks):
         marks = ms.Landmarks(model.mean, gather(found.shapes).names)

@@ -35,21 +35,22 @@ def calibrate(
     model_landmarks: Annotated[
         Path | None, typer.Option(help="In place of --hide, the landmarks that you can place, on the model.")
     ] = None,
-    surface: Annotated[bool, typer.Option("--surface", help="Fit what is left as a surface, not landmarks.")] = False,
-    std: Annotated[float | None, typer.Option(help="The landmarks' noise. By default 1% of the radius.")] = None,
+    surface: Annotated[bool, typer.Option("--surface", help="Fit what is left as a scan, not landmarks.")] = False,
+    std: Annotated[float | None, typer.Option(help="The noise. By default 1% of the radius; of a scan, 0.5%.")] = None,
     level: Annotated[list[float] | None, typer.Option(help="A credible level, such as 0.9. May be repeated.")] = None,
     trials: Annotated[int, typer.Option(help="About how many fits to make for each way of hiding.")] = 30,
     folds: Annotated[int, typer.Option(help="How many models to rebuild, each without some subjects.")] = 10,
+    discrepancy: Annotated[bool, typer.Option(help="Allow for what the model cannot represent, as fit does.")] = True,
     draws: Annotated[int, typer.Option(help="Draws per chain in each fit.")] = 250,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same figures.")] = 0,
     overwrite: OverwriteOption = False,
     how: ShapeOptions,
     reading: Annotated[ReadOptions, Only(SHAPES | MODELS)],
 ) -> None:
-    """Hide parts of known shapes, fit the rest, and report the error and how often the intervals hold.
+    """Hide parts of known shapes, fit the rest, and report the error, the coverage and the interval score.
 
     Shapes alone are cross-validated. A model alone is tested on subjects simulated from it. The exit status is 3 if
-    the intervals are clearly too narrow.
+    the intervals are too narrow, or if that is unclear.
     """
     from mcmc_shape.io.files import atomic_path
 
@@ -78,7 +79,7 @@ def calibrate(
         "seen": places or None,
     }
     options = {name: value for name, value in given.items() if value is not None} | how.for_analysis(found)
-    options |= {"hide": hide or None, "share": share, "surface": surface, "std": std}
+    options |= {"hide": hide or None, "share": share, "surface": surface, "std": std, "discrepancy": discrepancy}
     with naming(found.labels):
         result = ms.calibrate(*sources, trials=trials, folds=folds, draws=draws, seed=seed, **options)
     say(result)

@@ -10,7 +10,7 @@ from typing import Annotated, TypeAlias
 import typer
 
 from mcmc_shape.report.folder import MAP_FILES, RESULT_FILES
-from mcmc_shape.report.locking import exclusive
+from mcmc_shape.report.locking import LOCK_FILE, exclusive, remove_quietly
 
 OverwriteOption: TypeAlias = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
 
@@ -30,6 +30,22 @@ def claim_file(context: typer.Context, path: Path, overwrite: bool, choose: str 
 
 def hold_folder(context: typer.Context, folder: Path) -> None:
     context.with_resource(exclusive(folder, _busy(folder, "folder")))
+
+
+def claim_registered(context: typer.Context, folder: Path, overwrite: bool) -> Path:
+    """Hold the folder for a model's registered meshes, and give the place of the checkpoint within it.
+
+    The checkpoint stays until the model is written. So a folder that has one is unfinished work, and not a result.
+    """
+    from mcmc_shape.io.files import remove_leftovers
+
+    checkpoint = folder / ".checkpoint"
+    is_free = folder.is_dir() and (checkpoint.is_dir() or all(own.name == LOCK_FILE for own in folder.iterdir()))
+    claim_file(context, folder, overwrite or is_free, "name for the model")
+    hold_folder(context, folder)
+    remove_leftovers(folder)
+    context.call_on_close(lambda: remove_quietly(checkpoint))
+    return checkpoint
 
 
 def refuse_result(folder: Path, overwrite: bool, others: Iterable[str] = ()) -> None:

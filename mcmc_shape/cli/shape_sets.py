@@ -7,15 +7,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import typer
 
 import mcmc_shape as ms
-from mcmc_shape.cli.inputs import SubjectsOption, file_key, in_one_frame, listed, owners_of, read_subjects
+from mcmc_shape.cli.inputs import PARTICLES, SubjectsOption, file_key, in_one_frame, listed, owners_of, read_subjects
 from mcmc_shape.cli.output import say
 from mcmc_shape.cli.reading import ReadOptions
 from mcmc_shape.geometry.landmarks import list_names
+
+Masks: TypeAlias = Literal["never", "first", "last"]
 
 
 class ShapeSet(NamedTuple):
@@ -47,21 +49,33 @@ class ShapeOptions:
         if self.reflect and not self.align:
             raise ValueError("--reflect moves the shapes, so it cannot go with --no-align.")
 
-    def files(self, paths: list[Path], template: Path | None = None) -> list[Path]:
-        """The files, with each folder replaced by its meshes or, if it has none but the template, its landmarks."""
-        from mcmc_shape.io import landmarks, meshes
+    def files(self, paths: list[Path], template: Path | None = None, masks: Masks = "never") -> list[Path]:
+        """The files, with each folder replaced by its meshes or, if it has none but the template, its landmarks.
+
+        With `masks`, a folder's images are taken "first", or "last": if it has nothing else that could be meant.
+        """
+        from mcmc_shape.io import images, landmarks, meshes
 
         found: list[Path] = []
         table, model = (path and path.resolve() for path in (self.subjects, template))
+        suffixes = [*meshes.FORMATS, *(suffix for suffix in landmarks.FORMATS if suffix != ".h5")]
         for path in paths:
-            own = listed([path], [*meshes.FORMATS, *(suffix for suffix in landmarks.FORMATS if suffix != ".h5")])
+            own = listed([path], suffixes if masks == "never" else [*suffixes, *images.SUFFIXES])
+            pictures = [file for file in own if masks != "never" and images.is_image(file)]
+            own = [file for file in own if file not in pictures]
             surfaces = [file for file in own if file.suffix.lower() in meshes.FORMATS]
             others = [file for file in own if file not in surfaces and file.resolve() != table]
-            if others and all(file.resolve() == model for file in surfaces):
+            if (others or pictures) and all(file.resolve() == model for file in surfaces):
                 surfaces = []
-            elif others and template is None:
-                say(f"Taking the meshes in {path}, and not {list_names([file.name for file in others], 3)}.")
-            found += surfaces or others
+            if template is not None and pictures:  # Beside scans, any landmarks but particles are the scans' own.
+                others = [file for file in others if file.suffix.lower() in PARTICLES]
+            kinds = {"meshes": surfaces, "landmarks": others, "masks": pictures}
+            kind = "masks" if masks == "first" and pictures else next((key for key in kinds if kinds[key]), "masks")
+            rest = [file.name for key, files in kinds.items() if key != kind for file in files]
+            if rest and template is None:
+                advice = " To build from masks, give --labels." if pictures and kind != "masks" else ""
+                say(f"Taking the {kind} in {path}, and not {list_names(rest, 3)}.{advice}")
+            found += kinds[kind]
         seen: dict[Path, Path] = {}
         for file in found:
             if file.resolve() in seen:

@@ -19,7 +19,7 @@ from mcmc_shape.report.wording import in_command_terms
 
 
 def register_scans(
-    template: Mesh,
+    template: Mesh | None,
     marks: Landmarks | None,
     scans: list[Path],
     clicks: list[Path] | None,
@@ -29,7 +29,8 @@ def register_scans(
 ) -> tuple[ShapeSet, bool]:
     """The registered meshes, and whether a scan was left out."""
     owners = dict(zip(map(str, files_by_key(scans).values()), owners_of(scans, how.subjects), strict=True))
-    placed = None if clicks is None else [reading.read_landmarks(file, template.dim) for file in clicks]
+    dim = None if template is None else template.dim
+    placed = None if clicks is None else [reading.read_landmarks(file, dim) for file in clicks]
     if marks is not None and how.by_order:
         marks = Landmarks(marks.points)
     with warnings.catch_warnings():  # The table says the same.
@@ -93,9 +94,13 @@ def write_registered(found: ShapeSet, folder: Path) -> None:
     from mcmc_shape.io.files import atomic_files
 
     suffix = ".vtu" if np.asarray(found.shapes[0].cells).shape[1] == 4 else ".vtp"
-    names = [Path(label).stem + suffix for label in found.labels]
+    names = [_stem(Path(label).name) + suffix for label in found.labels]
     stale = [file.name for file in folder.glob("*.vt[pu]") if file.name not in names]
     with atomic_files(folder, [*stale, *names]) as staging:
         for name, shape in zip(names, found.shapes, strict=True):
             ms.write_mesh(shape, staging / name)
     say(f"\nWrote the registered meshes to {folder}")
+
+
+def _stem(name: str) -> str:
+    return Path(name[: -len(".gz")] if name.lower().endswith(".gz") else name).stem

@@ -42,9 +42,11 @@ def train_profiles(
     shapes = files_by_key([path for path in listed([meshes], [*FORMATS]) if not is_image(path)])
     folders = [path for path in images.glob("[!.]*") if path.is_dir() and file_key(path.name) in shapes]
     pictures = files_by_key(folders or [path for path in listed([images], [*SUFFIXES, ".vtk"]) if is_image(path)])
-    for kind, own, other, where in [("image", shapes, pictures, images), ("mesh", pictures, shapes, meshes)]:
-        if lone := [path.name for key, path in own.items() if key not in other]:
-            raise ValueError(f"No {kind} in {where} goes with {list_names(lone)}. Give both the same name.")
+    if lone := [path.name for key, path in shapes.items() if key not in pictures]:
+        raise ValueError(f"No image in {images} goes with {list_names(lone)}. Give both the same name.")
+    # `build` may have left a subject out.
+    if lone := [path.name for key, path in pictures.items() if key not in shapes]:
+        say(f"Passing over {list_names(lone)}, for which {meshes} has no mesh of the same name.")
     say("\n".join(f"{number}: {pictures[key]} with {path}" for number, (key, path) in enumerate(shapes.items(), 1)))
     profiles = ms.train_profiles(
         loaded,

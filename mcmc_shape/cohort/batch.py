@@ -13,12 +13,13 @@ from typing import Any
 from tqdm import tqdm
 
 from mcmc_shape.cohort.cases import FIELDS, Cases, read_cases, shared_case
-from mcmc_shape.cohort.digests import digest, file_digest, function_digest, model_digest
+from mcmc_shape.cohort.digests import file_digest, function_digest
 from mcmc_shape.cohort.job import Job
 from mcmc_shape.cohort.study import FAILED, Outcome, Study
 from mcmc_shape.cohort.workers import Parcel, Processes, ThisProcess, Workers, spread
 from mcmc_shape.fitting.fit import check_options, fit
 from mcmc_shape.geometry.landmarks import list_names
+from mcmc_shape.io.digests import digest, model_digest
 from mcmc_shape.io.files import FileError, FilePath, reading, remove_leftovers
 from mcmc_shape.io.models import read_model
 from mcmc_shape.io.posterior import model_parts, write_shared_model

@@ -1,9 +1,8 @@
-"""Short names for content, which tell whether a case must be done again."""
+"""Digests of a case and its files, which tell whether it must be done again."""
 
 import glob
 import hashlib
 import inspect
-import json
 import re
 from contextlib import suppress
 from dataclasses import fields
@@ -15,26 +14,13 @@ import cloudpickle
 import numpy as np
 
 from mcmc_shape.io.dicom import MAX_FILES
+from mcmc_shape.io.digests import digest
 from mcmc_shape.io.files import first_bytes
 from mcmc_shape.io.itk import data_file
-from mcmc_shape.io.posterior import model_parts
-from mcmc_shape.models.base import Model
 from mcmc_shape.workflows.case import Case
 
 _PAIRED = re.compile(r"\.(?:hdr|img)(?:\.gz)?$", re.IGNORECASE)
 _POINTING = {".mhd": "MetaImage", ".nhdr": "NRRD"}
-
-
-def digest(*parts: Any) -> str:
-    """Of anything that JSON can hold, and NumPy's numbers."""
-    text = json.dumps(parts, sort_keys=True, default=lambda number: number.item())
-    return hashlib.sha256(text.encode()).hexdigest()[:24]
-
-
-def model_digest(model: Model) -> str:
-    numbers, arrays = model_parts(model)
-    present = {name: np.ascontiguousarray(array) for name, array in arrays.items() if array is not None}
-    return digest(numbers, {name: (a.shape, hashlib.sha256(a.data).hexdigest()) for name, a in present.items()})
 
 
 def case_digest(case: Case, known: dict[Path, str], dim: int) -> str:

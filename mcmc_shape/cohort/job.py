@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from mcmc_shape.cohort.cases import Entry
-from mcmc_shape.cohort.digests import case_digest, digest
+from mcmc_shape.cohort.digests import case_digest
 from mcmc_shape.cohort.study import FAILED, Outcome
 from mcmc_shape.fitting.checkpoint import Checkpoint
 from mcmc_shape.inference.threads import one_blas_thread
+from mcmc_shape.io.digests import digest
 from mcmc_shape.io.files import FileError, remove_leftovers
 from mcmc_shape.models.base import Model
 from mcmc_shape.posterior.measurements import Measures

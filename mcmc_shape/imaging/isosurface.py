@@ -73,7 +73,7 @@ def border_of(values: Array) -> Mesh:
     rough = Mesh(indices[:, ::-1] - 1, cells)
     # Marching cubes cuts a mask's corners off. Probabilities place the border within a pixel, and lose nothing.
     volume = np.count_nonzero(region) if (values == region).all() else abs(enclosed_volume(rough.points, cells))
-    return with_volume(taubin_smoothed(rough, _PASSES, _REACH), volume, 1.0)
+    return with_volume(taubin_smoothed(rough, _PASSES, _REACH), float(volume), 1.0)
 
 
 def _without_specks(region: Array, parts: list[Array]) -> Array:

@@ -22,7 +22,7 @@ def exclusive(folder: Path, busy: str, name: str = LOCK_FILE) -> Iterator[None]:
         raise ValueError(f"{nearest} is a file, but the results need a folder.")
     with ExitStack() as stack:
         for made in reversed(places[: places.index(nearest)]):
-            stack.callback(_remove, made)
+            stack.callback(remove_quietly, made)
         try:
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
@@ -31,10 +31,10 @@ def exclusive(folder: Path, busy: str, name: str = LOCK_FILE) -> Iterator[None]:
             raise ValueError(busy) from None
         except OSError as error:
             raise ValueError(f"Cannot write in {nearest}: {error.strerror}. Choose another folder.") from None
-        stack.callback(_remove, folder / name)
+        stack.callback(remove_quietly, folder / name)
         yield
 
 
-def _remove(path: Path) -> None:
+def remove_quietly(path: Path) -> None:
     with suppress(OSError):  # The folder holds results; or this is Windows, which removes a lock's file by itself.
         path.rmdir() if path.is_dir() else path.unlink()

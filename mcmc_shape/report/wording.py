@@ -30,7 +30,7 @@ _PHRASES = {
     "validation=0": "--validation 0",
     "scale=True": "--scale",
     "align=False": "--no-align",
-    **{f"`{name}`": f"--{name}" for name in ("rank", "variance", "subjects", "labels", "shrink", "std")},
+    **{f"`{name}`": f"--{name}" for name in ("rank", "variance", "subjects", "labels", "shrink", "spacing", "std")},
     # Fitting
     ', fix the pose with pose="fixed", or give a prior on it with prior=PriorEvaluator(...)': ", or --fixed-pose",
     'direction="target_to_model"': "--direction target_to_model",

@@ -17,7 +17,7 @@ from mcmc_shape.models.base import Model
 from mcmc_shape.models.building.correspondence import check_correspondence
 from mcmc_shape.models.building.from_shapes import analyse, build_model
 from mcmc_shape.models.building.missing import fill_roughly
-from mcmc_shape.models.building.pca import number_subjects
+from mcmc_shape.models.building.pca import number_labels, number_subjects
 from mcmc_shape.models.building.procrustes import pose_directions
 from mcmc_shape.models.building.training import NEEDS_REGISTRATION, Shapes, gather
 from mcmc_shape.workflows.coverage import Calibration, Trial, pool
@@ -44,12 +44,13 @@ def calibrate(
     subjects: Iterable[object] | None = None,
     build: Callable[..., Model] = build_model,
     check: bool = True,
+    discrepancy: bool = True,
     draws: int = 250,
     progress: bool = True,
     seed: int | np.random.Generator | None = 0,
     **options: Any,
 ) -> Calibration:
-    """Hide parts of known shapes, `fit` what is left, and report the error and the coverage of what was hidden.
+    """Hide parts of known shapes, `fit` what is left, and report the error, coverage and interval score of the rest.
 
     `calibrate(shapes)` cross-validates: each of `folds` groups of `subjects` is tested on a model rebuilt without it,
     by `build(points, cells, **options)`. `calibrate(model, shapes)` tests a model on shapes that it was not built
@@ -60,9 +61,11 @@ def calibrate(
             five or six spread points; or several of these. By default all three, or with `surface` a region.
         share: How much a region or a scattering hides.
         seen: In place of `hide`, the points that you can place: ids, names, or Landmarks on the model.
-        surface: Fit what is left as a surface, without its correspondence, and not as landmarks.
+        surface: Fit what is left as a scan, and not as landmarks: noisy points in a random pose, with no start.
         std: The noise that is added to the landmarks, and stated to the fit. By default 1% of the model's radius.
+            A scan's is by default 0.5%, which the fit has to infer.
         trials: About how many fits to make for each way of hiding.
+        discrepancy: As for `fit`. False takes the model at its word.
         draws: Draws per chain in each fit.
         options: For `build`. `scale=True` also fits a size, and `align=False` holds the pose.
     """
@@ -93,7 +96,9 @@ def calibrate(
         cases: Iterator[tuple[int, Array, Model]] = (
             (index, source.sample(rng).points if shapes is None else points[index], source) for index in tested
         )
-        n_points = source.n_points
+        n_points, groups = source.n_points, np.arange(count)
+        if subjects is not None and shapes is not None:
+            groups = number_labels(subjects, count)
     elif shapes is not None:
         raise ValueError("Give shapes, a model, or a model and then shapes. For cells, use cells=.")
     else:
@@ -105,15 +110,16 @@ def calibrate(
         cases = _cross_validated(points, cells, groups, folds, tested, build, options)
 
     patterns = choose_patterns(hide, share, surface, None if seen is None else _as_seen(seen, source, names, n_points))
-    test = Tester(shares, None if std is None else as_positive(std, "std"), surface, scale, aligned, draws, rng)
+    std = None if std is None else as_positive(std, "std")
+    test = Tester(shares, std, bool(surface), scale, aligned, discrepancy, draws, rng)
     repeats, found = max(round(trials / count), 1), defaultdict[str, list[Trial]](list)
     for index, truth, model in tqdm(cases, "Calibrating", len(tested), False, delay=2, disable=not progress):
         # Chosen on the subject, a region would favour the points that happen to stick out.
         layout = np.where(np.isnan(truth), np.nan, model.mean)
         for name, pattern in patterns.items():
             found[name] += [test.run(index, truth, model, pattern(layout, rng)) for _ in range(repeats)]
-    parts = {name: pool(own, shares, count, {}) for name, own in found.items()}
-    return pool([trial for own in found.values() for trial in own], shares, count, parts)
+    parts = {name: pool(own, shares, groups, test.surface, {}) for name, own in found.items()}
+    return pool([trial for own in found.values() for trial in own], shares, groups, test.surface, parts)
 
 
 def _cross_validated(

@@ -10,14 +10,18 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.landmarks.likelihood import CorrespondenceEvaluator
 from mcmc_shape.fitting.fit import fit
 from mcmc_shape.geometry.mesh import Mesh
-from mcmc_shape.geometry.pose import align
+from mcmc_shape.geometry.rotations import random_rotations
+from mcmc_shape.geometry.scan import points_on
 from mcmc_shape.inference.conflicts import DataConflictWarning
 from mcmc_shape.models.base import Model
 from mcmc_shape.workflows.coverage import Trial
+from mcmc_shape.workflows.scoring import Misses
 
 # Of a dense shape, a random choice of this many points is given as landmarks, and of this many scored.
 _MOST_SEEN, _MOST_SCORED = 500, 200
-_DEFAULT_NOISE = 0.01
+_SCAN_POINTS = 5000
+# As shares of the model's radius.
+_LANDMARK_NOISE, _SCAN_NOISE = 0.01, 0.005
 # An R-hat that short chains do not reach by chance.
 _UNMIXED = 1.2
 
@@ -31,6 +35,7 @@ class Tester:
     surface: bool
     scale: bool
     free_pose: bool
+    discrepancy: bool
     draws: int
     rng: np.random.Generator
 
@@ -41,15 +46,17 @@ class Tester:
                 f"Shape {subject} would have {len(seen)} points seen and {len(hidden)} hidden, but a test needs at "
                 f"least {model.dim} and 1."
             )
-        evaluator, start = self._scan(truth, model, seen) if self.surface else (self._clicks(truth, model, seen), None)
+        if self.surface and self.free_pose:  # Or the model would lie on a simulated subject before the fit begins.
+            truth = truth @ random_rotations(1, model.dim, self.rng)[0] + self.rng.normal(0, model.radius, model.dim)
+        evaluator = (self._scan if self.surface else self._clicks)(truth, model, seen)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DataConflictWarning)
             posterior = fit(
                 model,
                 evaluator,
-                start=start,
                 pose="free" if self.free_pose else "fixed",
                 scale=self.scale,
+                discrepancy=self.discrepancy,
                 draws=self.draws,
                 strict=False,
                 progress=False,
@@ -62,19 +69,22 @@ class Tester:
         error = np.linalg.norm(truth[hidden] - posterior.point_mean(hidden), axis=1).mean()
         # Landmarks are sampled almost exactly.
         unmixed = self.surface and posterior.diagnostics.worst_rhat > _UNMIXED
-        return Trial(subject, coverage, float(error), bool(posterior.record.conflicts), unmixed)
+        misses, conflict = Misses.of(posterior, truth, hidden), bool(posterior.record.conflicts)
+        return Trial(subject, coverage, misses.band(), misses.interval_score(), float(error), conflict, unmixed)
 
     def _clicks(self, truth: Array, model: Model, seen: Array) -> Any:
-        ids, std = self.rng.permutation(seen)[:_MOST_SEEN], self.std or _DEFAULT_NOISE * model.radius
+        ids, std = self.rng.permutation(seen)[:_MOST_SEEN], self.std or _LANDMARK_NOISE * model.radius
         return CorrespondenceEvaluator(model, ids, self.rng.normal(truth[ids], std), std)
 
-    def _scan(self, truth: Array, model: Model, seen: Array) -> tuple[Any, Any]:
-        """What is left of the surface, and the rough pose that a few landmarks would give."""
+    def _scan(self, truth: Array, model: Model, seen: Array) -> Any:
+        """Noisy points anywhere on what is left of the surface. The fit is told the noise only if the user gave it."""
         from mcmc_shape.evaluators.surface.likelihood import SurfaceEvaluator
 
-        cells, numbers = model.mean_shape().surface_cells(), np.full(len(truth), -1)
+        cells = model.mean_shape().surface_cells()
         if cells is None:
             raise ValueError("A surface fit needs shapes with cells, but these are bare points.")
-        numbers[seen] = np.arange(len(seen))
-        scan = Mesh(truth[seen], numbers[cells][(numbers[cells] >= 0).all(axis=1)])
-        return SurfaceEvaluator(model, scan, self.std), align(model.mean[seen], scan.points, scale=self.scale)
+        rest = Mesh(np.nan_to_num(truth), cells[np.isin(cells, seen).all(axis=1)])
+        if rest.cells is None:
+            raise ValueError("The points that are seen make up no piece of surface. Hide a region instead.")
+        places = points_on(rest, _SCAN_POINTS, self.rng)
+        return SurfaceEvaluator(model, self.rng.normal(places, self.std or _SCAN_NOISE * model.radius), self.std)

@@ -139,8 +139,13 @@ def test_calibrating_a_model_that_is_too_sure_ends_with_status_3(command, shapes
     model = ms.build_model(shapes[:4], residual=False)
     ms.write_model(model, "m.h5")
     ms.write_landmarks(ms.Landmarks(model.mean[:6], NAMES[:6]), "marks.json")
-    options = "--model-landmarks", "marks.json", "--trials", 12
+    options = "--model-landmarks", "marks.json", "--trials", 12, "--no-discrepancy"
     status, text = command("calibrate", "m.h5", *options)
     assert (status, "simulated" in text) == (0, True)
     status, text = command("calibrate", "m.h5", "subjects", *options)
-    assert (status, "too narrow" in text) == (3, True)
+    assert (status, "too narrow" in text, "interval score" in text) == (3, True, True)
+
+
+def test_an_unclear_calibration_ends_with_status_3(command, shapes):
+    status, text = command("calibrate", "subjects", "--hide", "most", "--trials", 1)
+    assert (status, "cannot tell" in text) == (3, True)

@@ -5,7 +5,7 @@ import mcmc_shape as ms
 from mcmc_shape.geometry.closest import FixedSurface
 from mcmc_shape.geometry.nonrigid_icp import nonrigid_icp
 from mcmc_shape.geometry.scan import points_on
-from mcmc_shape.workflows import registration
+from mcmc_shape.workflows import template_fit
 from tests.models.examples import ellipse, ellipsoid, lumpy, raw_scan
 
 SMOOTH = ms.GaussianKernel(1.5, 50)
@@ -33,7 +33,7 @@ def test_scans_in_any_pose_size_and_meshing_come_into_correspondence(dim, rng):
 
 
 def test_landmarks_settle_a_symmetric_shape_also_on_a_coarse_copy(rng, monkeypatch):
-    monkeypatch.setattr(registration, "_MOST_FITTED_POINTS", 300)
+    monkeypatch.setattr(template_fit, "_MOST_FITTED_POINTS", 300)
     template, ids = ellipsoid(700), [0, 200, 350, 500, 699]
     truths = [template.with_points(template.points * turn * 1.1) for turn in ([1, 1, 1], [-1, -1, 1], [1, -1, -1])]
     scan = ms.Mesh(ellipsoid(900).points * 1.1, ellipsoid(900).cells)

@@ -102,6 +102,18 @@ def falling_eigenpairs(matrix: Array) -> tuple[Array, Array]:
     return values[kept], vectors[:, kept]
 
 
+def number_labels(labels: Iterable[object], count: int) -> Array:
+    """Number the subjects of `count` shapes from 0, by their labels."""
+    numbers: dict[object, int] = {}
+    subjects = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
+    if len(subjects) != count or len(numbers) < min(count, 2):
+        raise ValueError(
+            f"`subjects` needs one label for each of the {count} shapes, and at least 2 different ones, "
+            f"but it has {len(subjects)} labels with {len(numbers)} different."
+        )
+    return subjects
+
+
 def number_subjects(components: Components, labels: Iterable[object] | None) -> Array:
     """Number each shape's subject from 0, for holding out together.
 
@@ -110,14 +122,7 @@ def number_subjects(components: Components, labels: Iterable[object] | None) -> 
     """
     scores = components.scores[: len(components.scores) // components.copies]
     if labels is not None:
-        numbers: dict[object, int] = {}
-        subjects = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
-        if len(subjects) != len(scores) or len(numbers) < 2:
-            raise ValueError(
-                f"`subjects` needs one label for each of the {len(scores)} shapes, and at least 2 different ones, "
-                f"but it has {len(subjects)} labels with {len(numbers)} different."
-            )
-        return subjects
+        return number_labels(labels, len(scores))
 
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
