@@ -111,6 +111,7 @@ def calibrate(
 
     patterns = choose_patterns(hide, share, surface, None if seen is None else _as_seen(seen, source, names, n_points))
     std = None if std is None else as_positive(std, "std")
+    discrepancy = discrepancy and not (isinstance(source, Model) and shapes is None)  # Simulated subjects have none.
     test = Tester(shares, std, bool(surface), scale, aligned, discrepancy, draws, rng)
     repeats, found = max(round(trials / count), 1), defaultdict[str, list[Trial]](list)
     for index, truth, model in tqdm(cases, "Calibrating", len(tested), False, delay=2, disable=not progress):

@@ -130,7 +130,8 @@ def test_mistakes_get_one_message(command, shapes, arguments, message):
 def test_calibrating_shapes_gives_the_library_s_figures(command, shapes):
     status, text = command("calibrate", "subjects", "--hide", "most", "--level", 0.9, "--trials", 12, "--out", "c.json")
     written = json.loads(Path("c.json").read_text())
-    assert (status, written["format_version"], written["subjects"][0]) == (0, 1, "subjects/s00.json")
+    assert (written["format_version"], written["subjects"][0]) == (1, "subjects/s00.json")
+    assert (status, f"{written['score']:.3g}" in text) == (0 if written["honest"] else 3, True)
     assert written["coverage"] == pytest.approx(ms.calibrate(shapes, hide="most", levels=[0.9], trials=12).coverage)
     assert f"{written['coverage'][0]:.0%}" in text
 

@@ -29,7 +29,7 @@ def shapes(model, rng):
 
 @pytest.mark.parametrize("dim", [2, 3])
 def test_simulated_subjects_are_covered_at_every_level(dim, rng):
-    found = ms.calibrate(landmark_population(rng, dim=dim), trials=50, discrepancy=False, **QUICK)
+    found = ms.calibrate(landmark_population(rng, dim=dim), trials=50, **QUICK)
     assert (found.fits, list(found.patterns), found.honest) == (150, list(PATTERNS), True)
     assert (np.abs(found.coverage - found.levels) < 3.5 * found.coverage_error + 0.005).all()
     assert found.coverage_error.max() < 0.025
@@ -38,7 +38,7 @@ def test_simulated_subjects_are_covered_at_every_level(dim, rng):
 
 def test_cross_validation_exposes_textbook_pca(shapes):
     honest, textbook = (
-        ms.calibrate(shapes, trials=16, residual=flag, discrepancy=flag, **QUICK) for flag in (True, False)
+        ms.calibrate(shapes, trials=64, residual=flag, discrepancy=flag, **QUICK) for flag in (True, False)
     )
     assert honest.coverage[2] == pytest.approx(0.9, abs=0.07)  # Its standard error is 0.02.
     assert honest.score < textbook.score

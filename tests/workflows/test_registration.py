@@ -6,7 +6,9 @@ from mcmc_shape.geometry.closest import FixedSurface
 from mcmc_shape.geometry.nonrigid_icp import nonrigid_icp
 from mcmc_shape.geometry.scan import points_on
 from mcmc_shape.workflows import template_fit
+from mcmc_shape.workflows.template_choice import most_typical
 from tests.models.examples import ellipse, ellipsoid, lumpy, raw_scan
+from tests.support.masks import labelled
 
 SMOOTH = ms.GaussianKernel(1.5, 50)
 
@@ -65,6 +67,32 @@ def test_failed_scans_are_named_and_the_rest_kept(rng, tmp_path):
         ms.register(lumpy(3), [scans["metres"]], rank=45)
 
 
+@pytest.mark.parametrize("template", [lumpy(2), ms.build_gp_model(lumpy(2), SMOOTH, 2)], ids=["mesh", "model"])
+def test_a_rank_too_low_to_follow_a_scan_does_not_drop_it(template):
+    scan = lumpy(2, 900)
+    scan = scan.with_points(scan.points + 2 * np.sin(scan.points[:, ::-1] / 6))
+    close, smooth = (ms.register(template, [scan], rank=2, detail=flag) for flag in (True, False))
+    assert close.distances[0] < 0.1
+    assert smooth.distances[0] > 0.5  # Without the last step, the shape keeps to the rank.
+
+
+def test_masks_are_registered_in_the_world_to_the_most_typical_of_them(rng, tmp_path):
+    masks, scans = zip(*(labelled(2, rng, size) for size in (0.8, 1.25, 1.0)), strict=True)
+    found = ms.register(None, masks, labels=[1, 2], rank=40)
+    assert (found.template, len(found)) == ("scan 2", 3)
+    assert max(distances(shape.points, scan).mean() for shape, scan in zip(found, scans, strict=True)) < 0.2
+    again = ms.register(masks[2], masks[:1], labels=[1, 2], rank=40)
+    np.testing.assert_array_equal(again.shapes[0].points, found.shapes[0].points)
+
+
+def test_a_mask_with_a_stray_tunnel_does_not_become_the_template():
+    radii = np.linalg.norm(np.indices((24, 24, 24)).T - 11.5, axis=-1)
+    balls = [radii < radius for radius in (7, 8, 9, 10, 11)]
+    assert most_typical(map(ms.mesh_from_mask, balls)) == 2
+    balls[2][11, 11] = False
+    assert most_typical(map(ms.mesh_from_mask, balls)) in (1, 3)
+
+
 def test_draping_takes_up_detail_but_leaves_a_hole_s_cover_alone():
     mesh = ellipsoid(1500)
     bumps = 0.5 * np.sin(mesh.points[:, 0] / 3) * np.cos(mesh.points[:, 2] / 4)
@@ -80,6 +108,10 @@ def test_draping_takes_up_detail_but_leaves_a_hole_s_cover_alone():
     [
         ((ellipse().points, [ellipse()]), {}, "with cells"),
         ((ellipse(), ellipse()), {}, "list of scans"),
+        ((ellipse(), [ellipse()]), {"labels": [1]}, "are for masks"),
+        ((ellipse(), [ellipse()]), {"rank": 0}, "whole number"),
+        ((None, [ellipse().points]), {}, "cloud cannot be the template"),
+        ((None, [ellipse()], [0, 1, 2], [None]), {}, "need the template"),
         ((ellipse(), []), {}, "0 scans"),
         ((ellipse(), ["a.ply", "a.ply"]), {}, "given twice"),
         ((ellipse(), [ellipse()], [0, 1, 2]), {}, "or neither"),
@@ -100,6 +132,18 @@ def test_a_real_vertebra_is_registered_without_landmarks_though_it_is_nearly_sym
     ids = [np.linalg.norm(template.points - point, axis=1).argmin() for point in on_template]
     assert found.distances[0] < 0.1
     assert np.linalg.norm(found.shapes[0][ids] - on_scan, axis=1).mean() < 5
+
+
+def test_a_real_vertebra_is_kept_at_a_low_rank(data):
+    found = ms.register(data / "vertebrae/ref_20.ply", [data / "vertebrae/sub-verse016_segment_20.ply"], rank=30)
+    assert found.distances[0] < 0.1
+
+
+def test_a_left_talus_is_named_or_reflected(data):
+    template, right, left = (data / f"ankles/{case}/talus.ply" for case in ("R01", "R04", "L01"))
+    with pytest.warns(ms.RegistrationWarning, match="L01.*mirror image"):
+        assert ms.register(template, [right, left]).labels == [str(right)]
+    assert ms.register(template, [right, left], rank=60, reflect=True).reflected == (str(left),)
 
 
 def test_a_femur_of_the_other_side_is_left_out(data):
