@@ -14,7 +14,7 @@ from mcmc_shape.inference.likelihood import PointLikelihood
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.discrepancy import AMPLITUDE_SPREAD
 from mcmc_shape.models.sample import Sample
-from mcmc_shape.models.unknowns import AMPLITUDE, NORMALS, Unknowns
+from mcmc_shape.models.unknowns import AMPLITUDE, NORMALS, Prior, Unknowns
 from mcmc_shape.proposals.laplace import Laplace
 
 # In a parameter's standard normal: the step of finite differences, and the moves that are tried.
@@ -25,14 +25,14 @@ def held(likelihoods: Sequence[PointLikelihood], unknowns: Unknowns) -> list[int
     """Where the variances lie in a sample's extras."""
     if not unknowns.priors:
         return []
-    own = {unknowns.index(name, term.priors[name]) for term in likelihoods for name in term.variances}
+    own = {unknowns.index(name, term.priors[name]) for term in likelihoods for name in term.variance_parameters}
     return sorted(own | ({unknowns.index(AMPLITUDE)} if AMPLITUDE in unknowns.priors else set()))
 
 
 def at_misfit(likelihoods: Sequence[PointLikelihood], sample: Sample) -> Sample:
     """`sample`, with each likelihood's first variance raised to explain all the errors there."""
     for term in likelihoods if sample.unknowns.priors else []:
-        for name in term.variances[:1]:
+        for name in term.variance_parameters[:1]:
             index, extras = sample.unknowns.index(name, term.priors[name]), sample.extras.copy()
             moves = np.linspace(0, 4, 17) * (extras[index] == 0)
             extras[index] += moves[_gains([term], sample, index, moves).argmax()]
@@ -40,10 +40,12 @@ def at_misfit(likelihoods: Sequence[PointLikelihood], sample: Sample) -> Sample:
     return sample
 
 
-def stepped(likelihoods: Sequence[PointLikelihood], laplace: Laplace) -> Sample:
+def stepped(likelihoods: Sequence[PointLikelihood], laplace: Laplace, last: Array) -> Sample:
     """The same subject as at the `laplace`'s mode, with better variances.
 
     Integrating all else out gives the factor |precision|^(−½), whose slope is −½·tr(covariance·∂precision).
+    Noise and discrepancy trade off along a ridge, where such steps crawl. So a step that goes the same way as the
+    `last` change of the extras is added to that.
     """
     chart: Chart = laplace.chart
     sample, unknowns = chart.origin, chart.origin.unknowns
@@ -58,16 +60,24 @@ def stepped(likelihoods: Sequence[PointLikelihood], laplace: Laplace) -> Sample:
         nudged, extras = chart.origin.extras.copy(), sample.extras.copy()
         nudged[index] += _NUDGE
         moves = np.clip(extras[index] + _MOVES, NORMALS[0], NORMALS[-1]) - extras[index]
-        gains = -0.5 * (determined(nudged) - here) / _NUDGE * moves
+        along = _log_like(unknowns.priors[unknowns.names[index]], extras[index] + np.append([0, _NUDGE], moves))
+        gains = -0.5 * (determined(nudged) - here) * (along[2:] - along[0]) / (along[1] - along[0] or np.inf)
         if unknowns.names[index] == AMPLITUDE:  # The discrepancy stays as it is, so β shrinks as the amplitude grows.
             field, shrinks = extras[unknowns.field], np.exp(-AMPLITUDE_SPREAD * moves)
             best = (gains - 0.5 * (shrinks**2 * (field @ field) + (extras[index] + moves) ** 2)).argmax()
-            field *= shrinks[best]
         else:
             best = (gains + _gains(likelihoods, sample, index, moves)).argmax()
-        extras[index] += moves[best]
+        move = np.clip(moves[best] + last[index] * (moves[best] * last[index] > 0), moves[0], moves[-1])
+        extras[index] += move
+        if unknowns.names[index] == AMPLITUDE:
+            extras[unknowns.field] *= np.exp(-AMPLITUDE_SPREAD * move)
         sample = sample.replace(extras=extras)
     return sample
+
+
+def _log_like(prior: Prior, normals: Array) -> Array:
+    """The scale on which that slope holds furthest: a positive value's logarithm. Its normal would outrun a bound."""
+    return np.log(prior.value(normals)) if prior.quantiles[0] > 0 else prior.value(normals)
 
 
 def _gains(likelihoods: Sequence[PointLikelihood], sample: Sample, index: int, moves: Array) -> Array:
@@ -75,4 +85,6 @@ def _gains(likelihoods: Sequence[PointLikelihood], sample: Sample, index: int, m
     extras = np.tile(sample.extras, (len(moves), 1))
     extras[:, index] += moves
     tries = Sample.stack([sample])[np.zeros(len(moves), int)].replace(extras=extras)
-    return sum((term.log_densities(tries) for term in likelihoods if term.variances), -0.5 * extras[:, index] ** 2)
+    return sum(
+        (term.log_densities(tries) for term in likelihoods if term.variance_parameters), -0.5 * extras[:, index] ** 2
+    )

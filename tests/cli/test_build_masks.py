@@ -41,8 +41,9 @@ def test_a_picture_can_be_the_template_and_takes_a_spacing(command, rng):
     write_masks(3, 2, rng, ".png")
     assert command(*BUILD, "--template", "masks/s.0.png")[0] == 0
     alone = "build", "--template", "masks/s.0.png", "--labels", "1,2", "--rank", 5
-    assert command(*alone, "--spacing", 0.1, "--out", "small.h5")[0] == 0
-    assert ms.read_model("small.h5").radius == pytest.approx(0.1 * ms.read_model("m.h5").radius, rel=0.15)
+    for spacing in (1, 3):
+        assert command(*alone, "--spacing", spacing, "--out", f"{spacing}.h5")[0] == 0
+    assert ms.read_model("3.h5").radius == pytest.approx(3 * ms.read_model("1.h5").radius)
 
 
 @pytest.mark.parametrize(
