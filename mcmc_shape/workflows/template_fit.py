@@ -28,7 +28,6 @@ from mcmc_shape.models.building.kernels import Kernel
 from mcmc_shape.models.building.sides import reflected
 from mcmc_shape.models.building.truncation import check_size
 from mcmc_shape.models.linear import ShapeModel
-from mcmc_shape.models.quadrature import point_weights
 from mcmc_shape.models.sample import Sample
 
 FULL_RANK = 300
@@ -75,7 +74,7 @@ class _Fit(NamedTuple):
 class TemplateFit:
     """What all the scans share: the template at three ranks.
 
-    The stiff one finds the pose and the side, and the one that was asked for goes on from there. What a low rank
+    The stiff one finds the side and, if it comes close, the start for the one that was asked for. What a low rank
     cannot follow is no fault of the scan, so only the full one may find that a scan does not fit.
     """
 
@@ -108,8 +107,8 @@ class TemplateFit:
 
     def lay_on(self, scan: Mesh, marks: Landmarks | None) -> Outcome:
         try:
-            data, start = self._side_and_pose(_Data(scan, marks))
-            shape, scan = self._judged(data, start), data.scan
+            data, stiff = self._side_and_pose(_Data(scan, marks))
+            shape, scan = self._judged(data, stiff), data.scan
         except ValueError as error:
             return Outcome(failure=str(error))
         if self.detail:
@@ -141,15 +140,30 @@ class TemplateFit:
             raise ValueError(errors[0])
         return min(fits, key=lambda own: own[1].sample.coefficients @ own[1].sample.coefficients)
 
-    def _judged(self, data: _Data, start: _Fit) -> Mesh:
+    def _judged(self, data: _Data, stiff: _Fit) -> Mesh:
         """The smooth fit. It is judged before the last step, which would lay even a wrong one on the scan."""
+        start = stiff if self._is_close(stiff, data.scan) else None
         fit = self._fit(self.asked, data, start)
-        if not self._faults(fit, data.scan):
-            return fit.shape
-        fit = self._fit(self.full, data)  # With a search of its own, as the stiff fit may have gone astray.
-        if faults := self._faults(fit, data.scan):
-            raise ValueError(" ".join(faults))
-        return (fit if self.detail or self.asked is self.full else self._fit(self.asked, data, fit)).shape
+        if (start or self.asked is not self.full) and not self._is_close(fit, data.scan):
+            fit = self._fit(self.full, data)
+        if fit.findings:
+            raise ValueError(" ".join(fit.findings))
+        off, tolerance = _share_off(fit.shape, data.scan, self._tolerance(fit.shape))
+        if off > _MOST_OFF:
+            raise ValueError(
+                f"{off:.0%} of the fitted template lies over {tolerance:.2g} from the scan. The scan lacks a part, or "
+                "the fit went astray. Give landmarks, or cut the template down to what every scan shows."
+            )
+        return (fit if self.detail or fit.level is self.asked else self._fit(self.asked, data, fit)).shape
+
+    def _is_close(self, fit: _Fit, scan: Mesh) -> bool:
+        """Both ways, since a fit that falls short of a tip takes the tip for clutter."""
+        shape = fit.shape
+        pairs = (shape, scan), (scan, shape)
+        return not fit.findings and all(_share_off(*pair, self._tolerance(shape))[0] <= _MOST_OFF for pair in pairs)
+
+    def _tolerance(self, shape: Mesh) -> float:
+        return _OFF * self.size * rms_radius(shape.points)
 
     def _fit(self, level: _Level, data: _Data, start: _Fit | None = None, *, strict: bool = False) -> _Fit:
         model = level.coarse
@@ -160,10 +174,6 @@ class TemplateFit:
             warnings.simplefilter("always", DataConflictWarning)
             sample = find_mode(model, *clicks, surface, start=points, scale=True, strict=strict).sample
         return _Fit(level, sample, [str(own.message) for own in caught if own.category is DataConflictWarning])
-
-    def _faults(self, fit: _Fit, scan: Mesh) -> list[str]:
-        shape = fit.shape
-        return fit.findings or _uncovered(shape, scan, _OFF * self.size * rms_radius(shape.points))
 
 
 def _models(template: Mesh | ShapeModel, kernel: Kernel | None, rank: int) -> tuple[ShapeModel, ShapeModel]:
@@ -183,22 +193,13 @@ def _content(marks: Landmarks | None) -> Any:
     return None if marks is None else [marks.points, marks.names, marks.covariances, marks.placeholder_covariances]
 
 
-def _uncovered(shape: Mesh, scan: Mesh, tolerance: float) -> list[str]:
-    if scan.cells is None:  # A cloud's own gaps are no fault of the fit.
-        places = _places(scan)
+def _share_off(mesh: Mesh, other: Mesh, tolerance: float) -> tuple[float, float]:
+    """The share of the mesh that lies beyond the tolerance from the other, and the tolerance that was used."""
+    if other.cells is None:  # A cloud's own gaps are no fault of the fit.
+        places = _places(other)
         spacing = np.median(Neighbours.among(places).distances[:, :4].max(axis=1, initial=0.0))
-        tolerance += spacing * (len(places) / scan.n_points) ** (1 / (scan.dim - 1))
-    cells = shape.surface_cells()
-    outer = np.unique(np.asarray(cells))
-    off = np.average(
-        _distances(shape.points[outer], scan) > tolerance, weights=point_weights(shape.points, cells)[outer]
-    )
-    if off <= _MOST_OFF:
-        return []
-    return [
-        f"{off:.0%} of the fitted template lies over {tolerance:.2g} from the scan. The scan lacks a part, or the "
-        "fit went astray. Give landmarks, or cut the template down to what every scan shows."
-    ]
+        tolerance += spacing * (len(places) / other.n_points) ** (1 / (other.dim - 1))
+    return float(np.mean(_distances(_places(mesh), other) > tolerance)), tolerance
 
 
 def _places(mesh: Mesh) -> Array:

@@ -138,7 +138,6 @@ def test_calibrating_shapes_gives_the_library_s_figures(command, shapes):
 
 def test_calibrating_a_model_that_is_too_sure_ends_with_status_3(command, shapes):
     model = ms.build_model(shapes[:4], residual=False)
-    model.discrepancy_std = 1e-3 * model.radius
     ms.write_model(model, "m.h5")
     ms.write_landmarks(ms.Landmarks(model.mean[:6], NAMES[:6]), "marks.json")
     options = "--model-landmarks", "marks.json", "--trials", 12, "--no-discrepancy"

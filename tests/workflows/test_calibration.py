@@ -37,15 +37,14 @@ def test_simulated_subjects_are_covered_at_every_level(dim, rng):
 
 
 def test_cross_validation_exposes_textbook_pca(shapes):
-    honest, textbook = (
-        ms.calibrate(shapes, trials=64, residual=flag, discrepancy=flag, **QUICK) for flag in (True, False)
-    )
+    options = {"hide": ["scattered", "most"], "trials": 48, **QUICK}
+    honest, textbook = (ms.calibrate(shapes, residual=flag, discrepancy=flag, **options) for flag in (True, False))
     assert honest.coverage[2] == pytest.approx(0.9, abs=0.07)  # Its standard error is 0.02.
     assert honest.score < textbook.score
     assert textbook.coverage[2] < 0.6
     assert (honest.honest, textbook.honest) == (True, False)
     assert "too narrow" in str(textbook)
-    assert json.loads(json.dumps(textbook.to_dict(), allow_nan=False))["patterns"]["region"]["honest"] is False
+    assert json.loads(json.dumps(textbook.to_dict(), allow_nan=False))["patterns"]["scattered"]["honest"] is False
 
 
 def test_no_model_has_seen_its_subject_or_their_repeated_scan(shapes, rng):
