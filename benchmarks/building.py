@@ -3,6 +3,8 @@
 python -m benchmarks.building coverage      # models of example shapes, on held-out subjects
 python -m benchmarks.building guesses       # kernel models of one subject, on the others' landmarks
 python -m benchmarks.building registration  # six real vertebrae, with and without their landmarks
+python -m benchmarks.building ranks         # how many real scans are kept at a low rank
+python -m benchmarks.building sides         # how many left ankle bones are named on a right template
 python -m benchmarks.building choice        # suggested against random landmarks, on the femur
 """
 
@@ -20,6 +22,8 @@ from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.models.quadrature import spread_points
 from tests.models.held_out import cut_away, lumbar_outlines, prediction_scores
 from tests.support.landmark_choice import narrowing
+
+ANKLE = ("talus", "fibula", "tibia")
 
 
 def data_folder():
@@ -44,6 +48,25 @@ def registration():
             f"landmarks {with_landmarks}: distance {found.distances.mean():.3f} (at most "
             f"{found.distances.max():.3f}), landmarks {np.linalg.norm(misses, axis=2).mean():.2f} off"
         )
+
+
+def ranks():
+    data = data_folder()
+    sets = {bone: sorted(data.glob(f"ankles/R*/{bone}.ply")) for bone in ANKLE}
+    sets["femur"] = [data / "femurs/template.ply", *sorted(data.glob("femurs/scans/*_r.ply"))]
+    sets["vertebra"] = [data / "vertebrae/ref_20.ply", *sorted(data.glob("vertebrae/sub-*.ply"))]
+    for bone, (template, *scans) in sets.items():
+        found = ms.register(template, scans, rank=30, progress=False)
+        print(f"{bone}: kept {len(found)} of {len(scans)}, distance {found.distances.mean():.3f}", flush=True)
+
+
+def sides():
+    for bone in ANKLE:
+        template, left = data_folder() / f"ankles/R01/{bone}.ply", sorted(data_folder().glob(f"ankles/L*/{bone}.ply"))
+        with warnings.catch_warnings(action="ignore", category=ms.RegistrationWarning):
+            found = ms.register(template, [template, *left], progress=False)
+        named = sum("mirror image" in reason for reason in found.failures.values())
+        print(f"{bone}: {named} of {len(left)} left bones named, {len(found) - 1} kept", flush=True)
 
 
 def choice():
@@ -121,7 +144,7 @@ def coverage():
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (coverage, guesses, registration, choice)}
+    tasks = {task.__name__: task for task in (coverage, guesses, registration, ranks, sides, choice)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("task", choices=tasks)
     warnings.simplefilter("ignore", ms.DataConflictWarning)
