@@ -28,6 +28,8 @@ def register_scans(
     **options: Any,
 ) -> tuple[ShapeSet, bool]:
     """The registered meshes, and whether a scan was left out."""
+    from mcmc_shape.workflows.scan_reading import is_mask
+
     owners = dict(zip(map(str, files_by_key(scans).values()), owners_of(scans, how.subjects), strict=True))
     dim = None if template is None else template.dim
     placed = None if clicks is None else [reading.read_landmarks(file, dim) for file in clicks]
@@ -39,6 +41,8 @@ def register_scans(
     say(in_command_terms(done))
     if any("mirror image" in reason for reason in done.failures.values()) and not how.reflect:
         say("To use the scans of the other side too, add --reflect.")
+    if any(map(is_mask, done.reflected)):
+        say("The reflected meshes do not lie on their images, so keep them out of train-profiles.")
     people = [owners[label] for label in done.labels] if how.subjects else None
     return ShapeSet(done.shapes, done.labels, people), bool(done.failures)
 
