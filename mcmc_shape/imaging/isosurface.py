@@ -50,16 +50,16 @@ def mesh_from_mask(mask: Image | ArrayLike, labels: Labels = None, *, fill: bool
             "The mask has no border: its foreground fills or surrounds the image. The background must be 0."
         )
     region = solid if fill else region
-    border = border_of(np.where(region == (values > 0.5), values, region))
+    border = _border(np.where(region == (values > 0.5), values, region))
     points = image.to_world(border.points + [own.start for own in box[::-1]])
     assert border.cells is not None
     return Mesh(points, border.cells if enclosed_volume(points, border.cells) > 0 else turned_over(border.cells))
 
 
-def border_of(values: Array) -> Mesh:
+def _border(values: Array) -> Mesh:
     """The smooth border of a region, or of probabilities above one half, in indices with x first.
 
-    Its cells all face outwards, or all inwards. An outline's points are in order, ring by ring.
+    Its cells all face outwards, or all inwards.
     """
     measure: Any = import_extra("skimage.measure", "images")
     region = values > 0.5

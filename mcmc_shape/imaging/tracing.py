@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.extras import import_extra
 from mcmc_shape.geometry.image import Image, as_image
 from mcmc_shape.geometry.mesh import Mesh, enclosed_volume
 from mcmc_shape.geometry.outlines import rings
-from mcmc_shape.imaging.isosurface import border_of
 from mcmc_shape.imaging.regions import labels_in, large_pieces, sharpened
 
+# In pixels: the blur that takes the staircase off an outline.
+_BLUR, _MARGIN = 0.7, 4
 _FEWEST_POINTS, _MOST_POINTS, _FEWEST_PIXELS = 8, 2000, 9
 
 
@@ -82,6 +84,7 @@ def _own_labels(grid: Image, name: str) -> list[Any]:
 
 def _trace(grid: Image, label: float, name: str) -> list[Array]:
     """The outer outline of each large piece of this label, in the world."""
+    find_contours = import_extra("skimage.measure", "images").find_contours
     pieces = large_pieces(grid.array == label)
     if not pieces.any():
         raise ValueError(f"{name} has no pixel with the label {label:g}.")
@@ -91,10 +94,12 @@ def _trace(grid: Image, label: float, name: str) -> list[Array]:
         )
     traced = []
     for number, box in enumerate(ndimage.find_objects(pieces), 1):
-        region = ndimage.binary_fill_holes(pieces[box] == number)
-        if np.count_nonzero(region) < _FEWEST_PIXELS:
+        region = ndimage.binary_fill_holes(np.pad(pieces[box] == number, _MARGIN))
+        smooth = ndimage.gaussian_filter(region.astype(np.float32), _BLUR)
+        if np.count_nonzero(smooth > 0.5) < _FEWEST_PIXELS:
             raise ValueError(f"{name} has too few pixels with the label {label:g} to give an outline.")
-        ring = grid.to_world(border_of(region).points + np.array([box[1].start, box[0].start]))
+        contour = max(find_contours(smooth, 0.5), key=len)[:-1]
+        ring = grid.to_world((contour + np.array([box[0].start, box[1].start]) - _MARGIN)[:, ::-1])
         traced.append(ring if enclosed_volume(ring, rings([len(ring)])) > 0 else ring[::-1])
     return traced
 

@@ -67,7 +67,7 @@ def test_a_binary_mask_gives_its_pieces_in_order_without_specks_or_holes():
     untidy[2:4, 50:52], untidy[15:22, 34:38] = 255, 0
     first, second = ms.outlines_from_masks([clean, untidy], points=16)
     np.testing.assert_allclose(first.points, second.points, atol=1e-6)
-    assert first[:16, 0].min() == pytest.approx(-0.5, abs=0.1)
+    assert first[:16, 0].min() == pytest.approx(-0.5, abs=0.05)
     assert first[16:, 0].min() == pytest.approx(29.5, abs=0.05)
 
 
