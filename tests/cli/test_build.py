@@ -130,18 +130,23 @@ def test_mistakes_get_one_message(command, shapes, arguments, message):
 def test_calibrating_shapes_gives_the_library_s_figures(command, shapes):
     status, text = command("calibrate", "subjects", "--hide", "most", "--level", 0.9, "--trials", 12, "--out", "c.json")
     written = json.loads(Path("c.json").read_text())
-    assert (status, written["format_version"], written["subjects"][0]) == (0, 1, "subjects/s00.json")
+    assert (written["format_version"], written["subjects"][0]) == (1, "subjects/s00.json")
+    assert (status, f"{written['score']:.3g}" in text) == (0 if written["honest"] else 3, True)
     assert written["coverage"] == pytest.approx(ms.calibrate(shapes, hide="most", levels=[0.9], trials=12).coverage)
     assert f"{written['coverage'][0]:.0%}" in text
 
 
 def test_calibrating_a_model_that_is_too_sure_ends_with_status_3(command, shapes):
     model = ms.build_model(shapes[:4], residual=False)
-    model.discrepancy_std = 1e-6 * model.radius
     ms.write_model(model, "m.h5")
     ms.write_landmarks(ms.Landmarks(model.mean[:6], NAMES[:6]), "marks.json")
-    options = "--model-landmarks", "marks.json", "--trials", 12
+    options = "--model-landmarks", "marks.json", "--trials", 12, "--no-discrepancy"
     status, text = command("calibrate", "m.h5", *options)
     assert (status, "simulated" in text) == (0, True)
     status, text = command("calibrate", "m.h5", "subjects", *options)
-    assert (status, "too narrow" in text) == (3, True)
+    assert (status, "too narrow" in text, "interval score" in text) == (3, True, True)
+
+
+def test_an_unclear_calibration_ends_with_status_3(command, shapes):
+    status, text = command("calibrate", "subjects", "--hide", "most", "--trials", 1)
+    assert (status, "cannot tell" in text) == (3, True)
