@@ -20,13 +20,15 @@ from mcmc_shape.models.discrepancy import Discrepancy
 from mcmc_shape.models.fields import FieldKernel
 
 _VERTICES_AT_ONCE = 2500
+# Shared errors are not smooth: they have equal parts at these multiples of their length.
+_SHARED_LENGTHS = np.array([2, 1, 0.5, 0.25])
 
 
 class Contacts(NamedTuple):
     """The subject's places `anchors` lie in the planes through `targets` with these outward `normals`, both (q, d).
 
     Beside the noise that is sampled, they have errors with the `shared_stds`, which neighbours within `shared_length`
-    share. All of them may be off together, by `common_std`.
+    share; they then share as much noise again. All of them may be off together, by `common_std`.
     So many more were set aside as `outliers`, which could lie anywhere within `reach`.
     """
 
@@ -46,14 +48,17 @@ class Contacts(NamedTuple):
         share = math.lgamma(kept + 1) + math.lgamma(count + 1) - math.lgamma(kept + count + 2)
         return share - count * math.log(2 * self.reach) if self.reach else 0.0
 
-    def known_covariance(self) -> Array:
-        covariance = np.full((len(self.targets),) * 2, self.common_std**2)
-        if self.shared_length:
-            kernel, stds = FieldKernel(np.ones(1), np.array([self.shared_length])), self.shared_stds
-            # The two sides of a thin part are not neighbours.
-            facing = (1 + self.normals @ self.normals.T) / 2
-            covariance += kernel.tabulated(self.targets, self.targets) * facing * np.outer(stds, stds)
-        return covariance
+    def covariances(self) -> tuple[Array, Array]:
+        """That of the known errors, and that of the noise per unit of its variance."""
+        known, noise = np.full((len(self.targets),) * 2, self.common_std**2), np.eye(len(self.targets))
+        if not self.shared_length:
+            return known, noise
+        kernel = FieldKernel(
+            np.full(len(_SHARED_LENGTHS), 1 / len(_SHARED_LENGTHS)), self.shared_length * _SHARED_LENGTHS
+        )
+        # The two sides of a thin part are not neighbours.
+        shared = kernel.tabulated(self.targets, self.targets) * (1 + self.normals @ self.normals.T) / 2
+        return known + shared * np.outer(self.shared_stds, self.shared_stds), noise + shared
 
 
 class Source(NamedTuple):
@@ -153,18 +158,25 @@ class TangentPlanes:
         from scipy.linalg import block_diag, eigh, solve_triangular
 
         signal = self.coupling * (self.normals @ self.normals.T)
-        own = np.array([source.usual_std**2 for source in self.sources]) @ self.members
-        known = block_diag(*(source.contacts.known_covariance() for source in self.sources))
-        if known.any():
-            root = np.linalg.cholesky(known + np.diag(own))
-            whitener, stds = solve_triangular(root, np.eye(len(own)), lower=True), root.diagonal()
+        usual = np.array([source.usual_std**2 for source in self.sources])
+        if any(source.contacts.shared_length or source.contacts.common_std for source in self.sources):
+            parts = [source.contacts.covariances() for source in self.sources]
+            root = np.linalg.cholesky(
+                block_diag(*(known + level * own for (known, own), level in zip(parts, usual, strict=True)))
+            )
+            whitener, stds = solve_triangular(root, np.eye(len(root)), lower=True), root.diagonal()
             values, axes = eigh(whitener @ signal @ whitener.T, driver="evd", check_finite=False)
             basis = whitener.T @ axes
+            blocks = [basis[members > 0] for members in self.members]
+            noise = np.array(
+                [np.einsum("ij,ij->j", rows, own @ rows) for rows, (_, own) in zip(blocks, parts, strict=True)]
+            )
         else:
-            stds = np.sqrt(own)
+            stds = np.sqrt(usual @ self.members)
             values, axes = eigh(signal / np.outer(stds, stds), driver="evd", check_finite=False)
             basis = axes / stds[:, None]
-        noise = np.vstack([self.members @ basis**2, np.maximum(1 - own @ basis**2, 0.0)])
+            noise = self.members @ basis**2
+        noise = np.vstack([noise, np.maximum(1 - usual @ noise, 0.0)])
         return Spectrum(basis, axes, np.maximum(values, 0.0), noise, 2 * float(np.log(stds).sum()))
 
     def levels(self, value: Callable[[str], Any], count: int) -> Levels:

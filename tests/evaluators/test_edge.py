@@ -38,8 +38,7 @@ def test_the_gradient_agrees_with_finite_differences_also_past_the_border(model,
     sample = ms.adapt(model, potential, joint.start).sample
     edges = ms.EdgeEvaluator(model, potential, std)
     edges = edges.with_noise_for(sample.points(edges.part), 5.0)
-    assert "lie outside the image" in edges.describe()[0]
-    assert ("They are dense" in edges.describe()[0]) == (std == 3)
+    assert not potential.distances.contains(sample.points(edges.part)).all()
     density, chart = SmoothDensity([ms.PriorEvaluator(model), edges]), Chart(sample, model.center, True, False)
     vector = chart.vectors(ms.Sample.stack([sample]))[0]
     vector[3:] += rng.normal(0, 0.2, model.rank)
@@ -84,14 +83,14 @@ def test_where_edges_are_missing_the_fit_says_so_and_is_less_sure():
     assert spread[:32].mean() > 2 * spread[32:].mean()
 
 
-def test_among_dense_edges_the_fit_stays_put_and_carries_their_error(rng):
+def test_among_dense_edges_the_fit_stays_put_and_its_band_holds(rng):
     model, joint = latent(), unseen()[1]
     clutter = rng.uniform(0, [24, 32], (500, 2))
     dense = np.concatenate([along(ring, np.arange(300) / 300) for ring in np.split(joint.outline.points, 2)])
     potential = ms.EdgePotential.from_outline(np.concatenate([dense, clutter]), joint.image, std=1)
     posterior = ms.fit(model, ms.EdgeEvaluator(model, potential), start=joint.start, draws=100, progress=False, seed=0)
     assert gap(posterior.point_mean(), joint.outline) < 2 * PIXEL
-    assert posterior.uncertainty().point_data["std_normal"].mean() == pytest.approx(1, rel=0.25)
+    assert posterior.covers(joint.outline).mean() > 0.7
 
 
 def test_a_start_far_off_finds_the_joint_or_is_doubted():

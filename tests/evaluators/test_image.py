@@ -173,7 +173,7 @@ def test_a_lone_image_is_not_judged_by_its_own_profiles(repeats):
     assert ms.train_profiles(pebble(2), [image] * repeats, [truth] * repeats).error[0] > 0.6
 
 
-def test_a_threshold_far_from_half_height_widens_the_band():
+def test_a_threshold_far_from_half_height_still_finds_the_boundary():
     truth, start = subject(pebble(2), 8)
     image = picture(truth, noise=0)
     image = image.with_array(ndimage.gaussian_filter(1000.0 * ms.label_map(truth, image).array, 1.2))
@@ -181,7 +181,7 @@ def test_a_threshold_far_from_half_height_widens_the_band():
         pebble(2), ms.ThresholdEvaluator(pebble(2), image, 200), start=start, draws=100, seed=0
     ).uncertainty()
     errors = distances(shape.points, truth)
-    assert errors.mean() > 1
+    assert errors.mean() < 0.3  # The threshold itself lies over 1 outside.
     assert np.mean(errors < 1.645 * shape.point_data["std_normal"]) > 0.85
 
 
@@ -295,12 +295,12 @@ def test_moves_informed_by_an_image_leave_its_posterior_alone(rng, move):
     image = picture(model.sample(rng), noise=400)
     evaluator = ms.ProfileEvaluator(model, profiles(2).select(np.arange(30)), image)
     mode = ms.find_mode(model, evaluator, pose="fixed", discrepancy=False)
-    # With two coefficients, a fine grid gives exact draws.
-    whitened = np.indices((120, 120)).reshape(2, -1).T / 10 - 6
+    # With two coefficients and the noise, a fine grid gives exact draws.
+    whitened = np.indices((60, 60, 60)).reshape(3, -1).T / 5 - 6
     chances = np.exp(
         log_densities(mode.target, mode.laplace.chart.samples(mode.laplace.colour(whitened))) - mode.log_density
     )
-    whitened = rng.choice(whitened, 1000, p=chances / chances.sum()) + rng.uniform(-0.05, 0.05, (1000, 2))
+    whitened = rng.choice(whitened, 1000, p=chances / chances.sum()) + rng.uniform(-0.1, 0.1, (1000, 3))
     exact, proposal = mode.laplace.chart.samples(mode.laplace.colour(whitened)), move(mode.laplace, mode.target, 0.8)
     assert invariance_p_value(proposal, mode.target, exact, rng, steps=2) > SOUND
     assert invariance_p_value(WithoutCorrection(proposal), mode.target, exact, rng, steps=2) < BROKEN

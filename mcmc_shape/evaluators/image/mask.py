@@ -14,11 +14,10 @@ from mcmc_shape.geometry.outlines import count_pieces
 from mcmc_shape.imaging.boundary import LEAST_BIAS
 from mcmc_shape.imaging.edges import level_edges
 from mcmc_shape.imaging.overlap import check_overlap
+from mcmc_shape.imaging.regions import foreground
 from mcmc_shape.inference.stage import Stage
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.tangent_planes import Contacts
-
-_MOST_LABELS = 256
 
 
 class MaskEvaluator(SurfaceEvaluator):
@@ -56,7 +55,7 @@ class MaskEvaluator(SurfaceEvaluator):
 
 def border_points(mask: Image, labels: int | Iterable[int] | None, fill: bool) -> Array:
     """Points on the border, in an order that does not depend on how the mask is stored."""
-    values = _foreground(mask.array, labels)
+    values = foreground(mask.array, labels)
     region = values > 0.5
     if not region.any() or region.all():
         raise ValueError(f"The mask has no border: {'every' if region.any() else 'no'} pixel is in the foreground.")
@@ -70,24 +69,3 @@ def border_points(mask: Image, labels: int | Iterable[int] | None, fill: bool) -
     edges = level_edges(values, 0.5, mask.spacing[::-1])
     points = block.to_world((edges.pixels + edges.steps)[:, ::-1])
     return points[np.argsort(points @ np.array([1.0, np.e, np.pi])[: mask.dim], kind="stable")]
-
-
-def _foreground(values: Array, labels: int | Iterable[int] | None) -> Array:
-    """Values that cross one half at the border."""
-    if labels is None and values.dtype.kind == "f" and values.min() >= 0 and values.max() <= 1:
-        return values
-    found: Array = np.zeros(0)
-    for part in np.array_split(values, min(len(values), 32)):
-        if len(found := np.union1d(found, part[part != 0])) > _MOST_LABELS:
-            raise ValueError(
-                "The mask has hundreds of different values, so it is more like an image. Give a threshold."
-            )
-    listed = ", ".join(f"{label:g}" for label in found[:20]) + ", ..." * (len(found) > 20)
-    if labels is None:
-        if len(found) > 1:
-            raise ValueError(f"The mask has several labels: {listed}. Say which of them make up the subject.")
-        return values != 0
-    wanted = np.atleast_1d(np.array(list(labels) if isinstance(labels, Iterable) else labels))
-    if not len(wanted) or not np.isin(wanted, found).all():
-        raise ValueError(f"The mask does not have the labels {wanted.tolist()}. Its labels are {listed or 'all 0'}.")
-    return np.logical_or.reduce([values == label for label in wanted])
