@@ -172,7 +172,9 @@ class TemplateFit:
         points = None if start is None else start.sample.points(start.level.coarse)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", DataConflictWarning)
-            sample = find_mode(model, *clicks, surface, start=points, scale=True, strict=strict).sample
+            sample = find_mode(
+                model, *clicks, surface, start=points, scale=True, discrepancy=False, strict=strict
+            ).sample
         return _Fit(level, sample, [str(own.message) for own in caught if own.category is DataConflictWarning])
 
 

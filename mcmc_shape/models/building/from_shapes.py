@@ -83,9 +83,9 @@ def build_model(
 
 
 def _discrepancy_std(rest: Residual, mean: Array) -> float:
-    """The residual was measured with known correspondences. A scan has none, and misleads about as much again."""
-    smooth = math.sqrt(np.vdot(rest.columns, rest.columns) / mean.size)
-    return max(LEAST_DISCREPANCY * rms_radius(mean), smooth)
+    """As much again as the residual, which was measured on whole shapes: a part, or a scan, says less of the rest."""
+    std = math.sqrt(np.vdot(rest.columns, rest.columns) / mean.size + rest.variance)
+    return max(LEAST_DISCREPANCY * rms_radius(mean), std)
 
 
 def _scale_std(sizes: Array) -> float:
