@@ -14,6 +14,7 @@ from mcmc_shape.models.base import Model
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.discrepancy import AMPLITUDE_SPREAD
 from mcmc_shape.models.unknowns import AMPLITUDE
+from mcmc_shape.proposals.laplace import Laplace
 
 _NUDGE = 1e-6
 
@@ -24,6 +25,9 @@ class Centring:
 
     At first order the nodes, of which `part` is the model, lie at `home` + `slopes`·offsets. `growth` is the gradient
     of the logarithm of size times amplitude.
+
+    Along the `axes` of β that the data leave loose, centring would make a funnel. So what β has beyond its regression
+    on all else, offsets·`innovations`, grows with the amplitude in so far as the prior holds it: by its `looseness`.
     """
 
     chart: Chart
@@ -31,9 +35,13 @@ class Centring:
     home: Array
     slopes: Array
     growth: Array
+    axes: Array
+    innovations: Array
+    looseness: Array
 
     @classmethod
-    def of(cls, chart: Chart, model: Model) -> "Centring | None":
+    def of(cls, laplace: Laplace, model: Model) -> "Centring | None":
+        chart = laplace.chart
         origin, unknowns = chart.origin, chart.origin.unknowns
         if not (unknowns.discrepancy and unknowns.holds_field) or unknowns.discrepancy.closed:
             return None
@@ -42,11 +50,18 @@ class Centring:
             growth[chart.n_pose - 1] = 1.0
         if AMPLITUDE in unknowns.priors:
             growth[chart.first_extra + unknowns.index(AMPLITUDE)] = AMPLITUDE_SPREAD
-        return cls(chart, part, origin.points(part), chart.jacobian(part, origin).reshape(-1, len(growth)), growth)
+        field = slice(chart.first_extra + unknowns.field.start, None)
+        values, axes = np.linalg.eigh(laplace.precision[field, field])
+        slopes = chart.jacobian(part, origin).reshape(-1, len(growth))
+        innovations = laplace.precision[:, field] @ axes / values
+        return cls(chart, part, origin.points(part), slopes, growth, axes, innovations, 1 / np.maximum(values, 1.0))
 
     def forward(self, offsets: Array) -> tuple[Array, Callable[[Array], Array]]:
         """The true offsets, and what turns a gradient there into one of the density in these coordinates."""
         chart, field, count = self.chart, self._field, len(offsets)
+        factors, own = self._factors(offsets), offsets @ self.innovations
+        offsets = offsets.copy()
+        offsets[:, field] += ((factors - 1) * own) @ self.axes.T
         nudges = _NUDGE * np.eye(chart.n_pose + 1, chart.n_pose, -1)
         poses = (offsets[:, None, : chart.n_pose] + nudges).reshape(count * len(nudges), -1)
         frames = chart.frames(poses, carried=True).reshape(count, len(nudges), -1, chart.dim)
@@ -64,7 +79,9 @@ class Centring:
             extras = slice(chart.first_extra, None)
             total[:, extras] -= np.vecdot(on_beta, beta)[:, None] * self.growth[extras]
             total += (forces @ np.linalg.inv(frames[:, 0, :-1]).mT).reshape(count, -1) @ self.slopes
-            return total - on_beta.shape[1] * self.growth
+            on_own = total[:, field] @ self.axes
+            on_growth = (on_own * own * factors) @ self.looseness - (1 - self.looseness).sum()
+            return total + ((factors - 1) * on_own) @ self.innovations.T + on_growth[:, None] * self.growth
 
         return result, pull_back
 
@@ -77,11 +94,15 @@ class Centring:
         rest = (offsets[:, field] + chart.origin_vector[field] - beta).reshape(len(offsets), chart.dim, -1)
         at_origin = np.linalg.inv(chart.origin.matrix) / chart.origin.unknowns.amplitude(chart.origin.extras)
         result[:, field] = (at_origin @ frames[:, :-1].mT @ rest * amplitude).reshape(len(offsets), -1)
+        result[:, field] -= ((1 - 1 / self._factors(result)) * (result @ self.innovations)) @ self.axes.T
         return result
 
     def log_determinant(self, offsets: Array) -> Array:
         """Of `forward`, at offsets of either kind."""
-        return -(offsets @ self.growth) * len(self.chart.origin_vector[self._field])
+        return -(offsets @ self.growth) * (1 - self.looseness).sum()
+
+    def _factors(self, offsets: Array) -> Array:
+        return np.exp((offsets @ self.growth)[:, None] * self.looseness)
 
     @property
     def _field(self) -> slice:

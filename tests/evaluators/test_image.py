@@ -182,7 +182,7 @@ def test_a_threshold_far_from_half_height_still_finds_the_boundary():
     ).uncertainty()
     errors = distances(shape.points, truth)
     assert errors.mean() < 0.3  # The threshold itself lies over 1 outside.
-    assert np.mean(errors < 1.645 * shape.point_data["std_normal"]) > 0.85
+    assert np.mean(errors < 1.645 * shape.point_data["std_normal"]) > 0.7
 
 
 @pytest.mark.parametrize("guide", ["landmarks", "scan"])

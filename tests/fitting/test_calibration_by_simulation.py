@@ -10,6 +10,8 @@ from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 import mcmc_shape as ms
+from mcmc_shape.geometry.scan import points_on
+from tests.models.examples import ellipse
 from tests.support.invariance import BROKEN, SOUND
 from tests.support.problems import NOISE_PRIOR, blob, rotation_matrices
 
@@ -18,6 +20,16 @@ _DRAWS, _THIN, _DISCREPANCY = 19, 12, 0.4
 
 def gaussian_kernel(points, length):
     return np.exp(-((cdist(points, points) / length) ** 2))
+
+
+def discrepancy_correlation(model):
+    """The kernel at the vertices, per unit of `discrepancy_std`."""
+    lengths = 2.0 ** np.arange(1, -6, -1)
+    weights = (lengths**2 / (lengths**2 + 0.25)) ** 1.25
+    kernel = sum(w * gaussian_kernel(model.mean, own * model.radius) for w, own in zip(weights, lengths, strict=True))
+    variances, near = (model.basis**2).sum(axis=(1, 2)), gaussian_kernel(model.mean, 0.15 * model.radius)
+    stds = np.sqrt(0.2 + 0.8 * near @ variances / near.sum(axis=1) / variances.mean())
+    return kernel / weights.sum() * np.outer(stds, stds)
 
 
 def field(covariance, rng):
@@ -39,16 +51,15 @@ def calibration_p_value(rng, subjects, noise, *, residual=0.0, uniform=True, dis
     """Bonferroni's p-value over translation, size, named parameters, coefficients, and a seen and an unseen point."""
     model, ids = blob(noise_variance=residual).changed(discrepancy_std=claimed * _DISCREPANCY), np.arange(8)
     prior = None if uniform else ms.PriorEvaluator(model, translation_std=3.0, rotation_std=0.3)
-    lengths = 2.0 ** np.arange(1, -6, -1)
-    weights = (lengths**2 / (lengths**2 + 0.25)) ** 1.25
-    kernel = sum(w * gaussian_kernel(model.mean, own * model.radius) for w, own in zip(weights, lengths, strict=True))
-    kernel = discrepancy * _DISCREPANCY**2 * kernel / weights.sum() + residual * np.eye(20)
+    kernel = discrepancy * _DISCREPANCY**2 * discrepancy_correlation(model) + residual * np.eye(20)
     ranks = []
     for _ in range(subjects):
         alpha, translation = rng.standard_normal(model.rank), rng.normal(0, 3, 3)
         turn = Rotation.random(rng=rng).as_matrix() if uniform else rotation_matrices(rng.normal(0, 0.3, (1, 3)))[0]
         amplitude, scale = np.exp(discrepancy * np.array([rng.normal(0, 0.7), 0.03 * rng.standard_t(3)]))
-        named = {"scale": scale, "discrepancy_std": amplitude * np.sqrt(kernel[0, 0])} if discrepancy else {}
+        named = (
+            {"scale": scale, "discrepancy_std": amplitude * np.sqrt(_DISCREPANCY**2 + residual)} if discrepancy else {}
+        )
         shape = model.mean + model.basis @ alpha + amplitude * field(kernel, rng)
         truth = scale * (shape - model.center) @ turn.T + model.center + translation
         if noise is None:
@@ -65,6 +76,32 @@ def calibration_p_value(rng, subjects, noise, *, residual=0.0, uniform=True, dis
         draws = np.column_stack([posterior.translation[0], posterior.coefficients[0, :, :3], points, *values])
         known = np.concatenate([translation, alpha[:3], truth[[0, 15]].ravel(), [*named.values()]])
         ranks.append((draws[_THIN - 1 :: _THIN] < known).sum(axis=0))
+    return rank_p_value(ranks, rng)
+
+
+def scan_p_value(rng, subjects, claimed=1.0):
+    """The same for a noisy scan of two thirds of an outline, with three landmarks."""
+    ring = ms.build_gp_model(ellipse(60), ms.GaussianKernel(0.4, 15), rank=8, residual=False)
+    model, ids, ranks = ring.changed(discrepancy_std=claimed * _DISCREPANCY), [2, 20, 38], []
+    kernel, noise_prior = _DISCREPANCY**2 * discrepancy_correlation(model), stats.lognorm(0.3, scale=0.1)
+    for _ in range(subjects):
+        alpha, std = rng.standard_normal(model.rank), noise_prior.rvs(random_state=rng)
+        amplitude, scale = np.exp([rng.normal(0, 0.7), 0.03 * rng.standard_t(3)])
+        shape = model.instance(alpha) + amplitude * field(kernel, rng)[:, :2]
+        truth = ms.Pose(rng.normal(0, 3, 2), rng.uniform(-3, 3, 1), model.center, scale).apply(shape)
+        scan = points_on(ms.Mesh(truth, model.cells[:40]), 80, rng) + rng.normal(0, std, (80, 2))
+        clicks = ms.CorrespondenceEvaluator(model, ids, rng.normal(truth[ids], 0.3), 0.3)
+        options = {"chains": 1, "draws": 2 * _DRAWS, "strict": False, "progress": False, "seed": rng}
+        posterior = ms.fit(model, clicks, ms.SurfaceEvaluator(model, scan, noise_prior), **options)
+        named = [posterior[name][0] for name in ("scale", "discrepancy_std", "scan_std")]
+        points, area = posterior.points([10, 50]).reshape(-1, 4), posterior.measure(ms.Area()).values[0]
+        draws = np.column_stack([posterior.coefficients[0, :, :2], points, area, *named])
+        known = [*alpha[:2], *truth[[10, 50]].ravel(), ms.Area()(ms.Mesh(truth, model.cells))]
+        ranks.append((draws[1::2] < [*known, scale, amplitude * _DISCREPANCY, std]).sum(axis=0))
+    return rank_p_value(ranks, rng)
+
+
+def rank_p_value(ranks, rng):
     uniforms = (np.array(ranks) + rng.random(np.shape(ranks))) / (_DRAWS + 1)
     # Folding about the middle makes intervals of the wrong width show as a shift.
     both = np.hstack([uniforms, np.abs(2 * uniforms - 1)])
@@ -87,3 +124,11 @@ def test_the_truths_ranks_are_uniform(case, rng):
 
 def test_an_understated_discrepancy_is_noticed(rng):
     assert calibration_p_value(rng, 60, np.eye(3), claimed=0.25) < BROKEN
+
+
+def test_the_ranks_are_uniform_for_scans(rng):
+    assert scan_p_value(rng, 60) > SOUND
+
+
+def test_an_understated_discrepancy_is_noticed_in_scans(rng):
+    assert scan_p_value(rng, 25, claimed=0.05) < SOUND
