@@ -17,6 +17,7 @@ from mcmc_shape.fitting.run import EngineSampler, Run, Sampler
 from mcmc_shape.fitting.stopping import sample_until_converged
 from mcmc_shape.fitting.warmup import Plan, Warmup, check_keeps_unknowns, tutorial_mixture
 from mcmc_shape.geometry.pose import Pose
+from mcmc_shape.inference.boundary import planes_in
 from mcmc_shape.inference.modes import LocalMode, shares
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.inference.stage import Start
@@ -135,7 +136,7 @@ def fit(
                 density=problem.density(),
                 alternatives=_alternatives(places),
             )
-            posterior = Posterior(model, run.chains, record, found.problem.gaussian, found.planes)
+            posterior = Posterior(model, run.chains, record, found.problem.gaussian, planes_in(found.problem.terms))
             posterior.likelihoods, posterior.target = found.data, found.problem.target
             return posterior
 

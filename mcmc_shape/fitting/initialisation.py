@@ -28,7 +28,6 @@ from mcmc_shape.inference.stand_in import StandInPrior, stand_in_for
 from mcmc_shape.inference.threads import one_blas_thread
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample
-from mcmc_shape.models.tangent_planes import TangentPlanes
 from mcmc_shape.proposals.laplace import Laplace
 from mcmc_shape.sampling.evaluators import checked_log_densities
 from mcmc_shape.sampling.protocols import Evaluator, EvaluatorLike, offers
@@ -49,10 +48,6 @@ class Initialisation:
     """The normal approximation of the whole target at its best mode."""
     data: list[PointLikelihood]
     """The likelihoods that the search ended with, which still hold their scans and images."""
-
-    @property
-    def planes(self) -> list[TangentPlanes]:
-        return [own for term in self.problem.terms if isinstance(term, BoundaryLikelihood) for own in term.planes]
 
     @property
     def separate_modes(self) -> list[LocalMode]:

@@ -141,6 +141,10 @@ class BoundaryLikelihood(PointLikelihood):
         return total, on_points, on_levels
 
 
+def planes_in(terms: Sequence[object]) -> list[TangentPlanes]:
+    return [planes for term in terms if isinstance(term, BoundaryLikelihood) for planes in term.planes]
+
+
 def _quick(matrix: Array) -> Any:
     from mcmc_shape.geometry.products import Factor
 

@@ -30,7 +30,8 @@ def unknowns_for(model: Model, terms: Sequence[Any], discrepancy: bool, paramete
     kernel, field = full_kernel(model) if discrepancy else model.residual_kernel(), None
     boundary = [term for term in likelihoods if term.sees_boundary]
     if kernel.variance or not all(term.has_independent_errors for term in boundary):
-        named += [pair for term in boundary for pair in term.boundary_parameters.items() if isinstance(pair[1], Prior)]
+        pairs = [pair for term in boundary for pair in term.boundary_parameters.items()]
+        named += [(name, own) for name, own in pairs if isinstance(own, Prior)]
         places = {flag: [model.mean[:0]] for flag in (True, False)}
         for term in likelihoods if kernel.variance else []:
             if not term.sees_boundary:

@@ -32,6 +32,7 @@ def planes_from_parts(
     for index, entry in enumerate(numbers["sources"]):
         ids, weights, offsets, *arrays = (tree.array(f"{group}/{name}_{index}") for name in Anchors._fields + _ARRAYS)
         anchors = Anchors(as_ids(ids, model.n_points), weights, offsets)
-        sources.append(Source(Contacts(anchors, *arrays, *(entry[name] for name in _NUMBERS)), *entry["parameters"]))
+        fields: list[Any] = [*arrays, *(entry[name] for name in _NUMBERS)]
+        sources.append(Source(Contacts(anchors, *fields), *entry["parameters"]))
     surface = tree.array(f"{group}/surface").reshape(model.mean.shape)
     return TangentPlanes(model, field, sources, numbers["amplitude"], surface, numbers["scale"])

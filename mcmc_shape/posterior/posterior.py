@@ -16,6 +16,7 @@ from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.geometry.rotations import angles_from_matrix, nearest_rotation
+from mcmc_shape.inference.boundary import planes_in
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample, Samples
 from mcmc_shape.models.tangent_planes import TangentPlanes
@@ -84,7 +85,8 @@ class Posterior:
     ) -> "Posterior":
         """From one chain's samples, a list of equally long chains, or the result of the engine's `run`.
 
-        `target` is what was sampled; it gives the best sample and the landmarks. Unless `fixed_pose`
+        `target` is what was sampled; it gives the best sample, the landmarks and a scan's detail.
+        Unless `fixed_pose`
         says that it was meant, a pose that never moved counts as stuck.
         """
         chains = samples if isinstance(samples, Chains) else _as_chains(samples, target)
@@ -97,7 +99,8 @@ class Posterior:
             free_scale=bool(np.ptp(chains.samples.scale)),
         )
         terms = [] if target is None else terms_of(target)
-        posterior = cls(model, chains, record, [term for term in terms if isinstance(term, CorrespondenceEvaluator)])
+        landmarks = [term for term in terms if isinstance(term, CorrespondenceEvaluator)]
+        posterior = cls(model, chains, record, landmarks, planes_in(terms))
         posterior.target = None if target is None else as_evaluator(target)
         return posterior
 
