@@ -113,6 +113,8 @@ def _profile_lines(profiles: "ms.Profiles") -> Iterator[str]:
 
 
 def _model_lines(model: "ShapeModel") -> Iterator[str]:
+    from mcmc_shape.models.discrepancy import usual_std
+
     yield f"a shape model of rank {model.rank}, with {describe_domain(model.mean, model.cells)}"
     yield from _extent_lines(model.mean)
     # The basis need not be orthogonal, so the principal variances are the eigenvalues of its Gram matrix.
@@ -127,6 +129,12 @@ def _model_lines(model: "ShapeModel") -> Iterator[str]:
         yield f"Components needed for 95% of the variance: {np.searchsorted(shares.cumsum(), 0.95) + 1}"
     if model.noise_variance:
         yield f"Noise variance on each coordinate, besides: {model.noise_variance:.6g}"
+    basis = "stated by the model" if model.discrepancy_std else "implied by its modes, as the model states none"
+    yield f"Discrepancy that fits allow for, before they see data: a std of {usual_std(model):.3g}, {basis}"
+    if model.guessed:
+        yield "The variation comes from a chosen kernel, not from examples"
+    if model.scale_std:
+        yield f"Size is not among the modes, and varies by {model.scale_std:.1%}"
 
 
 def _latent_lines(model: "LatentModel") -> Iterator[str]:

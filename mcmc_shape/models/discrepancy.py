@@ -85,8 +85,13 @@ class Discrepancy:
 def full_kernel(model: Model) -> FieldKernel:
     """δ's kernel at the median amplitude: the residual that the model states, and a part for what it cannot know."""
     weights = (_LENGTHS / np.hypot(_LENGTHS, _CORNER)) ** _POWER
-    std = model.discrepancy_std or math.hypot(_RADIUS_SHARE * model.radius, _SPECTRUM_FACTOR * model.left_out_std)
-    return model.residual_kernel().plus(std**2 * weights / weights.sum(), model.radius * _LENGTHS, _pattern(model))
+    variances = usual_std(model) ** 2 * weights / weights.sum()
+    return model.residual_kernel().plus(variances, model.radius * _LENGTHS, _pattern(model))
+
+
+def usual_std(model: Model) -> float:
+    """The prior median of δ's std, beyond the stated residual."""
+    return model.discrepancy_std or math.hypot(_RADIUS_SHARE * model.radius, _SPECTRUM_FACTOR * model.left_out_std)
 
 
 def _pattern(model: Model) -> Pattern:

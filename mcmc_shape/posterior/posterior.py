@@ -36,6 +36,8 @@ from mcmc_shape.sampling.protocols import EvaluatorLike, as_evaluator, log_densi
 
 # Summaries of whole shapes use this many evenly spaced draws, which gives a std to about 1%.
 DRAWS_FOR_SHAPES = 4000
+# Those of a scan cost far more each, so their std is good to about 2.5%.
+_DRAWS_WITH_PLANES = 1000
 _FEW_PLACES = 64
 _MOST_COORDINATES = 2**29
 
@@ -214,7 +216,8 @@ class Posterior:
     def point_covariance(self, where: Where | None = None) -> Array:
         """The covariance of each point, (k, d, d), from pose and shape together."""
         anchors = self.locate(np.arange(self.model.n_points) if where is None else where)
-        most = len(self.samples) if len(anchors.ids) <= _FEW_PLACES else DRAWS_FOR_SHAPES
+        many = _DRAWS_WITH_PLANES if self.planes else DRAWS_FOR_SHAPES
+        most = len(self.samples) if len(anchors.ids) <= _FEW_PLACES else many
         return self._subjects.covariances(anchors, self.spaced_rows(most).ravel())
 
     def covers(self, truth: ArrayLike | Mesh, where: Where | None = None, level: float = 0.9) -> Array:

@@ -24,6 +24,7 @@ def test_a_models_shares_are_those_of_its_covariance(tmp_path, name):
     assert "rank 3" in output
     assert "Total variance: 9," in output
     assert "88.9%, 11.1%, 0.0%" in output
+    assert "implied by its modes" in output
 
 
 def test_names_are_printed_as_text(tmp_path):

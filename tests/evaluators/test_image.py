@@ -260,7 +260,7 @@ def test_bad_arguments():
         (lambda: ms.train_profiles(model, [image], [model.mean[1:]]), "not in correspondence"),
         (lambda: ms.train_profiles(model, [image], [shuffled]), "not in correspondence"),
         (lambda: ms.MaskEvaluator(model, blank), "no border"),
-        (lambda: ms.MaskEvaluator(model, image), "Give a threshold"),
+        (lambda: ms.MaskEvaluator(model, image), "or a threshold"),
     ]:
         with pytest.raises(ValueError, match=fault):
             attempt()
