@@ -16,7 +16,7 @@ from mcmc_shape.models.sample import Sample
 from mcmc_shape.models.tangent_planes import Levels, TangentPlanes
 from mcmc_shape.models.unknowns import Unknowns
 
-_NORMAL_STEP = 1e-4
+_NORMAL_STEP, _BEND_STEP = 1e-4, 0.1
 
 
 class BoundaryLikelihood(PointLikelihood):
@@ -67,6 +67,12 @@ class BoundaryLikelihood(PointLikelihood):
         spreads = np.vstack([levels.amplitude * spectrum.signal, levels.stds.T * spectrum.noise[:-1]]) / variances
         information = design.T @ design
         information[extras, extras] += slopes[:-count].T @ (2 * spreads @ spreads.T) @ slopes[:-count]
+        # Where the data press a std against its least value, its prior's map bends; their slope then balances z's.
+        for name in self.variance_parameters(origin):
+            normal = origin.extras[column := origin.unknowns.names.index(name)]
+            below, here, above = np.log(self.priors[name].value(normal + _BEND_STEP * np.arange(-1, 2)))
+            bend = 2 * (above - 2 * here + below) / (_BEND_STEP * (above - below) + 1e-300)
+            information[chart.first_extra + column, chart.first_extra + column] += max(-normal * bend, 0.0)
         return information
 
     @cached_property

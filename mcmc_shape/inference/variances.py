@@ -14,7 +14,6 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.inference.density import design
 from mcmc_shape.inference.likelihood import PointLikelihood
 from mcmc_shape.models.chart import Chart
-from mcmc_shape.models.discrepancy import AMPLITUDE_SPREAD
 from mcmc_shape.models.sample import Sample, Samples
 from mcmc_shape.models.unknowns import AMPLITUDE, NORMALS, Prior
 from mcmc_shape.proposals.laplace import Laplace
@@ -79,8 +78,7 @@ def _moved(sample: Sample, index: int, moves: Array) -> Samples:
     """After each of these moves of one parameter. The discrepancy stays as it is, so β shrinks as a grows."""
     extras, unknowns = np.tile(sample.extras, (len(moves), 1)), sample.unknowns
     extras[:, index] += moves
-    if unknowns.names[index] == AMPLITUDE:
-        extras[:, unknowns.field] *= np.exp(-AMPLITUDE_SPREAD * moves)[:, None]
+    extras[:, unknowns.field] *= (unknowns.amplitude(sample.extras) / unknowns.amplitude(extras))[:, None]
     return Sample.stack([sample])[np.zeros(len(moves), int)].replace(extras=extras)
 
 

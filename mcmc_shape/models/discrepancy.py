@@ -6,6 +6,7 @@ nothing depends on it, so the posterior draws it afterwards, given those values.
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from mcmc_shape.models.base import Model
 from mcmc_shape.models.fields import FieldKernel, Pattern
 from mcmc_shape.models.quadrature import spread_points
 
-AMPLITUDE_SPREAD = 0.7
-"""The prior std of the logarithm of δ's amplitude."""
+# δ's amplitude a, whose median is 1, has a least value and a log-normal part. Without the first, a subject with little
+# fine detail, or a smoothed scan, would be taken to have no coarse discrepancy either.
+_LEAST_AMPLITUDE, _AMPLITUDE_SPREAD, _FARTHEST = 1 / 3, 0.7, 8.0
+MEAN_SQUARE_AMPLITUDE = _LEAST_AMPLITUDE**2 + (1 - _LEAST_AMPLITUDE**2) * math.exp(2 * _AMPLITUDE_SPREAD**2)
 
 # In radii. The variance grows as a power of the length up to the corner, beyond which the modes know best.
 _LENGTHS, _CORNER, _POWER = 2.0 ** np.arange(1, -6, -1), 0.5, 2.5
@@ -80,6 +83,21 @@ class Discrepancy:
         """The variance (k,), at unit amplitude, that this `basis` leaves open at its `places`."""
         variances = self.kernel.variances_at(places) - np.vecdot(basis, basis)
         return variances * (variances > _NONE_LEFT * self.kernel.variance)
+
+
+def amplitude_at(normal: Any) -> Any:
+    """The amplitude at the same quantile as this standard normal."""
+    varying = np.exp(2 * _AMPLITUDE_SPREAD * np.clip(normal, -_FARTHEST, _FARTHEST))
+    return np.sqrt(_LEAST_AMPLITUDE**2 + (1 - _LEAST_AMPLITUDE**2) * varying)
+
+
+def log_amplitude_slope(normal: Any) -> Any:
+    return _AMPLITUDE_SPREAD * (1 - (_LEAST_AMPLITUDE / amplitude_at(normal)) ** 2)
+
+
+def describe_amplitude(median: float) -> str:
+    rest = median * math.sqrt(1 - _LEAST_AMPLITUDE**2)
+    return f"hypot({_LEAST_AMPLITUDE * median:.3g}, lognorm({_AMPLITUDE_SPREAD:g}, scale={rest:.3g}))"
 
 
 def full_kernel(model: Model) -> FieldKernel:

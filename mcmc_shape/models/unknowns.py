@@ -15,7 +15,13 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.models.base import Model
-from mcmc_shape.models.discrepancy import AMPLITUDE_SPREAD, Discrepancy
+from mcmc_shape.models.discrepancy import (
+    MEAN_SQUARE_AMPLITUDE,
+    Discrepancy,
+    amplitude_at,
+    describe_amplitude,
+    log_amplitude_slope,
+)
 
 AMPLITUDE = "discrepancy_std"
 NORMALS = np.linspace(-8, 8, 1025)
@@ -93,7 +99,8 @@ class Unknowns:
         """
         priors: dict[str, Prior] = {}
         if discrepancy and uncertain:
-            priors[AMPLITUDE] = Prior.log_normal(math.sqrt(discrepancy.kernel.variance), AMPLITUDE_SPREAD)
+            median = math.sqrt(discrepancy.kernel.variance)
+            priors[AMPLITUDE] = Prior(median * amplitude_at(NORMALS), describe_amplitude(median))
         for name, prior in named:
             if not (isinstance(name, str) and name.isidentifier()) or name in (*_RESERVED, AMPLITUDE):
                 raise ValueError(f"{name!r} cannot name a parameter. Use letters, digits and _, and a name of its own.")
@@ -121,12 +128,19 @@ class Unknowns:
         """The discrepancy's amplitude (...), as a multiple of its prior median."""
         if self._amplitude is None:
             return np.ones(extras.shape[:-1])
-        return np.exp(AMPLITUDE_SPREAD * np.clip(extras[..., self._amplitude], NORMALS[0], NORMALS[-1]))
+        return amplitude_at(extras[..., self._amplitude])
+
+    def amplitude_slopes(self, extras: Array) -> Array:
+        """The gradient (..., size) of its logarithm."""
+        slopes = np.zeros(extras.shape)
+        if self._amplitude is not None:
+            slopes[..., self._amplitude] = log_amplitude_slope(extras[..., self._amplitude])
+        return slopes
 
     @property
     def mean_square(self) -> float:
         """Of the amplitude, under its prior."""
-        return 1.0 if self._amplitude is None else math.exp(2 * AMPLITUDE_SPREAD**2)
+        return 1.0 if self._amplitude is None else MEAN_SQUARE_AMPLITUDE
 
     def basis(self, part: Model) -> Array:
         """The discrepancy's basis at the points of `part`."""
@@ -153,7 +167,8 @@ class Unknowns:
             for axis, start in enumerate(range(self.field.start, self.size, basis.shape[1])):
                 jacobian[:, axis, start : start + basis.shape[1]] = basis
             if self._amplitude is not None:
-                jacobian[..., self._amplitude] = AMPLITUDE_SPREAD * basis @ extras[self.field].reshape(part.dim, -1).T
+                field = basis @ extras[self.field].reshape(part.dim, -1).T
+                jacobian[..., self._amplitude] = log_amplitude_slope(extras[self._amplitude]) * field
         return jacobian
 
     def pull_back(self, part: Model, extras: Array, gradient: Array) -> Array:
@@ -162,8 +177,7 @@ class Unknowns:
         if self.holds_field:
             on_field = (gradient.mT @ self.basis(part)).reshape(len(extras), -1) * self.amplitude(extras)[:, None]
             result[:, self.field] = on_field
-            if self._amplitude is not None:
-                result[:, self._amplitude] = AMPLITUDE_SPREAD * np.vecdot(on_field, extras[:, self.field])
+            result += self.amplitude_slopes(extras) * np.vecdot(on_field, extras[:, self.field])[:, None]
         return result
 
     def __reduce__(self) -> Any:

@@ -12,8 +12,6 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.chart import Chart
-from mcmc_shape.models.discrepancy import AMPLITUDE_SPREAD
-from mcmc_shape.models.unknowns import AMPLITUDE
 from mcmc_shape.proposals.laplace import Laplace
 
 _NUDGE = 1e-6
@@ -23,8 +21,7 @@ _NUDGE = 1e-6
 class Centring:
     """A map of a chart's offsets, whose shift is carried, that changes only β.
 
-    At first order the nodes, of which `part` is the model, lie at `home` + `slopes`·offsets. `growth` is the gradient
-    of the logarithm of size times amplitude.
+    At first order the nodes, of which `part` is the model, lie at `home` + `slopes`·offsets.
 
     Along the `axes` of β that the data leave loose, centring would make a funnel. So what β has beyond its regression
     on all else, offsets·`innovations`, grows with the amplitude in so far as the prior holds it: by its `looseness`.
@@ -34,7 +31,6 @@ class Centring:
     part: Model
     home: Array
     slopes: Array
-    growth: Array
     axes: Array
     innovations: Array
     looseness: Array
@@ -45,16 +41,12 @@ class Centring:
         origin, unknowns = chart.origin, chart.origin.unknowns
         if not (unknowns.discrepancy and unknowns.holds_field) or unknowns.discrepancy.closed:
             return None
-        part, growth = model.marginal(unknowns.discrepancy.nodes), np.zeros(len(chart.free))
-        if chart.free_scale:
-            growth[chart.n_pose - 1] = 1.0
-        if AMPLITUDE in unknowns.priors:
-            growth[chart.first_extra + unknowns.index(AMPLITUDE)] = AMPLITUDE_SPREAD
+        part = model.marginal(unknowns.discrepancy.nodes)
         field = slice(chart.first_extra + unknowns.field.start, None)
         values, axes = np.linalg.eigh(laplace.precision[field, field])
-        slopes = chart.jacobian(part, origin).reshape(-1, len(growth))
+        slopes = chart.jacobian(part, origin).reshape(-1, len(chart.free))
         innovations = laplace.precision[:, field] @ axes / values
-        return cls(chart, part, origin.points(part), slopes, growth, axes, innovations, 1 / np.maximum(values, 1.0))
+        return cls(chart, part, origin.points(part), slopes, axes, innovations, 1 / np.maximum(values, 1.0))
 
     def forward(self, offsets: Array) -> tuple[Array, Callable[[Array], Array]]:
         """The true offsets, and what turns a gradient there into one of the density in these coordinates."""
@@ -76,12 +68,12 @@ class Centring:
             total[:, field] = 0
             total[:, : chart.n_pose] += np.einsum("bpkd,bkd->bp", unposed[:, 1:] - unposed[:, :1], forces) / _NUDGE
             total[:, chart.n_pose : chart.first_extra] -= self.part.pull_back(coefficients, forces)
-            extras = slice(chart.first_extra, None)
-            total[:, extras] -= np.vecdot(on_beta, beta)[:, None] * self.growth[extras]
+            growth = self._growth_slopes(offsets)
+            total[:, chart.first_extra :] -= np.vecdot(on_beta, beta)[:, None] * growth[:, chart.first_extra :]
             total += (forces @ np.linalg.inv(frames[:, 0, :-1]).mT).reshape(count, -1) @ self.slopes
             on_own = total[:, field] @ self.axes
             on_growth = (on_own * own * factors) @ self.looseness - (1 - self.looseness).sum()
-            return total + ((factors - 1) * on_own) @ self.innovations.T + on_growth[:, None] * self.growth
+            return total + ((factors - 1) * on_own) @ self.innovations.T + on_growth[:, None] * growth
 
         return result, pull_back
 
@@ -99,10 +91,25 @@ class Centring:
 
     def log_determinant(self, offsets: Array) -> Array:
         """Of `forward`, at offsets of either kind."""
-        return -(offsets @ self.growth) * (1 - self.looseness).sum()
+        return -self._growth(offsets) * (1 - self.looseness).sum()
 
     def _factors(self, offsets: Array) -> Array:
-        return np.exp((offsets @ self.growth)[:, None] * self.looseness)
+        return np.exp(self._growth(offsets)[:, None] * self.looseness)
+
+    def _growth(self, offsets: Array) -> Array:
+        """How much the logarithm of size times amplitude exceeds the origin's."""
+        chart, origin = self.chart, self.chart.origin
+        amplitudes = self._amplitude(offsets) / origin.unknowns.amplitude(origin.extras)
+        return np.log(amplitudes) + (offsets[:, chart.n_pose - 1] if chart.free_scale else 0.0)
+
+    def _growth_slopes(self, offsets: Array) -> Array:
+        chart, slopes, extras = self.chart, np.zeros(offsets.shape), slice(self.chart.first_extra, None)
+        slopes[:, extras] = chart.origin.unknowns.amplitude_slopes(chart.origin.extras + offsets[:, extras])
+        slopes[:, chart.turn.stop : chart.n_pose] = 1.0
+        return slopes
+
+    def _amplitude(self, offsets: Array) -> Array:
+        return self.chart.origin.unknowns.amplitude(self.chart.origin.extras + offsets[:, self.chart.first_extra :])
 
     @property
     def _field(self) -> slice:
@@ -122,7 +129,6 @@ class Centring:
         """The β that puts the nodes at these places of the model's frame; the coefficients; and the amplitude."""
         chart, origin = self.chart, self.chart.origin
         coefficients = origin.coefficients + offsets[:, chart.n_pose : chart.first_extra]
-        growths = np.exp(offsets[:, chart.first_extra :] @ self.growth[chart.first_extra :])
-        amplitude = (origin.unknowns.amplitude(origin.extras) * growths)[:, None, None]
+        amplitude = self._amplitude(offsets)[:, None, None]
         beta = (nodes - self.part.instance(coefficients)).mT @ self._weights / amplitude
         return beta.reshape(len(offsets), -1), coefficients, amplitude

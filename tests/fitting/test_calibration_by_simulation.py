@@ -32,6 +32,10 @@ def discrepancy_correlation(model):
     return kernel / weights.sum() * np.outer(stds, stds)
 
 
+def amplitude_and_scale(rng):
+    return np.sqrt(1 + 8 * np.exp(2 * rng.normal(0, 0.7))) / 3, np.exp(0.03 * rng.standard_t(3))
+
+
 def field(covariance, rng):
     return rng.multivariate_normal(np.zeros(len(covariance)), covariance, 3, check_valid="ignore").T
 
@@ -56,7 +60,7 @@ def calibration_p_value(rng, subjects, noise, *, residual=0.0, uniform=True, dis
     for _ in range(subjects):
         alpha, translation = rng.standard_normal(model.rank), rng.normal(0, 3, 3)
         turn = Rotation.random(rng=rng).as_matrix() if uniform else rotation_matrices(rng.normal(0, 0.3, (1, 3)))[0]
-        amplitude, scale = np.exp(discrepancy * np.array([rng.normal(0, 0.7), 0.03 * rng.standard_t(3)]))
+        amplitude, scale = amplitude_and_scale(rng) if discrepancy else (1.0, 1.0)
         named = (
             {"scale": scale, "discrepancy_std": amplitude * np.sqrt(_DISCREPANCY**2 + residual)} if discrepancy else {}
         )
@@ -86,7 +90,7 @@ def scan_p_value(rng, subjects, claimed=1.0):
     kernel, noise_prior = _DISCREPANCY**2 * discrepancy_correlation(model), stats.lognorm(0.3, scale=0.1)
     for _ in range(subjects):
         alpha, std = rng.standard_normal(model.rank), noise_prior.rvs(random_state=rng)
-        amplitude, scale = np.exp([rng.normal(0, 0.7), 0.03 * rng.standard_t(3)])
+        amplitude, scale = amplitude_and_scale(rng)
         shape = model.instance(alpha) + amplitude * field(kernel, rng)[:, :2]
         truth = ms.Pose(rng.normal(0, 3, 2), rng.uniform(-3, 3, 1), model.center, scale).apply(shape)
         scan = points_on(ms.Mesh(truth, model.cells[:40]), 80, rng) + rng.normal(0, std, (80, 2))

@@ -38,7 +38,9 @@ def test_every_query_sees_the_same_subjects(monkeypatch):
     posterior = REGIMES["inferred above the model's noise"].fit(draws=1000, discrepancy=True)
     whole = posterior.points()
     monkeypatch.setattr("mcmc_shape.posterior.subjects.COORDINATES_AT_ONCE", 100)
-    np.testing.assert_allclose(posterior.points([15, 2]), whole[:, :, [15, 2]], atol=1e-9)
+    np.testing.assert_allclose(
+        posterior.points([15, 2]), whole[:, :, [15, 2]], atol=1e-5
+    )  # Waves are in single precision.
     np.testing.assert_allclose(posterior.shapes(2)[1].points, whole[-1, -1])
     stds = np.sqrt(np.diagonal(posterior.point_covariance(), axis1=1, axis2=2))
     assert largest_z(flat_points(posterior, None), posterior.point_mean().ravel(), stds.ravel()) < MOST_Z
