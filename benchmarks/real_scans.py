@@ -8,6 +8,7 @@ import time
 import warnings
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 import mcmc_shape as ms
 from benchmarks.femur_data import MODELS, femurs, model_without, scores
@@ -37,9 +38,11 @@ def evaluators(model, marks, femur, task):
 
 
 def length(shape):
-    """Along the longest principal axis of the surface."""
+    """The greatest distance between two vertices."""
     centred = shape.points - shape.points.mean(axis=0)
-    return np.ptp(centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1])
+    ends = centred[np.argsort(centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1])]
+    count = shape.n_points // 12
+    return cdist(ends[:count], ends[-count:]).max()
 
 
 def one_fit(kind, femur, task):

@@ -133,7 +133,8 @@ def optimise_with_noise(
         last = chart.origin.extras - mode.sample.extras
         stds = np.sqrt(mode.laplace.covariance.diagonal()[chart.first_extra :])
         moves = (np.abs(last) / np.minimum(stds, _SETTLED))[mode.held]
-        if max(abs(math.log(ratio)) for ratio in [1.0, *ratios]) < 0.02 and moves.max(initial=0) < 1:
+        slack = max(1.0, tolerance / 0.1)
+        if max(abs(math.log(ratio)) for ratio in [1.0, *ratios]) < 0.02 * slack and moves.max(initial=0) < slack:
             break
     # Where the variances are only about right, more digits for the rest would mean nothing.
     rough = bool(held(likelihoods, chart.origin))

@@ -64,7 +64,7 @@ def stepped(likelihoods: Sequence[PointLikelihood], laplace: Laplace, last: Arra
         change = sum(determined(likelihoods[row], nudged) - here(row) for row in affected)
         gains = -0.5 * change * (along[2:] - along[0]) / (along[1] - along[0] or np.inf)
         best = moves[(gains + _gains([likelihoods[row] for row in owners], _moved(sample, index, moves))).argmax()]
-        crawls = best * last[index] > 0 and not any(likelihoods[row].is_dense for row in owners)
+        crawls = best * last[index] > 0 and not any(term.is_dense for term in likelihoods)
         sample = _moved(sample, index, np.clip([best + last[index] * crawls], moves[0], moves[-1]))[0]
     return sample
 

@@ -33,7 +33,8 @@ def scan_starts(stage: Stage) -> list[Sample]:
     scan = np.concatenate([surface.scan_points for surface in stage.terms])
     if not starts and len(np.unique(scan, axis=0)) <= 2 * stage.problem.model.dim:
         raise ValueError("The scan has too few distinct points to find the pose from. Add landmarks, or give a start.")
-    return starts + _placed(stage.problem) if rms_radius(scan) > 0 else starts
+    # The first start sets the noise for all, and one from loose landmarks may miss the scan altogether.
+    return _placed(stage.problem) + starts if rms_radius(scan) > 0 else starts
 
 
 def scan_rivals(stage: Stage, best: LocalMode) -> list[Rival]:
