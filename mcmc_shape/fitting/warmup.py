@@ -40,7 +40,6 @@ START_SPREAD = 1.25
 _INDEPENDENT_IS_ENOUGH, _MOST_INDEPENDENT_STEPS = 0.004, 400_000
 # Hamiltonian trajectories: their angle and most steps, and a chain's budget of gradients.
 _TURN, _MOST_STEPS, _MOST_GRADIENTS = 1.75, 40, 60_000
-_FINER, _FINER_SHARE = 3, 0.1
 # Steps for a fit that is not to be trusted, however long it runs.
 _MOST_IN_VAIN = 2000
 # Mean squared whitened coordinates, 1 in a perfect fit, at which chains are watched, given room, and followed.
@@ -146,10 +145,6 @@ class Warmup:
             )
         if proposal is not tuned:
             self.run(proposal, 40)
-        elif any(term.priors for term in self.problem.gaussian):
-            # Few points leave their noise unsure, and where it is small the usual step is too long to move at all.
-            finer = _quarter_turn(tuned.laplace, tuned.guide, step / _FINER)
-            proposal = MixtureProposal([(1 - _FINER_SHARE, tuned), (_FINER_SHARE, finer)])
         # More draws cannot weigh places between which no chain passes.
         most = 200 if len(self.found.separate_modes) > 1 else min(_MOST_GRADIENTS // tuned.n_steps, 16_000)
         most = min(most, _MOST_IN_VAIN) if self.found.conflicts else most

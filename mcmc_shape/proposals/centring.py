@@ -6,15 +6,26 @@ that is a curved ridge. Here the posed nodes follow the offsets linearly, and β
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.inference.density import SmoothDensity, design
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.chart import Chart
+from mcmc_shape.models.unknowns import Prior
 from mcmc_shape.proposals.laplace import Laplace
 
 _NUDGE = 1e-6
+
+
+class _Noise(NamedTuple):
+    """A std with this `prior`, at this `column` of the extras, gives `shares` of the precision along each axis."""
+
+    column: int
+    prior: Prior
+    shares: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +36,7 @@ class Centring:
 
     Along the `axes` of β that the data leave loose, centring would make a funnel. So what β has beyond its regression
     on all else, offsets·`innovations`, grows with the amplitude in so far as the prior holds it: by its `looseness`.
+    Likewise, it grows with each of the landmarks' `noises` in so far as they hold it.
     """
 
     chart: Chart
@@ -34,24 +46,31 @@ class Centring:
     axes: Array
     innovations: Array
     looseness: Array
+    noises: list[_Noise]
 
     @classmethod
-    def of(cls, laplace: Laplace, model: Model) -> "Centring | None":
+    def of(cls, laplace: Laplace, density: SmoothDensity) -> "Centring | None":
         chart = laplace.chart
         origin, unknowns = chart.origin, chart.origin.unknowns
         if not (unknowns.discrepancy and unknowns.holds_field) or unknowns.discrepancy.closed:
             return None
-        part = model.marginal(unknowns.discrepancy.nodes)
+        part = density.prior.model.marginal(unknowns.discrepancy.nodes)
         field = slice(chart.first_extra + unknowns.field.start, None)
         values, axes = np.linalg.eigh(laplace.precision[field, field])
         slopes = chart.jacobian(part, origin).reshape(-1, len(chart.free))
         innovations = laplace.precision[:, field] @ axes / values
-        return cls(chart, part, origin.points(part), slopes, axes, innovations, 1 / np.maximum(values, 1.0))
+        noises = []
+        for term in density.likelihoods:
+            for name, prior in list(term.priors.items())[: term.is_gaussian]:
+                shares = ((design(term, chart, origin)[:, field] @ axes) ** 2).sum(axis=0) / values
+                noises.append(_Noise(unknowns.index(name, prior), prior, shares))
+        looseness = 1 / np.maximum(values, 1.0)
+        return cls(chart, part, origin.points(part), slopes, axes, innovations, looseness, noises)
 
     def forward(self, offsets: Array) -> tuple[Array, Callable[[Array], Array]]:
         """The true offsets, and what turns a gradient there into one of the density in these coordinates."""
         chart, field, count = self.chart, self._field, len(offsets)
-        factors, own = self._factors(offsets), offsets @ self.innovations
+        factors, own = np.exp(self._log_factors(offsets)), offsets @ self.innovations
         offsets = offsets.copy()
         offsets[:, field] += ((factors - 1) * own) @ self.axes.T
         nudges = _NUDGE * np.eye(chart.n_pose + 1, chart.n_pose, -1)
@@ -72,7 +91,11 @@ class Centring:
             total[:, chart.first_extra :] -= np.vecdot(on_beta, beta)[:, None] * growth[:, chart.first_extra :]
             total += (forces @ np.linalg.inv(frames[:, 0, :-1]).mT).reshape(count, -1) @ self.slopes
             on_own = total[:, field] @ self.axes
-            on_growth = (on_own * own * factors) @ self.looseness - (1 - self.looseness).sum()
+            on_logs = on_own * own * factors + 1
+            on_growth = on_logs @ self.looseness - len(self.looseness)
+            for noise in self.noises:
+                ahead, behind = (self._log_std(noise, offsets, nudge) for nudge in (_NUDGE, -_NUDGE))
+                total[:, chart.first_extra + noise.column] += on_logs @ noise.shares * (ahead - behind) / (2 * _NUDGE)
             return total + ((factors - 1) * on_own) @ self.innovations.T + on_growth[:, None] * growth
 
         return result, pull_back
@@ -86,15 +109,21 @@ class Centring:
         rest = (offsets[:, field] + chart.origin_vector[field] - beta).reshape(len(offsets), chart.dim, -1)
         at_origin = np.linalg.inv(chart.origin.matrix) / chart.origin.unknowns.amplitude(chart.origin.extras)
         result[:, field] = (at_origin @ frames[:, :-1].mT @ rest * amplitude).reshape(len(offsets), -1)
-        result[:, field] -= ((1 - 1 / self._factors(result)) * (result @ self.innovations)) @ self.axes.T
+        result[:, field] -= (-np.expm1(-self._log_factors(result)) * (result @ self.innovations)) @ self.axes.T
         return result
 
     def log_determinant(self, offsets: Array) -> Array:
         """Of `forward`, at offsets of either kind."""
-        return -self._growth(offsets) * (1 - self.looseness).sum()
+        return self._log_factors(offsets).sum(axis=1) - self._growth(offsets) * len(self.looseness)
 
-    def _factors(self, offsets: Array) -> Array:
-        return np.exp(self._growth(offsets)[:, None] * self.looseness)
+    def _log_factors(self, offsets: Array) -> Array:
+        logs = self._growth(offsets)[:, None] * self.looseness
+        return sum((self._log_std(noise, offsets)[:, None] * noise.shares for noise in self.noises), logs)
+
+    def _log_std(self, noise: _Noise, offsets: Array, nudge: float = 0.0) -> Array:
+        """Less the origin's."""
+        normal, offset = self.chart.origin.extras[noise.column], offsets[:, self.chart.first_extra + noise.column]
+        return np.log(noise.prior.value(normal + offset + nudge) / noise.prior.value(normal))
 
     def _growth(self, offsets: Array) -> Array:
         """How much the logarithm of size times amplitude exceeds the origin's."""

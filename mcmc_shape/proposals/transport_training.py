@@ -40,7 +40,7 @@ def fit_transport(laplace: Laplace, guide: SurrogateGradient, rng: np.random.Gen
     # A discrepancy that is free to give way absorbs what would bend the ridge, so the plainest map may be enough.
     probes = rng.standard_normal((_PROBES_AT_ONCE, len(ridge.mean)))
     probes = np.concatenate([probes, -probes])
-    centring = Centring.of(ridge, density.prior.model)
+    centring = Centring.of(ridge, density)
     plain = [ridge, replace(ridge, centring=centring)] if centring else [ridge]
     forces = [_forces(own, guide, probes) for own in plain]
     strains = [float(np.median(np.mean((own - np.median(own, axis=0)) ** 2, axis=1))) for own in forces]

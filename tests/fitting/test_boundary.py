@@ -37,7 +37,7 @@ def arc(rng, count=60, start=0):
 
 def mode_with_landmarks(rng):
     (scan, truth), ids = arc(rng), [3, 20, 33]
-    clicks = ms.CorrespondenceEvaluator(ring(), ids, truth[ids], 0.3)
+    clicks = ms.CorrespondenceEvaluator(ring(), ids, truth[ids])
     other = ms.SurfaceEvaluator(ring(), arc(rng, 30, 10)[0], stats.lognorm(0.5, scale=0.1), offset=stats.norm(0, 0.2))
     return ms.find_mode(ring(), clicks, ms.SurfaceEvaluator(ring(), scan), other)
 
@@ -99,7 +99,7 @@ def test_the_gradient_agrees_with_finite_differences_for_two_scans_with_landmark
 
 
 def centred(mode):
-    return replace(_sorted_axes(mode.laplace), centring=Centring.of(mode.laplace, ring()))
+    return replace(_sorted_axes(mode.laplace), centring=Centring.of(mode.laplace, SmoothDensity(terms_of(mode.target))))
 
 
 def test_centring_has_its_inverse_determinant_and_gradient(rng):
@@ -124,7 +124,7 @@ def test_centred_moves_leave_the_prior_alone_and_need_their_determinant(rng, mon
     # Noise this wide leaves the prior, which can be drawn exactly. The maps are those of precise landmarks.
     precise = ms.find_mode(model, ms.CorrespondenceEvaluator(model, ids, model.mean[ids], 0.05), prior=prior)
     vague = ms.find_mode(model, ms.CorrespondenceEvaluator(model, ids, model.mean[ids], 1e4), prior=prior)
-    ridge = replace(_sorted_axes(vague.laplace), centring=Centring.of(precise.laplace, model))
+    ridge = replace(_sorted_axes(vague.laplace), centring=centred(precise).centring)
     unknowns, normal = vague.sample.unknowns, rng.standard_normal
     pose = normal((3000, 2)), 0.05 * normal((3000, 1)), normal((3000, 4)), model.center, np.exp(0.05 * normal(3000))
     exact, proposal = ms.Samples(*pose, normal((3000, unknowns.size)), unknowns), ms.CrankNicolsonProposal(ridge, 0.15)
