@@ -258,7 +258,7 @@ class Posterior:
         `std` is the root mean square over directions. On a surface, `std_normal` is along the normal
         and `std_tangent` the root mean square across it.
         """
-        shape, covariances = self.mean_shape(), self.point_covariance()
+        shape, covariances = self.mean_shape(), self._vertex_covariances
         total, normals = np.trace(covariances, axis1=1, axis2=2), shape.normals()
         shape.point_data["std"] = np.sqrt(total / shape.dim)
         if normals is not None:
@@ -267,6 +267,10 @@ class Posterior:
             shape.point_data["std_normal"] = np.sqrt(np.maximum(along, 0))
             shape.point_data["std_tangent"] = np.sqrt(np.maximum(total - along, 0) / (shape.dim - 1))
         return shape
+
+    @cached_property
+    def _vertex_covariances(self) -> Array:
+        return self.point_covariance()
 
     def best_sample(self) -> Sample:
         """The draw with the highest density. In many dimensions that is far from the mode; see `find_mode`."""
