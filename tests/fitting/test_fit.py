@@ -250,4 +250,5 @@ def test_the_draws_of_a_funnel_are_not_held_up_in_its_tail():
     model, ids = ms.ShapeModel(blob().mean, blob().basis / 3), [2, 3, 4]
     clicks = ms.CorrespondenceEvaluator(model, ids, model.mean[ids])
     sizes = [ms.fit(model, clicks, scale=True, draws=2000, seed=seed).diagnostics.least_ess for seed in range(7)]
-    assert np.median(sizes) > 0.3 * 8000
+    # About 2,400; and 1,100 if the size's spread does not follow the noise.
+    assert np.median(sizes) > 1700
