@@ -82,9 +82,13 @@ def test_the_guide_matches_finite_differences(problem, curved, rng):
         [ms.PriorEvaluator(prior.model, prior.translation_std, None, prior.scale_std), problem.clicks]
     )
     whitened = rng.standard_normal((3, len(laplace.mean)))
+
+    def log_density(own):
+        vectors = laplace.colour(own[None])
+        return (density.log_density(chart.samples(vectors)) + laplace.log_determinant(vectors))[0]
+
     for row, gradient in zip(whitened, SurrogateGradient(density, chart).gradient(laplace, whitened), strict=True):
-        expected = finite_differences(lambda z: density.log_density(chart.samples(laplace.colour(z[None])))[0], row)
-        np.testing.assert_allclose(gradient, expected, rtol=1e-3, atol=1e-3)
+        np.testing.assert_allclose(gradient, finite_differences(log_density, row), rtol=1e-3, atol=1e-3)
 
 
 def test_the_guide_follows_a_prior_on_the_angles_to_first_order(rng):

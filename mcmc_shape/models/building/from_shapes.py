@@ -22,8 +22,6 @@ from mcmc_shape.models.linear import ShapeModel
 
 # From this many points on, a set without cells is taken to sample a surface or a curve.
 _DENSE = 50
-# The discrepancy is mostly long, which the pose takes up, so it must exceed a fine residual to matter as much.
-_FINE_FACTOR = 2.0
 
 
 def build_model(
@@ -86,7 +84,7 @@ def build_model(
 
 def _discrepancy_std(rest: Residual, mean: Array) -> float:
     """As much again as the residual, which was measured on whole shapes: a part, or a scan, says less of the rest."""
-    std = math.sqrt(np.vdot(rest.columns, rest.columns) / mean.size + _FINE_FACTOR**2 * rest.variance)
+    std = math.sqrt(np.vdot(rest.columns, rest.columns) / mean.size + rest.variance)
     return max(LEAST_DISCREPANCY * rms_radius(mean), std)
 
 
