@@ -47,3 +47,9 @@ def as_positive(value: float, what: str) -> float:
     if np.ndim(value) != 0 or not 0 < value < np.inf:
         raise ValueError(f"{what} must be one positive, finite number, but it is {value}.")
     return float(value)
+
+
+def squared_distances(first: Array, second: Array) -> Array:
+    """Between points (k, d) and (m, d): (k, m). Importing SciPy's would take longer than a fit to landmarks."""
+    squares: Any = sum(np.subtract.outer(*pair) ** 2 for pair in zip(first.T, second.T, strict=True))
+    return squares

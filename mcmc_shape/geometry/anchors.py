@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmc_shape.arrays import Array
+from mcmc_shape.arrays import Array, squared_distances
 
 _NEARBY_VERTICES = 6
 # Up to this many points, measuring to every vertex is quicker than building a tree.
@@ -86,8 +86,7 @@ def _nearby_vertices(points: Array, vertices: Array) -> Array:
         from scipy.spatial import KDTree
 
         return KDTree(vertices, balanced_tree=False).query(points, list(range(1, count + 1)))[1]
-    # Importing SciPy's distances would take longer than a fit to landmarks.
-    distances = sum(np.subtract.outer(*pair) ** 2 for pair in zip(points.T, vertices.T, strict=True))
+    distances = squared_distances(points, vertices)
     nearby = np.argpartition(distances, count - 1, axis=1)[:, :count]
     return np.take_along_axis(nearby, np.take_along_axis(distances, nearby, 1).argsort(axis=1), 1)
 

@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from mcmc_shape.arrays import Array
+from mcmc_shape.arrays import Array, squared_distances
 
 _WAVES_PER_LENGTH, _TABLE_SIZE = 12, 20_000
 # Eigenvalues below this share of the largest are rounding error.
@@ -110,8 +110,3 @@ class FieldKernel:
         for variance, length in zip(self.variances[terms], self.lengths[terms], strict=True):
             total += variance * np.exp(np.maximum(squares * -(length**-2.0), -50.0))
         return total
-
-
-def squared_distances(first: Array, second: Array) -> Any:
-    # Importing SciPy's distances would take longer than a fit to landmarks.
-    return sum(np.subtract.outer(*pair) ** 2 for pair in zip(first.T, second.T, strict=True))

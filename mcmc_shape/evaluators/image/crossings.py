@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mcmc_shape.arrays import Array
+from mcmc_shape.arrays import Array, squared_distances
 from mcmc_shape.evaluators.surface.contacts import scan_contacts
 from mcmc_shape.evaluators.surface.distances import ScanToModel
 from mcmc_shape.geometry.closest import Closest, MovingSurface
@@ -21,7 +21,6 @@ from mcmc_shape.geometry.scan import Correlation, Neighbours
 from mcmc_shape.imaging.boundary import Candidates
 from mcmc_shape.inference.likelihood import PointLikelihood, Sensitivity
 from mcmc_shape.models.base import Model
-from mcmc_shape.models.fields import squared_distances
 from mcmc_shape.models.tangent_planes import Contacts
 
 # The share of errors that are three times as wide, and the odds that a ray shows none of the boundary.
