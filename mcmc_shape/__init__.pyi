@@ -2,6 +2,7 @@ from . import datasets as datasets
 from . import plots as plots
 from .cohort.batch import CohortWarning as CohortWarning
 from .cohort.batch import fit_cohort as fit_cohort
+from .cohort.groups import compare_groups as compare_groups
 from .cohort.study import Study as Study
 from .evaluators.edges.adaptation import Adaptation as Adaptation
 from .evaluators.edges.likelihood import EdgeEvaluator as EdgeEvaluator
@@ -48,6 +49,7 @@ from .io.meshes import write_mesh as write_mesh
 from .io.models import read_model as read_model
 from .io.models import write_model as write_model
 from .io.profiles import read_profiles as read_profiles
+from .io.specimen_writing import write_specimens as write_specimens
 from .io.unet import read_unet as read_unet
 from .models.building.editing import augment_model as augment_model
 from .models.building.editing import decimate_model as decimate_model
@@ -107,6 +109,8 @@ from .sampling.proposals import SequenceProposal as SequenceProposal
 from .sampling.protocols import IndependenceProposal as IndependenceProposal
 from .sampling.protocols import Step as Step
 from .workflows.calibration import calibrate as calibrate
+from .workflows.comparison import compare as compare
+from .workflows.completion import complete as complete
 from .workflows.coverage import Calibration as Calibration
 from .workflows.registration import Registration as Registration
 from .workflows.registration import RegistrationWarning as RegistrationWarning
