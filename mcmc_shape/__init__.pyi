@@ -85,6 +85,7 @@ from .posterior.next_landmark import Suggestions as Suggestions
 from .posterior.next_landmark import suggest_landmarks as suggest_landmarks
 from .posterior.posterior import Posterior as Posterior
 from .posterior.posterior import read_posterior as read_posterior
+from .proposals.approximation import LaplaceProposal as LaplaceProposal
 from .proposals.closest_point import ClosestPointProposal as ClosestPointProposal
 from .proposals.collapsed import LandmarkProposal as LandmarkProposal
 from .proposals.hamiltonian import HamiltonianProposal as HamiltonianProposal
@@ -108,6 +109,7 @@ from .sampling.proposals import PartialProposal as PartialProposal
 from .sampling.proposals import SequenceProposal as SequenceProposal
 from .sampling.protocols import IndependenceProposal as IndependenceProposal
 from .sampling.protocols import Step as Step
+from .sampling.tempering import SequentialMonteCarlo as SequentialMonteCarlo
 from .workflows.calibration import calibrate as calibrate
 from .workflows.comparison import compare as compare
 from .workflows.completion import complete as complete

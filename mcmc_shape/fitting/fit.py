@@ -10,30 +10,28 @@ from typing import Any
 import numpy as np
 
 from mcmc_shape.fitting.checkpoint import Checkpoint
-from mcmc_shape.fitting.ensemble import Ensembles
-from mcmc_shape.fitting.initialisation import initialise
+from mcmc_shape.fitting.initialisation import Initialisation, initialise
+from mcmc_shape.fitting.preparation import prepare
 from mcmc_shape.fitting.progress import Progress
-from mcmc_shape.fitting.run import EngineSampler, Run, Sampler
+from mcmc_shape.fitting.run import Run
 from mcmc_shape.fitting.stopping import sample_until_converged
-from mcmc_shape.fitting.warmup import Plan, Warmup, check_keeps_unknowns, tutorial_mixture
 from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.inference.boundary import planes_in
-from mcmc_shape.inference.modes import LocalMode, shares
+from mcmc_shape.inference.conflicts import LIKELY, DataConflictWarning
+from mcmc_shape.inference.mirrored import MIRRORED
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.inference.stage import Start
 from mcmc_shape.inference.threads import one_blas_thread
 from mcmc_shape.io.files import FilePath
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.unknowns import NO_UNKNOWNS
+from mcmc_shape.posterior.evidence import Fitted
 from mcmc_shape.posterior.posterior import Posterior
 from mcmc_shape.posterior.record import Record
-from mcmc_shape.sampling.loggers import AcceptRejectLogger
-from mcmc_shape.sampling.proposals import MixtureProposal
 from mcmc_shape.sampling.protocols import EvaluatorLike, Loggers, ProposalLike, as_loggers, as_proposal, name_of
 
 _SAMPLERS = ("auto", "hamiltonian", "closest_point", "crank_nicolson", "tutorial", "emcee")
 _MOST_STORED_VALUES = 2**30
-_EMCEE_DRAWS, _EMCEE_BUDGET = 2000, 32_000
 _RESUMED = (
     "This run goes on from a checkpoint of a release without the model discrepancy, so its intervals may be too "
     "narrow. Delete the checkpoint to fit anew."
@@ -108,43 +106,42 @@ def fit(
 
     with one_blas_thread(), closing(Progress(progress)) as shown:
         found = initialise(problem, start, strict)
+        mirror = _mirror_probability(found)
         shown.stage("Warming up")
-        source: Sampler
-        if isinstance(sampler, str) and sampler == "emcee":
-            source = ensembles = Ensembles(found.problem, found.laplace, chains, rng, shown)
-            first, most, warmup_acceptance = _EMCEE_DRAWS, _EMCEE_BUDGET, ensembles.warmup_acceptance
-            places = found.separate_modes
-        else:
-            counts = AcceptRejectLogger()
-            plan = _plan(Warmup(found, chains, rng, [counts, shown]), sampler, proposal, first_draws)
-            source = EngineSampler(plan, found.problem, rng, [shown, *as_loggers(loggers)])
-            first, most, warmup_acceptance = plan.first_draws, plan.most_steps, counts.acceptance_ratios()
-            places = plan.alternatives
+        prepared = prepare(found, sampler, proposal, chains, first_draws, rng, shown, as_loggers(loggers))
+        sampled = prepared.problem
 
         def conclude(run: Run) -> Posterior:
             record = Record(
                 sampler=sampler_name,
                 seed=int(seed),
                 thin=run.thin,
-                acceptance=source.acceptance_ratios(),
-                warmup_acceptance=warmup_acceptance,
+                acceptance=prepared.source.acceptance_ratios(),
+                warmup_acceptance=prepared.warmup_acceptance,
                 interrupted=run.interrupted,
                 fixed_pose=problem.fixed is not None,
-                free_scale=found.problem.free_scale,
+                free_scale=sampled.free_scale,
                 conflicts=list(found.conflicts),
                 notes=found.problem.describe(),
-                density=problem.density(),
-                alternatives=_alternatives(places),
+                density=[*problem.density(), *prepared.factors],
+                alternatives=prepared.alternatives(run.chains.samples),
+                weighing=prepared.weighing,
+                mirror_probability=mirror,
+                prior=None if problem.own_prior else sampled.prior.settings,
+                only_landmarks=sampled.only_gaussian and not sampled.black_box,
             )
-            posterior = Posterior(model, run.chains, record, found.problem.gaussian, planes_in(found.problem.terms))
-            posterior.likelihoods, posterior.target = found.data, found.problem.target
+            posterior = Posterior(model, run.chains, record, sampled.gaussian, planes_in(sampled.terms))
+            posterior.likelihoods, posterior.target = found.data, sampled.target
+            posterior.fitted = Fitted(problem, sampled, prepared.best, prepared.integral)
             return posterior
 
         shown.stage("Sampling")
-        run = Run(source)
-        with keeper.following(run, found.problem) if keeper else nullcontext():
+        run = Run(prepared.source)
+        with keeper.following(run, sampled) if keeper else nullcontext():
             if draws is None:
-                posterior = sample_until_converged(run, first, max_steps or most, conclude, shown)
+                posterior = sample_until_converged(
+                    run, prepared.first_draws, max_steps or prepared.most_steps, conclude, shown
+                )
             else:
                 run.draw_until(int(draws))
                 posterior = conclude(run)
@@ -153,27 +150,16 @@ def fit(
     return posterior
 
 
-def _plan(warmup: Warmup, sampler: str | ProposalLike, extra: ProposalLike | None, draws: int | None) -> Plan:
-    if not isinstance(sampler, str):
-        plan = warmup.given(as_proposal(sampler), draws)
-    elif sampler == "tutorial":
-        plan = warmup.given(tutorial_mixture(warmup.problem.fixed is None), draws)
-    else:
-        plan = warmup.automatic() if sampler == "auto" else getattr(warmup, sampler)()
-    if extra is not None:
-        check_keeps_unknowns(as_proposal(extra), plan.starts)
-        plan.proposal = MixtureProposal([(0.75, plan.proposal), (0.25, extra)])
-    return plan
-
-
-def _alternatives(places: list[LocalMode]) -> list[dict[str, Any]]:
-    if len(places) < 2:
-        return []
-    fields = ("translation", "rotation", "coefficients", "center", "scale")
-    return [
-        {"share": float(share), "sample": {name: np.asarray(getattr(mode.sample, name)).tolist() for name in fields}}
-        for share, mode in zip(shares(places), places, strict=True)
-    ]
+def _mirror_probability(found: Initialisation) -> float | None:
+    """From the odds that the likelihoods give, if the data are of one kind. A likely mirror image is a conflict."""
+    problem = found.problem
+    if problem.black_box or not problem.only_gaussian:
+        return None
+    if (log_odds := problem.likelihoods[0].mirror_log_odds(problem, found.modes[0])) is None:
+        return None
+    if log_odds > LIKELY and not found.conflicts:
+        warnings.warn(found.conflicts.add(f"Probably: {MIRRORED}")[-1], DataConflictWarning, stacklevel=3)
+    return float(np.exp(-np.logaddexp(0.0, -log_odds)))
 
 
 def check_options(

@@ -47,13 +47,20 @@ class Sampler(Protocol):
 class EngineSampler:
     """The engine, carrying on from where it last stopped."""
 
-    def __init__(self, plan: Plan, problem: Problem, rng: np.random.Generator, loggers: list[Logger]) -> None:
-        self._engine, self._problem = MetropolisHastings(plan.proposal, problem.target), problem
-        self._rng, self._counts = rng, AcceptRejectLogger()
-        self._states, self._loggers = self._engine.begin(plan.starts, loggers), [self._counts, *loggers]
+    def __init__(
+        self,
+        plan: Plan,
+        problem: Problem,
+        rng: np.random.Generator,
+        loggers: list[Logger],
+        counts: AcceptRejectLogger | None = None,
+    ) -> None:
+        self._engine, self._problem = MetropolisHastings(plan.proposal, plan.integral.target), problem
+        self._rng, self.counts = rng, counts or AcceptRejectLogger()
+        self.states, self._loggers = self._engine.begin(plan.starts, loggers), [self.counts, *loggers]
 
     def extend(self, draws: int, thin: int) -> Chains:
-        chains = self._engine.carry_on(self._states, draws, thin, self._loggers, self._rng)
+        chains = self._engine.carry_on(self.states, draws, thin, self._loggers, self._rng)
         self._stand_at_end(chains)
         return chains
 
@@ -62,10 +69,10 @@ class EngineSampler:
         return math.ceil((in_blocks if self._engine.works_in_blocks else _PIECE) / thin)
 
     def acceptance_ratios(self) -> dict[str, float]:
-        return self._counts.acceptance_ratios()
+        return self.counts.acceptance_ratios()
 
     def whereabouts(self) -> Array:
-        samples, log_density = self._states
+        samples, log_density = self.states
         return np.column_stack(
             [samples.translation, samples.rotation, samples.coefficients, samples.extras, log_density]
         ).ravel()
@@ -74,18 +81,18 @@ class EngineSampler:
         generator: Any = self._rng.bit_generator.state
         return {
             "generator": {**generator, "state": {"state": generator["state"]["state"].tolist()}},
-            "counts": {name: list(pair) for name, pair in self._counts.counts.items()},
+            "counts": {name: list(pair) for name, pair in self.counts.counts.items()},
         }
 
     def restore(self, state: dict[str, Any], chains: Chains) -> None:
         generator = state["generator"]
         words = np.array(generator["state"]["state"], np.uint64)
         self._rng.bit_generator.state = {**generator, "state": {"state": words}}
-        self._counts.counts.update(state["counts"])
+        self.counts.counts.update(state["counts"])
         self._stand_at_end(chains)
 
     def _stand_at_end(self, chains: Chains) -> None:
-        self._states = States(chains.last, chains.log_density[:, -1])
+        self.states = States(chains.last, chains.log_density[:, -1])
 
 
 class Position(NamedTuple):

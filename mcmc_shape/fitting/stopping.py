@@ -22,7 +22,7 @@ def sample_until_converged(
     try:
         while True:
             posterior, steps = conclude(run), run.steps
-            if run.interrupted or steps + run.thin > most_steps or posterior.converged:
+            if run.interrupted or steps + run.thin > most_steps or posterior.diagnostics.converged:
                 return posterior
             found = posterior.diagnostics
             progress.stage(f"Sampling (ESS {found.least_ess:.0f} of {LEAST_ESS}, R-hat {found.worst_rhat:.3f})")

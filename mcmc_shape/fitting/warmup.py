@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -15,7 +15,9 @@ from mcmc_shape.inference.collapsing import collapsed_sampler
 from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.inference.modes import LocalMode
 from mcmc_shape.models.chart import Chart
-from mcmc_shape.models.sample import Sample, Samples
+from mcmc_shape.models.sample import Samples
+from mcmc_shape.posterior.integral import Integral
+from mcmc_shape.proposals.approximation import LaplaceProposal
 from mcmc_shape.proposals.hamiltonian import HamiltonianProposal
 from mcmc_shape.proposals.laplace import CrankNicolsonProposal, Laplace, PoseWalkProposal
 from mcmc_shape.proposals.random_walk import (
@@ -25,14 +27,13 @@ from mcmc_shape.proposals.random_walk import (
     ShapeUpdateProposal,
     TranslationUpdateProposal,
 )
-from mcmc_shape.proposals.regional import RegionalProposal
 from mcmc_shape.proposals.surrogate import CompletedSurrogate, SurrogateGradient
 from mcmc_shape.proposals.transport_training import fit_transport, widened
 from mcmc_shape.sampling.chains import Chains
 from mcmc_shape.sampling.engine import MetropolisHastings
 from mcmc_shape.sampling.evaluators import ProductEvaluator
 from mcmc_shape.sampling.proposals import MixtureProposal
-from mcmc_shape.sampling.protocols import Logger, Proposal, ProposalLike, name_of
+from mcmc_shape.sampling.protocols import Evaluator, Logger, Proposal, ProposalLike, name_of
 
 # Chains start further out than the posterior reaches, so that R-hat can fail.
 START_SPREAD = 1.25
@@ -55,22 +56,26 @@ class Plan:
 
     proposal: Proposal
     starts: Samples
+    integral: Integral
+    """What the chains sample, and how to integrate it."""
     first_draws: int = 1000
     most_steps: int = 128_000
-    alternatives: list[LocalMode] = field(default_factory=list)
-    """The places where the subject may be, if the proposal cannot pass between them."""
 
 
 class Warmup:
-    """Chains that move while their proposals are tuned."""
+    """Chains that move while their proposals are tuned. The terms `walls` keep them to the region of one mode."""
 
-    def __init__(self, found: Initialisation, chains: int, rng: np.random.Generator, loggers: list[Logger]) -> None:
-        self.found, self.problem, self.target = found, found.problem, found.problem.target
+    def __init__(
+        self, found: Initialisation, chains: int, rng: np.random.Generator, loggers: list[Logger], *walls: Evaluator
+    ) -> None:
+        self.found, self.problem, self.walls = found, found.problem, walls
+        self.confined = replace(self.problem, terms=[*walls, *self.problem.terms])
+        self.target = self.confined.target
         self.chains, self.rng, self.loggers = chains, rng, loggers
         self.samples: Samples
 
     def start_around(self, laplace: Laplace) -> None:
-        self.samples = possible_draws(self.problem, laplace, self.chains, self.rng, START_SPREAD)
+        self.samples = possible_draws(self.confined, laplace, self.chains, self.rng, START_SPREAD)
 
     def run(self, proposal: ProposalLike, steps: int) -> Chains:
         chains = MetropolisHastings(proposal, self.target).run(self.samples, steps, self.loggers, seed=self.rng)
@@ -92,14 +97,18 @@ class Warmup:
 
     def automatic(self) -> Plan:
         """The fastest valid moves that we know for this kind of problem."""
-        independent = collapsed_sampler(self.problem, self.found.modes, self.found.laplace, self.rng)
+        return self.collapsed() or (self.hamiltonian() if self.problem.likelihoods else self.crank_nicolson())
+
+    def collapsed(self) -> Plan | None:
+        """Independent draws, which pass between all the modes, if they suit the problem."""
+        independent = collapsed_sampler(self.confined, self.found.modes, self.found.laplace, self.rng)
         if independent and independent.efficiency > _INDEPENDENT_IS_ENOUGH:
             self.samples = independent.possible[np.arange(self.chains) % len(independent.possible)]
             self.run(independent, math.ceil(20 / independent.efficiency))
-            return Plan(independent, self.samples, most_steps=_MOST_INDEPENDENT_STEPS)
+            return Plan(independent, self.samples, Integral(self.target, independent), 1000, _MOST_INDEPENDENT_STEPS)
         if independent and self.problem.only_gaussian:
-            return self.crank_nicolson([(0.3, independent)])
-        return self.hamiltonian() if self.problem.likelihoods else self.crank_nicolson()
+            return replace(self.crank_nicolson([(0.3, independent)]), integral=Integral(self.target, independent))
+        return None
 
     def crank_nicolson(self, others: Sequence[tuple[float, Proposal]] = ()) -> Plan:
         """Moves that need no gradient."""
@@ -110,7 +119,7 @@ class Warmup:
             components.append((0.15, self.tune(partial(PoseWalkProposal, laplace), 0.5, 3.0, 0.3, 100)))
         mixture = MixtureProposal(components)
         self.run(mixture, 500)
-        return Plan(mixture, self.samples, first_draws=2000, alternatives=[] if others else self.found.separate_modes)
+        return self._plan(mixture, laplace, 2000)
 
     def closest_point(self) -> Plan:
         from mcmc_shape.proposals.closest_point import ClosestPointProposal
@@ -118,37 +127,27 @@ class Warmup:
         laplace = self.found.laplace
         self.start_around(laplace)
         proposal = self.tune(partial(ClosestPointProposal, laplace, self.problem.smooth), 0.2, 1.0, 0.5, 80)
-        return Plan(proposal, self.samples, 500, 8000, self.found.separate_modes)
+        return self._plan(proposal, laplace, 500, 8000)
 
     def hamiltonian(self) -> Plan:
-        """Hamiltonian moves; if there are several places, each has its own, and its share of the chains."""
-        places, density = self.found.separate_modes[: self.chains], self.problem.smooth
-        laplace = self.found.laplace
+        mode, laplace, density = self.found.separate_modes[0], self.found.laplace, self.problem.smooth
         # A term with no gradient, a wall above all, can reject at any step size, so it is left out of the tuning.
-        self.target = ProductEvaluator(*density.terms)
-        ridges = [self._straightened(mode.laplace) for mode in places]
-        self.start_around(ridges[0][0])
-        tuned = self._tuned_turn(*ridges[0])
-        if len(places) == 1:
-            tuned = self._following_chains(tuned, places[0].density)
-        self.target, step = self.problem.target, tuned.step
+        self.target = ProductEvaluator(*self.walls, *density.terms)
+        ridge, guide = self._straightened(mode.laplace)
+        self.start_around(ridge)
+        tuned = self._following_chains(self._tuned_turn(ridge, guide), mode.density)
+        self.target, step = self.confined.target, tuned.step
         proposal: Proposal = tuned
-        if len(places) > 1:
-            proposal = RegionalProposal([(own, _quarter_turn(own, guide, step)) for own, guide in ridges])
-            starts = [possible_draws(self.problem, own, self.chains, self.rng, 0.5) for own, _ in ridges]
-            self.samples = Sample.stack([starts[chain % len(places)][chain] for chain in range(self.chains)])
-        elif self.problem.black_box:
+        if self.problem.black_box:
             self.start_around(laplace)
             local = self.tune(partial(CrankNicolsonProposal, laplace), 0.3, 1.0, 0.3, 100)
             proposal = MixtureProposal(
                 [(0.5, _quarter_turn(laplace, CompletedSurrogate(density, laplace), step)), (0.5, local)]
             )
-        if proposal is not tuned:
             self.run(proposal, 40)
-        # More draws cannot weigh places between which no chain passes.
-        most = 200 if len(self.found.separate_modes) > 1 else min(_MOST_GRADIENTS // tuned.n_steps, 16_000)
+        most = min(_MOST_GRADIENTS // tuned.n_steps, 16_000)
         most = min(most, _MOST_IN_VAIN) if self.found.conflicts else most
-        return Plan(proposal, self.samples, 400, most, self.found.separate_modes)
+        return self._plan(proposal, tuned.laplace if proposal is tuned else laplace, 400, most)
 
     def given(self, proposal: Proposal, draws: int | None) -> Plan:
         """The user's own moves, as they are, among random walks for the size and the other unknowns."""
@@ -159,7 +158,10 @@ class Warmup:
             walks = [(0.2 * sized, ScaleUpdateProposal(0.01)), (0.3 * others, ExtrasUpdateProposal(0.1))]
             proposal = MixtureProposal([(1.0, proposal), *walks])
         self.run(proposal, min(max(1000, (draws or 0) // 10), 10_000))
-        return Plan(proposal, self.samples, first_draws=2000, alternatives=self.found.separate_modes)
+        return self._plan(proposal, self.found.laplace, 2000)
+
+    def _plan(self, proposal: Proposal, laplace: Laplace, *lengths: int) -> Plan:
+        return Plan(proposal, self.samples, Integral(self.target, LaplaceProposal(laplace), proposal), *lengths)
 
     def _straightened(self, laplace: Laplace) -> tuple[Laplace, SurrogateGradient]:
         guide = SurrogateGradient(self.problem.smooth, laplace.chart)

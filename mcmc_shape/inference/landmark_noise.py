@@ -52,6 +52,16 @@ class LandmarkNoise:
             return total
         return total + log_sum_exp(self._log_odds(pulls, precisions)) - math.log1p(MISPLACED_ODDS * len(self.seen))
 
+    def draw(self, count: int, level: NoiseLevel, rng: np.random.Generator) -> Array:
+        """Errors (count, k, c)."""
+        std, sharing = (np.reshape(own, (-1, 1, 1)) for own in level)
+        errors, (size, width) = rng.standard_normal((count, *self.seen.shape)), self.seen.shape
+        if self.shared is not None:
+            errors += sharing * (self.shared @ rng.standard_normal((count, self.shared.shape[1], width)))
+        odds = np.append(np.full(size, MISPLACED_ODDS), 1.0)
+        misplaced = rng.choice(size + 1, (count, 1, 1), p=odds / odds.sum()) == np.arange(size)[:, None]
+        return (std * errors + misplaced * rng.normal(0, self.reach, (count, 1, width))) * self.seen
+
     def squares(self, errors: Array, level: NoiseLevel) -> Array:
         """The squared Mahalanobis length (b,), were no landmark misplaced."""
         return self._gaussian(errors, level)[0]

@@ -43,6 +43,8 @@ class PointLikelihood(Searchable):
     part: Model
     """The marginal of `model` at the points that this likelihood is given."""
     parameters: Mapping[str, Any] = {}
+    observations: Any = None
+    """The data, an observation to a row. To give them is to say that the density integrates to 1 over them."""
 
     sees_boundary = False
     """Whether it sees the subject's boundary, with no correspondence. Its own score then only serves the search: near
@@ -63,6 +65,14 @@ class PointLikelihood(Searchable):
     def pointwise(self, points: Array) -> Array:
         """The log density (..., n) of each observation, given posed points (..., k, d)."""
         raise NotImplementedError(f"{name_of(self)} needs a method pointwise(points).")
+
+    def simulate(self, points: Array, rng: np.random.Generator) -> Array | None:
+        """Other `observations` that the posed points (b, k, d) might have given, with a leading axis of b."""
+        return None
+
+    def mirror_log_odds(self, problem: Any, best: Any) -> float | None:
+        """For a Problem with only this kind of data, and its best LocalMode: the log odds of the other side."""
+        return None
 
     def score(self, points: Array) -> Any:
         """The log likelihood (...). By default, the sum of `pointwise`."""

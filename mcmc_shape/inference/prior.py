@@ -7,12 +7,20 @@ from typing import Any
 import numpy as np
 
 from mcmc_shape.arrays import Array, as_positive
-from mcmc_shape.geometry.rotations import angle_rates, log_uniform_density, n_angles
+from mcmc_shape.geometry.rotations import (
+    angle_rates,
+    angles_from_matrix,
+    log_uniform_density,
+    n_angles,
+    random_rotations,
+)
 from mcmc_shape.models.base import USUAL_SCALE_STD, Model
 from mcmc_shape.models.chart import Chart
 from mcmc_shape.models.sample import Sample, Samples
 
 _SCALE_DOF = 3
+# Each rotation is taken once, by the angles within these limits.
+_ANGLE_LIMITS = np.array([math.pi, math.pi / 2, math.pi])
 
 
 class PriorEvaluator:
@@ -87,6 +95,48 @@ class PriorEvaluator:
 
     def scale_slope(self, log_scale: Any) -> Any:
         return -self._scale_weight(log_scale) * (log_scale - self.usual_log_scale)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What `from_settings` needs to make this prior again."""
+        stds = {name: getattr(self, name) for name in ("translation_std", "rotation_std", "scale_std")}
+        return {name: std and float(std) for name, std in stds.items()} | {"usual_log_scale": self.usual_log_scale}
+
+    @classmethod
+    def from_settings(cls, model: Model, usual_log_scale: float, **stds: float | None) -> "PriorEvaluator":
+        prior = cls(model, **stds)
+        prior.usual_log_scale = usual_log_scale
+        return prior
+
+    def draw_pose(self, count: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        """Translations, which are 0 if they are flat; angles; and scales."""
+        dim, angles = self.model.dim, angles_from_matrix(random_rotations(count, self.model.dim, rng))
+        if self.rotation_std:
+            from scipy.stats import truncnorm
+
+            limits = _ANGLE_LIMITS[: n_angles(dim)] / self.rotation_std
+            angles = self.rotation_std * truncnorm.rvs(-limits, limits, size=angles.shape, random_state=rng)
+        usual = (self.model.scale_std or USUAL_SCALE_STD) * rng.standard_t(_SCALE_DOF, count)
+        logs = self.scale_std * rng.standard_normal(count) if self.scale_std else usual
+        return rng.normal(0, self.translation_std or 0.0, (count, dim)), angles, np.exp(self.usual_log_scale + logs)
+
+    def log_integral(self, held: Sample | None, free_scale: bool) -> float:
+        """Over all that is free: the pose too, unless it is that of `held`. A flat translation counts as 1."""
+        total = self.log_scale_integral if free_scale and not self.scale_precision else 0.0
+        if held is not None:
+            total -= 0.5 * float(self._rigid_squares(Sample.stack([held]))[0])
+            total += self._constant + (self.log_scale_integral if self.scale_precision else 0.0)
+            return total if self.rotation_precision else total + float(log_uniform_density(held.rotation))
+        limits = _ANGLE_LIMITS[: n_angles(self.model.dim)] * math.sqrt(self.rotation_precision / 2)
+        return total + sum(math.log(math.erf(limit)) for limit in limits if limit)
+
+    @property
+    def log_scale_integral(self) -> float:
+        """Of exp(−`scale_squares` / 2), over the log scale."""
+        if self.scale_precision:
+            return 0.5 * math.log(2 * math.pi / self.scale_precision)
+        gammas = math.lgamma(_SCALE_DOF / 2) - math.lgamma((_SCALE_DOF + 1) / 2)
+        return gammas + 0.5 * math.log(math.pi * self._scale_spread)
 
     def describe(self, free_pose: bool, free_scale: bool) -> list[str]:
         """The prior in words, a factor to a line."""

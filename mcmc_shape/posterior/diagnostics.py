@@ -65,6 +65,13 @@ class Diagnostics:
         return faults
 
 
+def effective_draws(values: Array) -> float:
+    """How many independent draws these (chain, draw) are worth, for their mean; at most their number."""
+    if values.shape[1] < _FEWEST_DRAWS:
+        return float(len(values))
+    return float(min(ess(split(values[None]))[0], values.size))
+
+
 def monte_carlo_error(values: Array) -> float:
     """Standard error of the mean of draws (chain, draw), allowing for their autocorrelation."""
     if values.shape[1] < _FEWEST_DRAWS:

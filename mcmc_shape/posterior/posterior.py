@@ -17,20 +17,24 @@ from mcmc_shape.geometry.mesh import Mesh
 from mcmc_shape.geometry.pose import Pose
 from mcmc_shape.geometry.rotations import angles_from_matrix, nearest_rotation
 from mcmc_shape.inference.boundary import planes_in
+from mcmc_shape.inference.regions import Regions
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample, Samples
 from mcmc_shape.models.tangent_planes import TangentPlanes
 from mcmc_shape.posterior.diagnostics import Diagnostics
+from mcmc_shape.posterior.evidence import Fitted, fitted
 from mcmc_shape.posterior.fixed_pose import fixed_pose_covariances
 from mcmc_shape.posterior.layout import ANGLES, AXES, arviz_groups
 from mcmc_shape.posterior.measurements import Measurement, Measures
 from mcmc_shape.posterior.measuring import measure
+from mcmc_shape.posterior.modes import mode_shapes, within_modes
 from mcmc_shape.posterior.places import Where, locate
 from mcmc_shape.posterior.record import Record
 from mcmc_shape.posterior.subjects import Subjects
 from mcmc_shape.posterior.summary import Summary, summarise, verdict
 from mcmc_shape.sampling.chains import Chains
 from mcmc_shape.sampling.evaluators import terms_of
+from mcmc_shape.sampling.evidence import Evidence
 from mcmc_shape.sampling.loggers import AcceptRejectLogger
 from mcmc_shape.sampling.protocols import EvaluatorLike, as_evaluator, log_densities
 
@@ -70,6 +74,9 @@ class Posterior:
         """What `fit` fitted to, so that pictures can show it. It is not saved."""
         self.target: Any = None
         """The density that was sampled. It is not saved."""
+        self.fitted: Fitted | None = None
+        """What the evidence needs of the fit. It is not saved."""
+        self.chains = chains
         self.samples: Samples = chains.samples
         self.log_density = chains.log_density
         self.n_chains, self.n_draws = chains.log_density.shape
@@ -173,12 +180,20 @@ class Posterior:
     @cached_property
     def diagnostics(self) -> Diagnostics:
         names, values = self.parameters()
-        return Diagnostics.of(names, np.array(values))
+        table = np.array(values)
+        return Diagnostics.of(names, within_modes(table, self.modes) if "evidence" in self.record.weighing else table)
+
+    @cached_property
+    def modes(self) -> Array:
+        """Which of the `alternatives` each draw (chain, draw) lies in; 0 if there are none."""
+        if not self.record.alternatives:
+            return np.zeros(self.log_density.shape, dtype=int)
+        return self._by_chain(Regions(self.model, mode_shapes(self)).of(self.samples))
 
     @property
     def converged(self) -> bool:
-        """Whether R-hat ≤ 1.01 and bulk and tail ESS ≥ 400 on every parameter, with no alternative unexplored."""
-        return self.diagnostics.converged and not self.record.alternatives
+        """Whether R-hat ≤ 1.01 and bulk and tail ESS ≥ 400 on every parameter, and any alternatives are weighed."""
+        return self.diagnostics.converged and self.record.is_weighed
 
     @property
     def trusted(self) -> bool:
@@ -193,6 +208,18 @@ class Posterior:
     def summary(self, measures: Measures = ()) -> Summary:
         """The verdict, the parameters, the landmarks and any `measures`, as a dictionary that prints well."""
         return summarise(self, self.measure_all(measures))
+
+    def log_evidence(self) -> Evidence:
+        """The log density of the data under this model and its priors: its `value` and `error`. See `compare`.
+
+        A flat prior on the translation counts as 1 per unit of volume, and a term of your own as it is written.
+        """
+        return fitted(self).with_chance(self.integral)
+
+    @cached_property
+    def integral(self) -> Evidence:
+        """`log_evidence`, with only its Monte Carlo error."""
+        return fitted(self).integrate(self.chains, self.record.seed or 0)
 
     def points(self, where: Where | None = None) -> Array:
         """Where the subject's points may be, (chain, draw, k, d); by default, every vertex."""
@@ -280,14 +307,9 @@ class Posterior:
         return Mesh(self._subjects.points(None, np.array([self._best_row()]), scatter=False)[0], self.model.cells)
 
     def alternatives(self) -> list[tuple[float, Mesh]]:
-        """If the data fit in several separate places: the best shape in each, with its rough share of the posterior."""
-        found = []
-        for entry in self.record.alternatives:
-            points = Sample(**entry["sample"]).points(self.model)
-            surfaces = [planes.surface for planes in self.planes] or [points]  # They have the discrepancy too.
-            nearest = surfaces[int(np.linalg.norm(surfaces - points, axis=(1, 2)).argmin())]
-            found.append((entry["share"], Mesh(nearest, self.model.cells)))
-        return found
+        """If the data fit in several separate places: each one's probability, and the best shape in it."""
+        pairs = zip(self.record.alternatives, mode_shapes(self), strict=True)
+        return [(entry["share"], Mesh(points, self.model.cells)) for entry, points in pairs]
 
     def shapes(self, count: int) -> list[Mesh]:
         """Up to `count` possible subjects, spread evenly over the draws."""
@@ -295,11 +317,11 @@ class Posterior:
         return [Mesh(points, self.model.cells) for part in self._subjects.in_parts(None, rows) for points in part]
 
     def measure(
-        self, function: Callable[[Mesh], float], level: float = 0.9, *, max_draws: int = DRAWS_FOR_SHAPES
+        self, function: Callable[[Mesh], Any], level: float = 0.9, *, max_draws: int = DRAWS_FOR_SHAPES
     ) -> Measurement:
-        """The posterior of any number computed from a shape, which `function` receives as a Mesh.
+        """The posterior of a number or vector: a Distance, `Sphere(where).center`, or any function of a Mesh.
 
-        Distances and angles use every draw; functions of the whole shape use at most `max_draws`.
+        Measurements of a few places use every draw; those of regions or the whole shape use at most `max_draws`.
         """
         return measure(self, self._subjects, [function], level, max_draws)[0]
 

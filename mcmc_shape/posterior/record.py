@@ -27,5 +27,18 @@ class Record:
     widening: float = 1.0
     """And they could widen the spread of points by this factor."""
     alternatives: list[dict[str, Any]] = field(default_factory=list)
-    """If the data fit in several places that the chains could not weigh: each one's `share` and best `sample`."""
+    """If the data fit in several separate places: each one's `share` of the posterior, and its best `sample`."""
+    weighing: str = "none"
+    """What gave those shares: "chains" that pass between the places; "evidence" or "rough evidence", with chains in
+    each; or "none", and then the draws do not follow them."""
+    mirror_probability: float | None = None
+    """That the subject is of the other side, were both equally likely beforehand. None if that was not worked out."""
+    prior: dict[str, Any] | None = None
+    """The settings of the built-in prior, if that was used."""
+    only_landmarks: bool = False
     version: str = __version__
+
+    @property
+    def is_weighed(self) -> bool:
+        """Whether the draws lie in the separate places, if there are any, as often as they should."""
+        return not self.alternatives or self.weighing in ("chains", "evidence")

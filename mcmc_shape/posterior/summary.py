@@ -9,11 +9,14 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.posterior.measurements import Measurement, describe_measurement
+from mcmc_shape.posterior.modes import describe_modes, percentage
 from mcmc_shape.posterior.tables import summary_card
 from mcmc_shape.proposals.misplacement import misplacement
 
 SUMMARY_VERSION = 1
 _ROWS_SHOWN, _COEFFICIENTS_SHOWN, _DRAWS_FOR_MISPLACEMENT = 10, 3, 200
+# A mirror image at least this probable is mentioned.
+_POSSIBLE = 0.02
 
 
 class Summary(dict[str, Any]):
@@ -57,29 +60,37 @@ class Summary(dict[str, Any]):
 
 
 def verdict(posterior: Any) -> str:
+    text, chance = _reliability(posterior), posterior.record.mirror_probability
+    if chance is None or chance < _POSSIBLE:
+        return text
+    return (
+        f"{text} The data cannot rule out a mirror image: were both sides equally likely beforehand, the other side "
+        f"would have a probability of {percentage(chance)}. Check the side."
+    )
+
+
+def _reliability(posterior: Any) -> str:
     record, found = posterior.record, posterior.diagnostics
     parts = [f"Do not trust this fit. {' '.join(record.conflicts)}"] if record.conflicts else []
+    after: list[str] = []
     if record.interrupted:
         parts.append(f"The run was interrupted after {posterior.n_draws} draws per chain.")
     if record.alternatives:
-        parts.append(
-            f"Not converged, so do not rely on these means or intervals: the data fit the model in "
-            f"{len(record.alternatives)} separate places or more; the best are listed as alternatives. "
-            "Add landmarks, scan more of the subject, or give a start."
-        )
-        return " ".join(parts)
+        if not record.is_weighed:
+            return " ".join([*parts, describe_modes(record)])
+        after = [describe_modes(record)]
     if found.converged:
         opening = "The chains themselves converged" if record.conflicts else "Converged"
         parts.append(
             f"{opening}: R-hat is at most {found.worst_rhat:.3f}, and every parameter has at least "
             f"{found.least_ess:.0f} effective draws."
         )
-        return " ".join(parts)
+        return " ".join([*parts, *after])
     parts.append(f"Not converged, so do not rely on these means or intervals: {', and '.join(found.faults())}.")
     if record.acceptance and min(record.acceptance.values()) > 0.15 and record.sampler != "auto":
         parts.append("Healthy acceptance ratios do not show convergence: small steps are accepted, and get nowhere.")
     parts.append("Allow more draws." if record.sampler == "auto" else "Run longer, or let fit choose the sampler.")
-    return " ".join(parts)
+    return " ".join([*parts, *after])
 
 
 def summarise(posterior: Any, measured: Sequence[Measurement] = ()) -> Summary:

@@ -316,7 +316,8 @@ class LandmarkProposal(IndependenceProposal):
                 table.log_chance(shares, labels) for table, labels in zip(self._labels, held.labels.T, strict=True)
             )
             ways.append(sum(chances, total) - (log_turn_density(own[:, : self._n_turn]) if self._n_turn else 0))
-        total = log_sum_exp(np.array(ways))
+        n_normals = len(self._chart.free) - len(self._columns)
+        total = log_sum_exp(np.array(ways)) - n_normals / 2 * math.log(2 * math.pi)
         if self._n_turn:
             total += log_uniform_density(angles) - dim * np.log(held.scale)
         offsets = values[:, values.shape[1] - len(reaches) :].reshape(len(values), -1, dim).swapaxes(0, 1)

@@ -1,6 +1,6 @@
 """The draws of several chains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ class Chains:
     samples: Batch
     log_density: Array
     interrupted: bool = False
+    stats: dict[str, Array] = field(default_factory=dict)
+    """More numbers (chain, draw) about each step, NaN where there are none."""
 
     def __len__(self) -> int:
         return len(self.log_density)
@@ -36,7 +38,11 @@ class Chains:
         return take(self.samples, np.arange(1, len(self) + 1) * self.n_draws - 1)
 
     def keep(self, draws: slice) -> "Chains":
-        return Chains(take(self.samples, self._rows()[:, draws].ravel()), self.log_density[:, draws], self.interrupted)
+        return self._at(self._rows()[:, draws])
+
+    def picked(self, draws: Array) -> "Chains":
+        """Of each chain, the draws in its row of `draws`."""
+        return self._at(np.take_along_axis(self._rows(), draws, axis=1))
 
     def with_room_for(self, draws: int) -> "Chains":
         """Longer chains that begin with these. `place` fills in the rest."""
@@ -49,6 +55,14 @@ class Chains:
         draws = np.arange(start, start + part.n_draws)
         put(self.samples, (np.arange(len(self))[:, None] * self.n_draws + draws).ravel(), part.samples)
         self.log_density[:, draws] = part.log_density
+        for name, own in part.stats.items():
+            if name not in self.stats:
+                self.stats[name] = np.full(self.log_density.shape, np.nan)
+            self.stats[name][:, draws] = own
+
+    def _at(self, rows: Array) -> "Chains":
+        stats = {name: own.ravel()[rows] for name, own in self.stats.items()}
+        return Chains(take(self.samples, rows.ravel()), self.log_density.ravel()[rows], self.interrupted, stats)
 
     def _rows(self) -> Array:
         return np.arange(self.log_density.size).reshape(self.log_density.shape)

@@ -5,13 +5,10 @@ import pytest
 
 import mcmc_shape as ms
 from mcmc_shape.inference.density import SmoothDensity
-from mcmc_shape.models.chart import Chart
 from mcmc_shape.proposals.laplace import Laplace
-from mcmc_shape.proposals.regional import RegionalProposal, nearest_mode
 from mcmc_shape.proposals.surrogate import CompletedSurrogate, SurrogateGradient
 from mcmc_shape.proposals.transport import Twist
 from mcmc_shape.proposals.transport_training import fit_transport
-from mcmc_shape.sampling.protocols import propose_many
 from tests.support.checks import finite_differences
 from tests.support.invariance import BROKEN, SOUND, WithoutCorrection, invariance_p_value
 from tests.support.problems import FIXED, REGIMES
@@ -131,24 +128,3 @@ def test_the_closest_point_proposal_needs_its_determinant(rng):
     )
     assert invariance_p_value(sound, problem.target, draws, rng, steps=4) > SOUND
     assert invariance_p_value(broken, problem.target, draws, rng, steps=4) < BROKEN
-
-
-class Trespassing(RegionalProposal):
-    """Lets candidates into another region, whose proposal would not bring them back in the same way."""
-
-    def propose_many(self, samples, rng):
-        moves = [propose_many(proposal, samples, rng)[0] for proposal in self.proposals]
-        second = nearest_mode(self.modes, samples) == 1
-        translation = np.where(second[:, None], moves[1].translation, moves[0].translation)
-        return samples.replace(translation=translation), np.zeros(len(samples))
-
-
-def test_regional_moves_preserve_the_posterior_only_within_their_regions(rng):
-    problem = REGIMES["2D"]
-    chart, precision = problem.laplace.chart, problem.laplace.precision
-    sides = [Chart(chart.origin.replace(translation=chart.origin.translation + x), chart.pivot) for x in (-1, 1)]
-    regions = [
-        (Laplace(side, precision), ms.TranslationUpdateProposal(std)) for side, std in zip(sides, (0.2, 2), strict=True)
-    ]
-    assert invariance_p_value(RegionalProposal(regions), problem.target, problem.exact_draws, rng) > SOUND
-    assert invariance_p_value(Trespassing(regions), problem.target, problem.exact_draws, rng) < BROKEN

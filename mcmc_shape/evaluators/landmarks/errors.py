@@ -32,9 +32,26 @@ class LandmarkErrors(PointLikelihood):
     """Of the parameters: the independent errors' std, and the shared errors' as a multiple of that."""
     residual = 0.0
     """The variance that the model's points have beyond what a sample holds, which joins the noise."""
+    _whitener: Array
 
     def errors(self, points: Array) -> Array:
         raise NotImplementedError
+
+    @property
+    def observations(self) -> Array:
+        """(k, c), with NaN for coordinates that were not measured."""
+        measured = np.abs(self._whitener).sum(axis=1) > 0
+        return np.where(measured, self.pairs.target[:, : measured.shape[1]], np.nan)
+
+    def simulate(self, points: Array, rng: np.random.Generator) -> Array:
+        errors = self.errors(points)
+        errors -= self.noise.draw(len(points), self._level_at(errors), rng)
+        return self.observations + np.einsum("kij,bkj->bki", np.linalg.pinv(self._whitener), errors)
+
+    def _level_at(self, errors: Array) -> NoiseLevel:
+        if not self._is_integrated:
+            return self.level
+        return NoiseLevel(self.integrated.expected_precision((errors**2).sum(axis=(-2, -1))) ** -0.5)
 
     def _set_noise(self, seen: Array, data: Array, std_prior: Any, log_scale: float) -> None:
         """For the observed `data` (k, c). `log_scale` is the log determinant of the map from those to `errors`."""

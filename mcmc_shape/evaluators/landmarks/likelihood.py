@@ -13,13 +13,15 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.landmarks.checks import landmark_conflicts, landmark_rivals
 from mcmc_shape.evaluators.landmarks.compression import CompressedErrors
 from mcmc_shape.evaluators.landmarks.errors import LandmarkErrors
+from mcmc_shape.evaluators.landmarks.sides import mirror_log_odds
 from mcmc_shape.evaluators.landmarks.starts import landmark_modes
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.noise import PointNoise
 from mcmc_shape.inference.conflicts import Conflicts, Rival
-from mcmc_shape.inference.landmark_noise import LandmarkNoise, LinearGaussian, NoiseLevel
+from mcmc_shape.inference.landmark_noise import LandmarkNoise, LinearGaussian
 from mcmc_shape.inference.likelihood import Sensitivity
 from mcmc_shape.inference.modes import LocalMode
+from mcmc_shape.inference.problem import Problem
 from mcmc_shape.inference.stage import Stage
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.discrepancy import Discrepancy
@@ -163,11 +165,6 @@ class CorrespondenceEvaluator(LandmarkErrors):
         """The length in the subject's frame that makes an error of 1."""
         return float(np.sqrt(self.stated.variances[self.noise.seen].mean()))
 
-    def _level_at(self, errors: Array) -> NoiseLevel:
-        if not self._is_integrated:
-            return self.level
-        return NoiseLevel(self.integrated.expected_precision((errors**2).sum(axis=(-2, -1))) ** -0.5)
-
     def starts(self, stage: Stage) -> list[LocalMode]:
         return landmark_modes(stage)
 
@@ -175,6 +172,9 @@ class CorrespondenceEvaluator(LandmarkErrors):
         pairs, flip = self.pairs, np.eye(len(point)) - 2 * np.outer(normal, normal)
         noise = pairs.noise if pairs.noise.is_isotropic else PointNoise(pairs.noise.axes @ flip, pairs.noise.variances)
         return self.with_pairs(target=(pairs.target - point) @ flip + point, noise=noise)
+
+    def mirror_log_odds(self, problem: Problem, best: LocalMode) -> float | None:
+        return mirror_log_odds(problem, best)
 
     def rivals(self, stage: Stage, modes: Sequence[LocalMode]) -> list[Rival]:
         return landmark_rivals(stage.problem, modes[0])
