@@ -10,7 +10,7 @@ import typer
 import mcmc_shape as ms
 from mcmc_shape.cli.fit_options import CaseOptions, CaseReading, FitOptions
 from mcmc_shape.cli.groups import with_groups
-from mcmc_shape.cli.measures import MeasureOptions
+from mcmc_shape.cli.measures import ExportOptions, MeasureOptions
 from mcmc_shape.cli.output import UNTRUSTED, say
 
 _INTERRUPTED = 130
@@ -25,6 +25,7 @@ def batch(
     out: Annotated[Path, typer.Option(help="The folder for study.csv and each case's folder.", show_default=False)],
     shared: CaseOptions,
     measures: MeasureOptions,
+    exporting: ExportOptions,
     reading: CaseReading,
     how: FitOptions,
     workers: Annotated[int | None, typer.Option(min=1, help="Processes to fit in. By default, one a core.")] = None,
@@ -48,6 +49,7 @@ def batch(
     loaded.unit = measures.unit
     chosen = measures.choose(loaded, Case(**options).on_model(loaded))
     options |= how.keywords() | {"measures": chosen, "report": measures.report}
+    options |= {"export": exporting.export or (), "export_draws": exporting.export_draws}
     options |= {"seed": seed, "overwrite": overwrite, "self_contained": self_contained}
     if scheduler:
         logging.disable()  # Dask logs a traceback for each lost connection, and the study says what became of it.

@@ -2,15 +2,16 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from mcmc_shape.cli.claims import OverwriteOption, hold_folder, refuse_result
 from mcmc_shape.cli.fit_options import CaseOptions, CaseReading, FitOptions, SubjectOptions
 from mcmc_shape.cli.groups import with_groups
-from mcmc_shape.cli.measures import MeasureOptions
+from mcmc_shape.cli.measures import ExportOptions, MeasureOptions
 from mcmc_shape.cli.output import UNTRUSTED, command_line, show_results
+from mcmc_shape.report.exports import Exports
 from mcmc_shape.report.folder import CHECKPOINT_FILE, write_results
 
 
@@ -22,6 +23,7 @@ def fit(
     subject: SubjectOptions,
     shared: CaseOptions,
     measures: MeasureOptions,
+    exporting: ExportOptions,
     reading: CaseReading,
     how: FitOptions,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same draws.")] = 0,
@@ -46,10 +48,17 @@ def fit(
     case = Case(**asdict(subject), **shared.with_reading(reading))
     loaded = reading.read_model(model)
     loaded.unit = measures.unit
-    chosen = measures.choose(loaded, case.on_model(loaded))
+    marks = case.on_model(loaded)
+    chosen = measures.choose(loaded, marks)
+    exports = Exports.of(exporting.export or (), exporting.export_draws)
+    exports = exports.for_subject(loaded, marks, chosen.values(), case.surface is not None)
+    if not overwrite:
+        exports.refuse_others_files(out)
     checkpoint = Checkpoint(out / CHECKPOINT_FILE, overwrite=overwrite and not resume)
     posterior = case.fit(loaded, **how.keywords(), seed=seed, checkpoint=checkpoint)
-    extra = {"command": command_line(), "inputs": {"model": str(model), **case.inputs()}}
-    show_results(write_results(posterior, out, extra, chosen, report=measures.report), out)
+    extra: dict[str, Any] = {"command": command_line(), "inputs": {"model": str(model), **case.inputs()}}
+    if measures.measurements:
+        extra["inputs"]["measurements"] = str(measures.measurements)
+    show_results(write_results(posterior, out, extra, chosen, report=measures.report, exports=exports), out)
     if not posterior.trusted:
         raise typer.Exit(UNTRUSTED)

@@ -1,12 +1,13 @@
 """The options that ask for measurements, which the commands share."""
 
-import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
 
 import mcmc_shape as ms
+from mcmc_shape.report.exports import DRAWS, FILES
 
 if TYPE_CHECKING:
     from mcmc_shape.models.base import Model
@@ -16,6 +17,9 @@ ReportOption: TypeAlias = Annotated[bool, typer.Option(help="Write report.html."
 
 @dataclass(frozen=True, kw_only=True)
 class MeasureOptions:
+    measurements: Annotated[
+        Path | None, typer.Option(help="A TOML file that defines the model's regions, spheres, axes and angles.")
+    ] = None
     distance: Annotated[
         list[tuple[str, str]] | None,
         typer.Option(
@@ -38,34 +42,27 @@ class MeasureOptions:
 
     def choose(self, model: "Model", marks: "ms.Landmarks | None") -> dict[str, Any]:
         """What to measure, by name. It is checked here, so that a slip of the keyboard does not cost a fit."""
-        chosen: dict[str, Any] = {}
+        from mcmc_shape.posterior.measuring import check_measures
+        from mcmc_shape.posterior.places import NamedPlace
+
+        chosen = ms.read_measurements(self.measurements, model, marks) if self.measurements else {}
+        asked: list[Any] = []
         for kind, given in [(ms.Distance, self.distance), (ms.Angle, self.angle)]:
             for names in given or []:
                 if len(set(names)) < len(names):
                     raise ValueError(f"--{kind.__name__.lower()} needs different places, but got {', '.join(names)}.")
-                chosen[kind(*names).name] = kind(*(_place(name, model, marks) for name in names))
-        for measure in [ms.Area()] * self.area + [ms.Volume()] * self.volume:
-            measure.cells(model.mean_shape())
-            chosen[measure.name] = measure
-        return chosen
+                asked.append(kind(*(NamedPlace(name, model, marks) for name in names)))
+        asked += [ms.Area()] * self.area + [ms.Volume()] * self.volume
+        check_measures(asked, model, marks)
+        if twice := [own.name for own in asked if own.name in chosen]:
+            raise ValueError(f"{self.measurements} already has a measurement named {twice[0]!r}.")
+        return chosen | {own.name: own for own in asked}
 
 
-def _place(name: str, model: "Model", marks: "ms.Landmarks | None") -> Any:
-    from mcmc_shape.geometry.landmarks import list_names
-
-    if vertex := re.fullmatch(r"vertex:(\d{1,12})", name):
-        return model.locate([int(vertex[1])])
-    if marks is None:
-        raise ValueError(f"To measure at {name!r}, give --model-landmarks. Or name a vertex, as in vertex:12.")
-    names = marks.names or [str(row) for row in range(len(marks))]
-    rows = [row for row, known in enumerate(names) if known == name] or [
-        row for row, known in enumerate(names) if known.strip().casefold() == name.strip().casefold()
-    ]
-    if len(rows) != 1:
-        raise ValueError(
-            f"Cannot measure at {name!r}: {len(rows) or 'none'} of the model's landmarks have that name. They are "
-            f"{list_names(names, 40)}. Put a name with spaces in quotes, and give a vertex as vertex:12."
-        )
-    if not marks.placed[rows[0]]:
-        raise ValueError(f"Cannot measure at {name!r}: it is not placed on the model.")
-    return model.locate_among(marks, rows[0])
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions:
+    export: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KINDS", help=f"Also write these for other programs: {','.join(FILES)}, or all."),
+    ] = None
+    export_draws: Annotated[int, typer.Option(help="How many possible subjects --export draws writes.")] = DRAWS

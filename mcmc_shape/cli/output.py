@@ -29,4 +29,7 @@ def command_line() -> str:
 
 def show_results(summary: "Summary", folder: Path) -> None:
     written = [name for name in (*RESULT_FILES, *MAP_FILES) if (folder / name).exists()]
+    drawn = [name for name in summary["exports"] if name.startswith("draw_")]
+    written += [name for name in summary["exports"] if name not in drawn]
+    written += [f"{drawn[0]} ... {drawn[-1]}"] if len(drawn) > 1 else drawn
     say(f"{in_command_terms(summary)}\n\nWrote {', '.join(written)} to {folder}")

@@ -4,7 +4,7 @@ import inspect
 import os
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -24,7 +24,9 @@ from mcmc_shape.io.files import FileError, FilePath, reading, remove_leftovers
 from mcmc_shape.io.models import read_model
 from mcmc_shape.io.posterior import model_parts, write_shared_model
 from mcmc_shape.models.base import Model
-from mcmc_shape.posterior.measurements import Measures, PointMeasure, SurfaceMeasure
+from mcmc_shape.posterior.measurements import Measures
+from mcmc_shape.posterior.measuring import check_measures
+from mcmc_shape.report.exports import DRAWS, Exports
 from mcmc_shape.report.locking import exclusive
 from mcmc_shape.report.page import viewer, write_shared_viewer
 from mcmc_shape.workflows.case import Case
@@ -53,6 +55,8 @@ def fit_cohort(
     *,
     measures: Measures = (),
     report: bool = True,
+    export: str | Iterable[str] = (),
+    export_draws: int = DRAWS,
     self_contained: bool = False,
     workers: int | None = None,
     scheduler: Any = None,
@@ -71,6 +75,8 @@ def fit_cohort(
             with paths relative to it; or one dictionary of these for each case; or a file of specimens.
         measures: What to measure, such as a Distance or any function of a Mesh: a list, or a dictionary by name.
         report: Write each case's report.html.
+        export: For each case, also write any of stl, ply, draws, landmarks, pose, residuals and regions, or all.
+        export_draws: How many possible subjects "draws" writes.
         self_contained: Keep copies of the model and the report's viewer in each case's folder, however large the study.
         workers: How many processes to fit in; by default one for each core. With 1, this process fits.
         scheduler: The address of a Dask scheduler, or a Client, whose workers see the same files.
@@ -89,6 +95,8 @@ def fit_cohort(
     options = {**_fit_options(loaded, settings), "seed": seed}
     table = Path(cases) if isinstance(cases, str | os.PathLike) else None
     study = Study(Path(out), *read_cases(cases, shared, loaded.dim), table)
+    exports = Exports.of(export, export_draws)
+    exported = [exports.kinds, exports.draws] if exports.kinds else []
     job = Job(
         loaded,
         Path(out).absolute(),
@@ -97,8 +105,9 @@ def fit_cohort(
         report,
         overwrite,
         model_digest(loaded),
-        digest(_checked_measures(measures, loaded, shared), loaded.unit, self_contained),
+        digest(_checked_measures(measures, loaded, shared), loaded.unit, self_contained, *exported),
         _shared_files(shared),
+        exports=exports,
     )
     with exclusive(job.out, f"Another study is running in {out}, or a fit. Wait for it, or choose another folder."):
         study.claim()
@@ -192,14 +201,6 @@ def _shared_files(shared: Case) -> dict[Path, str]:
 
 def _checked_measures(measures: Any, model: Model, shared: Case) -> str:
     """The measures' digest. A slip in one of them is found here, and not after every fit."""
-    marks = shared.on_model(model)
     named = dict(measures if isinstance(measures, Mapping) else enumerate(measures))
-    for function in named.values():
-        if not callable(function):
-            raise ValueError(f"A measure must be a function of a Mesh, such as Volume(), but one is {function!r}.")
-        if isinstance(function, SurfaceMeasure):
-            function.cells(model.mean_shape())
-        for place in function.places if isinstance(function, PointMeasure) else ():
-            if isinstance(place, str) and marks is not None and marks.names and place not in marks.names:
-                raise ValueError(f"No landmark of the model is named {place!r}. They are {list_names(marks.names)}.")
+    check_measures(named.values(), model, shared.on_model(model))
     return digest([(str(name), function_digest(function)) for name, function in named.items()])

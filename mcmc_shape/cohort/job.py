@@ -2,6 +2,7 @@
 
 import errno
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,7 @@ from mcmc_shape.io.files import FileError, remove_leftovers
 from mcmc_shape.models.base import Model
 from mcmc_shape.posterior.measurements import Measures
 from mcmc_shape.posterior.posterior import Posterior, read_posterior
+from mcmc_shape.report.exports import Exports, exported_to
 from mcmc_shape.report.folder import CHECKPOINT_FILE, RESULT_FILES, write_results
 from mcmc_shape.report.locking import LOCK_FILE
 from mcmc_shape.report.wording import in_command_terms
@@ -45,6 +47,7 @@ class Job:
     file_digests: dict[Path, str]
     shared: dict[str, Any] = field(default_factory=dict)
     """For `write_results`: the names of the files that stand in for copies in each case's folder."""
+    exports: Exports = field(default_factory=Exports)
 
     def settled(self, entry: Entry) -> Outcome | None:
         """The outcome of a case that needs no work."""
@@ -57,6 +60,7 @@ class Job:
                 reason = f"{self.out / entry.folder} holds a result that is not from a study. Move it, or overwrite."
                 return Outcome(FAILED, reason)
             names = [name for name in RESULT_FILES if self.report or name != "report.html"]
+            names += exported_to(self.out / entry.folder)
             whole = all((self.out / entry.folder / name).stat().st_size for name in names)
             if whole and summary["cohort"] == self._stamp(entry):
                 return Outcome.of(summary)
@@ -90,6 +94,7 @@ class Job:
         # The stamp comes first, so that a file that changes during the fit counts as changed.
         folder, stamp = self.out / entry.folder, self._stamp(entry)
         remove_leftovers(folder)
+        exports = self._exports(entry)
         posterior = self._earlier_draws(entry, stamp) or entry.case.fit(
             self.model,
             **{**self.options, "seed": entry.seed(self.options["seed"])},
@@ -99,9 +104,20 @@ class Job:
         if posterior.record.interrupted:
             raise KeyboardInterrupt
         extra = {"inputs": entry.case.inputs(), "cohort": stamp}
-        summary = write_results(posterior, folder, extra, self.measures, report=self.report, **self.shared)
+        summary = write_results(
+            posterior, folder, extra, self.measures, report=self.report, exports=exports, **self.shared
+        )
         (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
         return summary
+
+    def _exports(self, entry: Entry) -> Exports:
+        if not self.exports.kinds:
+            return self.exports
+        case, measures = entry.case, self.measures.values() if isinstance(self.measures, Mapping) else self.measures
+        exports = self.exports.for_subject(self.model, case.on_model(self.model), measures, case.surface is not None)
+        if not self.overwrite:
+            exports.refuse_others_files(self.out / entry.folder)
+        return exports
 
     def _earlier_draws(self, entry: Entry, stamp: dict[str, str]) -> Posterior | None:
         """Another measurement needs no other fit."""

@@ -11,6 +11,7 @@ from mcmc_shape.cohort.earlier import read_rows
 from mcmc_shape.geometry.landmarks import list_names
 from mcmc_shape.io.files import first_bytes
 from mcmc_shape.io.tables import write_table
+from mcmc_shape.posterior.measurements import as_numbers
 from mcmc_shape.workflows.case import Case
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class Outcome:
     @classmethod
     def of(cls, summary: dict[str, Any]) -> "Outcome":
         numbers: dict[str, Any] = {}
-        for name, found in summary["measurements"].items():
+        for name, found in as_numbers(summary["measurements"]).items():
             title = f"{name} ({found['unit']})" if found["unit"] else name
             tail = 50 * (1 - found["level"])
             titles = ["mean", "std", f"{tail:g}%", f"{100 - tail:g}%"]

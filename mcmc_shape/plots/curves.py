@@ -18,6 +18,8 @@ def plot_measurement(measurement: Measurement, *, truth: float | None = None, ax
     """The distribution of what `Posterior.measure` gave, with its mean and interval."""
     if not isinstance(measurement, Measurement):
         raise ValueError(f"This needs what posterior.measure(...) returns, but got {type(measurement).__name__}.")
+    if measurement.values.ndim > 2:
+        raise ValueError(f"{measurement.name} is a vector. Plot each of its components().")
     ax = canvas.axes_or_new(ax, 4.8, 3.0)
     density, edges = style.histogram(measurement.values)
     (low, high), mean = measurement.interval, measurement.mean

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_shape.geometry.mesh import Mesh
@@ -11,7 +12,8 @@ from mcmc_shape.plots import canvas, style
 from mcmc_shape.plots.curves import plot_measurement
 from mcmc_shape.plots.painting import VIEWS, paint
 from mcmc_shape.plots.scenes import Scenes, as_shape
-from mcmc_shape.posterior.measurements import Measures, PointMeasure
+from mcmc_shape.posterior.measurements import Measures
+from mcmc_shape.posterior.measuring import true_value
 from mcmc_shape.posterior.posterior import Posterior
 
 
@@ -24,7 +26,8 @@ def plot_overview(
     """
     scenes = Scenes(posterior, truth)
     functions = list(measures.values() if isinstance(measures, Mapping) else measures)
-    measured = posterior.measure_all(measures if isinstance(measures, Mapping) else functions)
+    wholes = posterior.measure_all(measures if isinstance(measures, Mapping) else functions)
+    measured = [number for whole in wholes for number in whole.components()]
     figure, widths = (
         canvas.figure_or_new(figure, 4.8, 10.6 if measured else 7.8),
         [1.22, 1.15] + [0.95] * bool(measured),
@@ -42,20 +45,12 @@ def plot_overview(
             key.remove()
     canvas.legend_below(figure, list(handles.values()))
     known = None if truth is None else as_shape(truth, posterior.model, "The truth")
-    for row, (function, found) in enumerate(zip(functions, measured, strict=True)):
-        matches = known is not None and known.n_points == posterior.model.n_points
-        true = _true_value(posterior, function, known) if known is not None and matches else None
+    truths = [None] * len(measured)
+    if known is not None and known.n_points == posterior.model.n_points:
+        truths = [value for function in functions for value in np.ravel(true_value(posterior, function, known))]
+    for row, (found, true) in enumerate(zip(measured, truths, strict=True)):
         ax = plot_measurement(found, truth=true, ax=figure.add_subplot(layout[row, 2]))
         ax.set(title="", box_aspect=1.0 if len(measured) == 1 else None)
         canvas.legend(ax, loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4)
     canvas.warn(figure, style.caution(posterior))
     return figure
-
-
-def _true_value(posterior: Posterior, function: Any, truth: Mesh) -> float:
-    if not isinstance(function, PointMeasure):
-        return function(truth)
-    anchors = posterior.locate(function.places)
-    return float(
-        function.of_points(anchors.interpolate(truth.points) + anchors.offsets @ posterior.mean_pose().matrix.T)
-    )

@@ -15,6 +15,7 @@ from mcmc_shape.models.base import Model
 from mcmc_shape.plots import style
 from mcmc_shape.plots.scene import ColourScale, Layer, Scene, credible_regions, for_display, layer_of, principal_frame
 from mcmc_shape.posterior.posterior import Posterior
+from mcmc_shape.posterior.residuals import signed_distances
 
 SPREADS = {"std": "Std of position", "std_normal": "Std across the surface", "std_tangent": "Std along the surface"}
 _SCAN_DOTS, _MOST_MARKS = 900, 100
@@ -116,22 +117,14 @@ class Scenes:
 
     def residuals(self, target: Mesh | ArrayLike | None = None) -> Scene:
         """The target, coloured by its distance from the mean shape: positive outside."""
-        from mcmc_shape.geometry.closest import FixedSurface
-
         if target is None and not self.scans:
             raise ValueError("This posterior holds no scan, as a saved one never does. Give the scan as `target`.")
         scan = self.scans[0].target if target is None else as_shape(target, self.posterior.model, "The target")
         shown, mean = for_display(scan)[0], self.mean
-        surface = FixedSurface(mean.points, mean.surface_cells())
-        found, normals = surface.closest(shown.points), mean.normals()
-        distances, label = np.sqrt(found.squared_distances), "Distance from the mean shape"
+        distances, signed = signed_distances(mean, shown.points), mean.normals() is not None
+        label = "Target outside the mean shape" if signed else "Distance from the mean shape"
         # A few strays should not take the whole range of colours.
-        reach = float(np.quantile(distances, 0.98)) or 1.0
-        if normals is not None:
-            outwards = np.einsum("qc,qcd->qd", found.weights, normals[surface.cells[found.cells]])
-            distances = np.copysign(distances, np.vecdot(shown.points - found.points, outwards))
-            label = "Target outside the mean shape"
-        signed = normals is not None
+        reach = float(np.quantile(np.abs(distances), 0.98)) or 1.0
         scale = ColourScale(style.with_unit(label, self.unit), -reach * signed, reach, signed)
         ghost = layer_of(mean, "Posterior mean", "ghost", style.GREY)
         return self._scene(

@@ -6,7 +6,7 @@ from typing import Any
 
 from mcmc_shape.display import Table, card
 from mcmc_shape.posterior.diagnostics import LEAST_ESS, MOST_RHAT
-from mcmc_shape.posterior.measurements import to_precision
+from mcmc_shape.posterior.measurements import as_numbers, to_precision
 
 _ROWS_IN_NOTEBOOK = 9
 
@@ -19,7 +19,7 @@ def headline(summary: Mapping[str, Any]) -> str:
 
 def measurement_table(summary: Mapping[str, Any]) -> Table:
     rows = []
-    for name, row in summary["measurements"].items():
+    for name, row in as_numbers(summary["measurements"]).items():
         mean, std, low, high = (
             to_precision(value, row["std"]) for value in (row["mean"], row["std"], *row["interval"])
         )

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import mcmc_shape as ms
+from mcmc_shape.report.exports import Exports, exported_to
 
 if TYPE_CHECKING:
     from mcmc_shape.geometry.mesh import Mesh
@@ -25,6 +26,7 @@ def write_results(
     *,
     report: bool = True,
     shared_model: str | None = None,
+    exports: Exports | None = None,
     **shown: Any,
 ) -> "Summary":
     """Write one subject's folder, and return what summary.json holds: the summary, `measures` and `extra`.
@@ -40,8 +42,10 @@ def write_results(
     measured = posterior.measure_all(measures or {})
     summary, mean = summarise(posterior, measured), posterior.uncertainty()
     summary.update(extra)
-    text = json.dumps(summary, indent=2, allow_nan=False) + "\n"
-    with atomic_files(folder, (*MAP_FILES, *RESULT_FILES)) as staging:
+    exports = exports or Exports()
+    names = [*RESULT_FILES[:-1], *MAP_FILES, *dict.fromkeys([*exported_to(folder), *exports.names]), RESULT_FILES[-1]]
+    with atomic_files(folder, names) as staging:
+        summary["exports"] = exports.write(posterior, mean, staging)
         write_posterior(posterior, staging / "posterior.nc", shared_model)
         write_mesh(mean, staging / "mean.vtp")
         _write_maps(posterior, mean, staging)
@@ -51,7 +55,7 @@ def write_results(
             title = f"Shape model fit: {folder.resolve().name}"
             write_page(staging / "report.html", posterior, summary, measured, mean, title=title, **shown)
         with atomic_path(staging / "summary.json") as temporary:
-            temporary.write_text(text, encoding="utf-8")
+            temporary.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", encoding="utf-8")
     return summary
 
 

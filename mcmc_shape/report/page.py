@@ -95,7 +95,9 @@ def write_page(
         views=[(view, chart(interactive.describe(view.scene))) for view in _views(Scenes(posterior, truth, spread))],
         figures={caption: _png(figure) for caption, figure in {**_image_figures(posterior), **(figures or {})}.items()},
         measurement_table=tables.measurement_table(summary),
-        distributions=[(entry.name, chart(charts.distribution(entry))) for entry in measured],
+        distributions=[
+            (entry.name, chart(charts.distribution(entry))) for own in measured for entry in own.components()
+        ],
         landmark_table=tables.landmark_table(summary, _MOST_LANDMARKS),
         convergence=list(map(chart, charts.convergence(posterior))),
         traces=[(parameter, chart(charts.trace(parameter))) for parameter in choose(posterior)],

@@ -13,6 +13,8 @@ _PHRASES = {
     "`read_landmarks(space=...)`": "--model-landmarks-space",
     "pass `.points` and `cells=`": "add --by-order",
     "pass `.points`": "add --by-order",
+    "give the model's landmarks": "give --model-landmarks",
+    "needs the model's landmarks": "needs --model-landmarks",
     # Building
     " (counting from 0)": "",
     "pass check=False": "add --no-check",

@@ -57,3 +57,15 @@ def test_a_measurement_states_its_interval_and_whether_to_trust_it(rng):
     assert found.mcse == pytest.approx(3 / np.sqrt(20_000), rel=0.1)
     assert "95% interval" in repr(found)
     assert "NOT CONVERGED" in repr(found)
+
+
+@pytest.mark.parametrize("spread", [[[3, 0, 0], [2, 1, 0], [0, 1, 0.2]], [[3, 0, 0], [2, 1, 0], [0, 0, 0]]])
+def test_a_vectors_region_holds_its_level_even_if_flat_or_far_from_normal(spread, rng):
+    draws, fresh = (100 + rng.standard_t(3, size) @ np.transpose(spread) for size in [(4, 5000, 3), (4000, 3)])
+    found = ms.Measurement(draws, 0.8, converged=True, name="Tip", labels=("x", "y", "z"))
+    assert np.mean(found.region.distances(fresh) <= 1) == pytest.approx(0.8, abs=0.03)
+    assert (found.covers([100, 100, 100]), found.covers([100, 100, 110])) == (True, False)
+    np.testing.assert_allclose(found.covariance, np.cov(draws.reshape(-1, 3).T), atol=1e-9)
+    second = found.components()[1]
+    assert (second.name, second.mean, second.mcse) == ("Tip y", pytest.approx(found.mean[1]), found.mcse[1])
+    assert "80% region" in repr(found)

@@ -121,7 +121,7 @@ def test_a_dense_meshs_summary_never_holds_all_draws_of_all_vertices(rng):
     [
         (lambda posterior: posterior.points([20]), "from 0 to 19"),
         (lambda posterior: posterior.points("z"), "No landmark of this fit is named 'z'"),
-        (lambda posterior: posterior.measure(lambda shape: shape[0]), "one number"),
+        (lambda posterior: posterior.measure(lambda shape: shape[:2]), "one number"),
         (lambda posterior: posterior.measure(lambda shape: np.nan), "NaN"),
         (lambda posterior: posterior.measure(ms.Volume(), level=90), "probability"),
     ],
