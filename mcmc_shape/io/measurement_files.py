@@ -1,6 +1,7 @@
 """A model's measurements, defined in TOML. The file is data: nothing in it is run."""
 
 import tomllib
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from mcmc_shape.posterior.places import Atlas, Construction, NamedPlace, describ
 from mcmc_shape.posterior.regions import Region
 
 FORMAT_VERSION = 1
-_MOST_BYTES, _MOST_PARTS = 4_000_000, 2000
+_MOST_BYTES = 4_000_000
 _SECTIONS = ("regions", "parts", "measurements")
 _REGION_KEYS = ("vertices", "mesh", "near", "within", "between", "span")
 _KINDS: dict[str, tuple[Any, range | None, tuple[str, ...]]] = {
@@ -62,7 +63,7 @@ class _Definitions:
         self._folder, self._model, self._marks = folder, model, marks
         self._regions, self._parts, self._wanted = (document.get(section, {}) for section in _SECTIONS)
         self._open: list[str] = []
-        self._count = 0
+        self._made: dict[str, Any] = {}
         self._landmark_names = (marks and marks.names) or []
         names = [*self._regions, *self._parts]
         if twice := [name for name in names if names.count(name) > 1 or name in self._landmark_names]:
@@ -70,7 +71,6 @@ class _Definitions:
 
     def measurements(self) -> dict[str, Any]:
         for name in [*self._regions, *self._parts]:
-            self._count = 0
             self._entry(name, lambda name=name: self._named(name).bind(Atlas.with_landmarks(self._model, self._marks)))
         return {name: self._entry(name, lambda own=own: self._measurement(own)) for name, own in self._wanted.items()}
 
@@ -83,13 +83,14 @@ class _Definitions:
             raise _EntryError(f"in {name!r}: {error}") from None
 
     def _measurement(self, given: Any) -> Any:
-        self._count = 0
         found = self._thing(given)
         found = Point(found) if isinstance(found, NamedPlace) else found
         check_measures([found], self._model, self._marks)
         return found
 
     def _named(self, name: str) -> Any:
+        if name in self._made:
+            return self._made[name]
         if name in self._open:
             raise ValueError(f"it is defined by itself, through {list_names(self._open[self._open.index(name) :])}.")
         self._open.append(name)
@@ -97,6 +98,7 @@ class _Definitions:
             found = self._entry(name, lambda: self._region(self._regions[name]))
         else:
             found = self._entry(name, lambda: self._part(self._parts[name]))
+        self._made[name] = found = copy(found)  # It may be another part, under a second name.
         found.label = self._open.pop()
         return found
 
@@ -106,9 +108,6 @@ class _Definitions:
         return found
 
     def _thing(self, given: Any) -> Any:
-        self._count += 1
-        if self._count > _MOST_PARTS:  # Parts that each use the one before twice would double without end.
-            raise ValueError(f"it is made of more than {_MOST_PARTS:,} parts. List many vertices as a region.")
         if isinstance(given, dict):
             return self._definition(given)
         if type(given) is int:

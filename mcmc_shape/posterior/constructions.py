@@ -9,7 +9,7 @@ from mcmc_shape.geometry.least_squares import centroid, fit_sphere, scatter_axes
 from mcmc_shape.geometry.mesh import rms_radius, unit_vectors
 from mcmc_shape.posterior.layout import AXES
 from mcmc_shape.posterior.measurements import Quantity
-from mcmc_shape.posterior.places import Atlas, Construction, NamedPlace, Place, Reader, Where, describe
+from mcmc_shape.posterior.places import Atlas, Construction, NamedPlace, Place, Reader, Where, describe, once
 from mcmc_shape.posterior.regions import Region, weighted_points
 
 # Below this ratio of two principal stds on the mean, they would trade places between subjects.
@@ -99,6 +99,7 @@ class Point(_Fitted, Vector):
         is_one = isinstance(self._where, str | int | NamedPlace)
         return f"the {'position' if is_one else 'centre'} of {describe(self._where)}"
 
+    @once
     def bind(self, atlas: Atlas) -> Reader:
         read = weighted_points(atlas, self._where)
         return lambda points: centroid(*read(points))
@@ -130,6 +131,7 @@ class Sphere(_Fitted):
     def diameter(self) -> Quantity:
         return Part(self, 2, "diameter")
 
+    @once
     def bind(self, atlas: Atlas) -> Reader:
         read = weighted_points(atlas, self._where)
         stds = scatter_axes(*atlas.on_mean(read))[1]
@@ -182,6 +184,7 @@ class Axis(_Principal, Line):
     def description(self) -> str:
         return f"the axis {'along' if isinstance(self._where, Region) else 'through'} {describe(self._where)}"
 
+    @once
     def bind(self, atlas: Atlas) -> Reader:
         read = weighted_points(atlas, self._where)
         places, weights = atlas.on_mean(read)
@@ -222,6 +225,7 @@ class Plane(_Principal):
         """The axis through the centre, at right angles to the plane."""
         return _Normal(self)
 
+    @once
     def bind(self, atlas: Atlas) -> Reader:
         if atlas.mean.dim != 3:
             raise self._fail("a model in 3D; in 2D, use an axis")
@@ -292,6 +296,7 @@ class Frame(Construction):
         """Where a place lies in this frame, which does not depend on the subject's pose."""
         return _Coordinates(self, place)
 
+    @once
     def bind(self, atlas: Atlas) -> Reader:
         """Gives the origin, and the axes as rows (..., d, d)."""
         dim, (first, second) = atlas.mean.dim, self._axes

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -89,7 +90,9 @@ class Atlas:
         self.count = 0
         self.regions: dict[str, Array] = {}
         """The vertices of each named region that was asked for."""
+        self.readers: dict[Construction, Reader] = {}
         self._parts: list[Anchors] = []
+        self._positions: dict[Construction, Array] = {}
 
     @classmethod
     def of_model(cls, model: Model, find: Callable[[Any], Anchors]) -> "Atlas":
@@ -115,7 +118,9 @@ class Atlas:
         return Anchors.joined(self._parts)
 
     def empty(self) -> "Atlas":
-        return Atlas(self.mean, self.locate, self.reference)
+        other = Atlas(self.mean, self.locate, self.reference)
+        other._positions = self._positions
+        return other
 
     def reserve(self, anchors: Anchors) -> Reader:
         rows = slice(self.count, self.count + len(anchors.ids))
@@ -156,7 +161,30 @@ class Atlas:
     def position(self, place: Any) -> Array:
         """Where a place lies on the mean. It is not gathered."""
         own = self.empty()
-        return own.on_mean(own.place(place))
+        if not isinstance(place, Construction):
+            return own.on_mean(own.place(place))
+        if place not in self._positions:
+            self._positions[place] = own.on_mean(own.place(place))
+        return self._positions[place]
+
+
+def once(bind: Callable[[Any, Atlas], Reader]) -> Callable[[Any, Atlas], Reader]:
+    """For the `bind` of a costly construction: however many others use it, it is computed once for each batch."""
+
+    @wraps(bind)
+    def shared(construction: Construction, atlas: Atlas) -> Reader:
+        if construction not in atlas.readers:
+            read, last = bind(construction, atlas), [None, None]
+
+            def remembered(points: Any) -> Any:
+                if last[0] is not points:
+                    last[:] = points, read(points)
+                return last[1]
+
+            atlas.readers[construction] = remembered
+        return atlas.readers[construction]
+
+    return shared
 
 
 def label_of(place: Any) -> str | None:

@@ -11,7 +11,7 @@ from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.least_squares import centroid
 from mcmc_shape.geometry.mesh import Mesh, area_vectors, rms_radius
 from mcmc_shape.models.base import Model
-from mcmc_shape.posterior.places import Atlas, Place, Reader, Site, Where, describe
+from mcmc_shape.posterior.places import Atlas, Place, Reader, Site, Where, describe, once
 
 # As a share of the model's radius: a vertex this close to a piece lies on it, whatever a file's rounding did.
 _ON_PIECE = 1e-3
@@ -82,6 +82,7 @@ class Region(Site):
             atlas.regions[self.label] = kept
         return Anchors.at_vertices(np.flatnonzero(kept), atlas.mean.dim)
 
+    @once
     def bind(self, atlas: Atlas) -> Reader:
         """Points and weights that sum a quadratic exactly over the region's cells."""
         anchors, cells = self.anchors(atlas), atlas.mean.surface_cells()

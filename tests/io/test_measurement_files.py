@@ -57,7 +57,10 @@ def test_a_file_defines_what_python_would(read, tmp_path):
     assert found["Offset"].description == "the distance between vertex:12 and floor"
 
 
-DOUBLING = "".join(f'p{n + 1} = {{ point = ["p{n}", "p{n}"] }}\n' for n in range(40))
+def test_a_part_is_made_once_however_often_it_is_used(read):
+    doubling = "".join(f'p{n + 1} = {{ point = ["p{n}", "p{n}"] }}\n' for n in range(40))
+    found = read('[measurements]\nm = "p40"\n[parts]\np0 = "a"\n' + doubling)
+    np.testing.assert_allclose(found["m"](MODEL.mean_shape(), MODEL), MODEL.mean[0])
 
 
 @pytest.mark.parametrize(
@@ -81,7 +84,6 @@ DOUBLING = "".join(f'p{n + 1} = {{ point = ["p{n}", "p{n}"] }}\n' for n in range
         ('m = "a"\n[regions]\na = [1, 2]', "more than one"),
         ('m = "a"\n[regions]\nr = { near = "a", within = "5 mm" }', "without quotes or a unit"),
         ('m = "a"\n[regions]\nr = { mesh = "absent.ply" }', "absent.ply"),
-        pytest.param('m = "p40"\n[parts]\np0 = "a"\n' + DOUBLING, "more than 2,000 parts", id="doubling"),
     ],
 )
 def test_a_slip_is_named(read, text, message):
