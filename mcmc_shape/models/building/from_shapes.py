@@ -16,6 +16,8 @@ from mcmc_shape.models.building.missing import completions, fill_roughly
 from mcmc_shape.models.building.pca import Components, number_subjects, principal_components
 from mcmc_shape.models.building.procrustes import pose_directions, superimpose
 from mcmc_shape.models.building.residual import Residual, independent_residual, landmark_residual, smooth_residual
+from mcmc_shape.models.building.symmetric_residual import symmetric_residual
+from mcmc_shape.models.building.symmetry import Pairs, checked_pairs
 from mcmc_shape.models.building.training import Shapes, gather
 from mcmc_shape.models.building.truncation import check_size, count_modes
 from mcmc_shape.models.linear import ShapeModel
@@ -35,6 +37,7 @@ def build_model(
     residual: bool | Literal["smooth", "independent"] = True,
     residual_rank: int = 450,
     subjects: Iterable[object] | None = None,
+    symmetry: Pairs | None = None,
     check: bool = True,
 ) -> ShapeModel:
     """Align shapes in correspondence, and model them by their principal components (divisor N − 1).
@@ -47,6 +50,7 @@ def build_model(
     model's `noise_variance`. For meshes, outlines and 50 points or more it is mostly a smooth deformation, in up
     to `residual_rank` further basis columns. `residual=False` gives textbook PCA, whose intervals are too narrow.
     `subjects` labels each shape, so that shapes of one person are left out together.
+    `symmetry` lists the pairs of left and right landmarks, by name or by row, so that one side predicts the other.
 
     `check=False` accepts shapes that look shuffled, mirrored or in other units.
     """
@@ -55,12 +59,16 @@ def build_model(
         raise ValueError(f"residual_rank must be a whole number from 1 to {MAX_RANK}, but it is {residual_rank!r}.")
     if residual not in (True, False, "smooth", "independent"):
         raise ValueError(f'residual must be True, False, "smooth" or "independent", but it is {residual!r}.')
-    components, cells = analyse(shapes, cells, scale=scale, align=align, check=check)
+    if symmetry is not None and not (residual and residual != "independent" and align):
+        raise ValueError("The symmetry is that of the aligned shapes' residual, so it needs `residual` and `align`.")
+    components, cells, pairs = _analysed(shapes, cells, symmetry, scale=scale, align=align, check=check)
     mean = components.mean
     count = count_modes(components.variances, rank, variance)
 
     rest = Residual(np.empty((mean.size, 0)), 0.0)
-    if residual:
+    if pairs is not None:
+        rest = symmetric_residual(components, pairs, count, scale=scale)
+    elif residual:
         pose = pose_directions(mean, scale=scale) if align else np.empty((mean.size, 0))
         folds = components.leave_one_out(number_subjects(components, subjects), count)
         if residual == "smooth" or (residual != "independent" and (cells is not None or len(mean) >= _DENSE)):
@@ -69,13 +77,15 @@ def build_model(
             rest = (independent_residual if residual == "independent" else landmark_residual)(components, folds, pose)
     basis = np.hstack([components.directions[:, :count], rest.columns])
     basis[:, :count] *= np.sqrt(components.variances[:count])
+    # The discrepancy has no symmetry, so more than the asymmetric part would undo what one side says of the other.
+    unexplained = rest if pairs is None else rest._replace(columns=rest.columns[:, :0])
     return ShapeModel(
         mean,
         basis,
         cells,
         noise_variance=rest.variance,
         noise_length=rest.length,
-        discrepancy_std=_discrepancy_std(rest, mean) if residual else None,
+        discrepancy_std=_discrepancy_std(unexplained, mean) if residual else None,
         scale_std=None
         if components.sizes is None
         else _scale_std(components.sizes[: len(components.sizes) // components.copies]),
@@ -97,10 +107,30 @@ def analyse(
     shapes: Shapes, cells: ArrayLike | None, *, scale: bool, align: bool, check: bool
 ) -> tuple[Components, Array | None]:
     """Check, complete and align the shapes, and return their principal components and cells."""
+    return _analysed(shapes, cells, None, scale=scale, align=align, check=check)[:2]
+
+
+def _analysed(
+    shapes: Shapes, cells: ArrayLike | None, symmetry: Pairs | None, *, scale: bool, align: bool, check: bool
+) -> tuple[Components, Array | None, Array | None]:
     if scale and not align:
         raise ValueError("scale=True is part of the alignment, so it cannot go with align=False.")
     points, cells, names = gather(shapes, cells)
     count, missing = len(points), np.isnan(points[..., 0])
+    checked_and_filled(points, names, scale=scale, check=check, align=align)
+    pairs = None if symmetry is None else checked_pairs(symmetry, points, names)
+    if missing.any():
+        points = completions(points, missing, aligned=not align, scale=scale)
+    sizes = superimpose(points, scale=scale) if align else None
+    components = principal_components(points, len(points) // count)
+    return components._replace(sizes=sizes if scale else None), cells, pairs
+
+
+def checked_and_filled(
+    points: Array, names: list[str] | None, *, scale: bool, check: bool, align: bool = True
+) -> Array:
+    """The shapes (count, n, d), with rough values put in the place of their rows of NaN."""
+    missing = np.isnan(points[..., 0])
     for index, (shape, gaps) in enumerate(zip(points, missing, strict=True)):
         placed = shape[~gaps] if gaps.any() else shape
         if (placed == placed[0]).all():
@@ -109,7 +139,4 @@ def analyse(
         fill_roughly(points, missing, aligned=not align)
     if check:
         check_correspondence(points, names, scale=scale, missing=missing)
-    if missing.any():
-        points = completions(points, missing, aligned=not align, scale=scale)
-    sizes = superimpose(points, scale=scale) if align else None
-    return principal_components(points, len(points) // count)._replace(sizes=sizes if scale else None), cells
+    return points

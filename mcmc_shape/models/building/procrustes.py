@@ -37,6 +37,18 @@ def superimpose(shapes: Array, *, scale: bool = False) -> Array:
     return sizes / np.median(sizes)
 
 
+def mean_shape(shapes: Array) -> Array:
+    """The Procrustes mean of complete shapes, at their median size."""
+    superimpose(moved := shapes.copy(), scale=True)
+    return moved.mean(axis=0)
+
+
+def unit_aligned(shapes: Array, mean: Array) -> Array:
+    """The shapes centred, at centroid size 1, and turned to match `mean`."""
+    centred = shapes - shapes.mean(axis=1, keepdims=True)
+    return centred @ nearest_rotation(centred.mT @ mean) / np.linalg.norm(centred, axis=(1, 2), keepdims=True)
+
+
 def pose_directions(points: Array, *, scale: bool = False) -> Array:
     """Orthonormal columns (n·d, k) that span the small translations and rotations of the points, and scaling."""
     centred = points - points.mean(axis=0)

@@ -43,8 +43,11 @@ def as_list(shapes: Shapes) -> list[Any]:
     return list(shapes)
 
 
-def gather(shapes: Shapes, cells: ArrayLike | None = None, fewest: int = 2) -> TrainingSet:
-    """Stack the shapes, pairing landmarks by name if all have names, and check that they can be stacked."""
+def gather(shapes: Shapes, cells: ArrayLike | None = None, fewest: int = 2, *, partial: bool = False) -> TrainingSet:
+    """Stack the shapes, pairing landmarks by name if all have names, and check that they can be stacked.
+
+    A landmark that lacks a coordinate keeps its others only if `partial`.
+    """
     items = as_list(shapes)
     if len(items) < fewest:
         raise ValueError(
@@ -63,9 +66,10 @@ def gather(shapes: Shapes, cells: ArrayLike | None = None, fewest: int = 2) -> T
                 f"Shape {index} has {describe_domain(points, None)}, but shape 0 has {describe_domain(first, None)}. "
                 + NEEDS_REGISTRATION
             )
-        points[np.isnan(points).any(axis=1)] = np.nan
+        if not partial:
+            points[np.isnan(points).any(axis=1)] = np.nan
         stack[index] = points
-    _check_placed(~np.isnan(stack[..., 0]), first.shape[1], names, fewest)
+    _check_placed(~np.isnan(stack).any(axis=2), first.shape[1], names, fewest)
     common = _common_cells(items)
     return TrainingSet(stack, common if cells is None else as_cells(cells, len(first)), names)
 
