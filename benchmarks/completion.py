@@ -43,7 +43,7 @@ def gaps(shapes, pattern, rng):
 
 
 def ridge(whole, shape, gap):
-    """Regression on the landmarks seen and on log size, aligned by those, with the penalty of least leave-one-out error."""
+    """Regression on log size and the aligned landmarks seen, with the penalty of least leave-one-out error."""
     shapes = np.concatenate([whole, shape[None]])
     centers = shapes[:, ~gap].mean(axis=1, keepdims=True)
     seen = unit_aligned(shapes[:, ~gap], mean_shape(whole[:, ~gap]))
@@ -123,7 +123,10 @@ def symmetry():
                 model = ms.build_model(others, symmetry=pairs, check=False)
                 term = ms.CorrespondenceEvaluator(model, seen, truth[seen], std=0.1)
                 fitted = ms.fit(model, term, draws=150, seed=0, strict=False, progress=False)
-                found["build_model and fit" + name] = fitted.covers(truth[gap], hidden).mean(), fitted.point_mean(hidden)
+                found["build_model and fit" + name] = (
+                    fitted.covers(truth[gap], hidden).mean(),
+                    fitted.point_mean(hidden),
+                )
             for name, (covered, points) in found.items():
                 rows.setdefault(name, []).append([covered, np.linalg.norm(points - truth[gap], axis=1).mean()])
         for name, own in rows.items():

@@ -11,6 +11,7 @@ from mcmc_shape import __version__
 from mcmc_shape.cli.batch import batch
 from mcmc_shape.cli.build import build
 from mcmc_shape.cli.calibrate import calibrate
+from mcmc_shape.cli.complete import complete
 from mcmc_shape.cli.demo import demo
 from mcmc_shape.cli.fit import fit
 from mcmc_shape.cli.info import info
@@ -22,7 +23,20 @@ from mcmc_shape.cli.volumes import train_profiles
 from mcmc_shape.report.wording import in_command_terms
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, fit, batch, info, build, mirror, calibrate, train_latent, train_unet, train_profiles, outline):
+for command in (
+    demo,
+    fit,
+    batch,
+    complete,
+    info,
+    build,
+    mirror,
+    calibrate,
+    train_latent,
+    train_unet,
+    train_profiles,
+    outline,
+):
     app.command()(command)
 
 

@@ -14,7 +14,7 @@ from mcmc_shape.cli.groups import Only, with_groups
 from mcmc_shape.cli.inputs import PARTICLES
 from mcmc_shape.cli.output import UNTRUSTED, say
 from mcmc_shape.cli.reading import SHAPES, ReadOptions
-from mcmc_shape.cli.shape_sets import ShapeOptions, ShapeSet, naming
+from mcmc_shape.cli.shape_sets import ShapeOptions, ShapeSet, SymmetryOption, naming, read_pairs
 from mcmc_shape.cli.templates import carried, landmark_files, register_scans, warp_to_particles, write_registered
 
 
@@ -44,6 +44,7 @@ def build(
     quality: Annotated[
         bool, typer.Option("--quality", help="Also show compactness, generalisation and specificity.")
     ] = False,
+    symmetry: SymmetryOption = None,
     overwrite: OverwriteOption = False,
     how: ShapeOptions,
     reading: Annotated[ReadOptions, Only(SHAPES | {"image_spacing"})],
@@ -67,6 +68,8 @@ def build(
     for_shapes |= {"--quality": quality or None, "--reflect": how.reflect or None, "--by-order": how.by_order or None}
     if template is None:
         _refuse({"--template-landmarks": template_landmarks}, "--template")
+    else:
+        _refuse({"--symmetry": symmetry}, "sets of landmarks, and no --template")
     if not files:
         if template is None:
             raise ValueError("Give the shapes to build from, or --template.")
@@ -114,7 +117,8 @@ def build(
 
     with naming(found.labels):
         if mesh is None or files:
-            model = ms.build_model(found.shapes, rank=how.rank, variance=how.variance, **how.for_analysis(found))
+            settings = how.for_analysis(found) | {"rank": how.rank, "variance": how.variance}
+            model = ms.build_model(found.shapes, symmetry=read_pairs(symmetry), **settings)
         else:
             model = ms.build_gp_model(mesh, deformations, how.rank, variance=how.variance)
     ms.write_model(model, out)

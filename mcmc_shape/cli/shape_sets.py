@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,14 +18,18 @@ from mcmc_shape.cli.reading import ReadOptions
 from mcmc_shape.geometry.landmarks import list_names
 
 Masks: TypeAlias = Literal["never", "first", "last"]
+SymmetryOption: TypeAlias = Annotated[
+    Path | None, typer.Option(help="A table of paired landmarks, with the columns left and right: names, or 1, 2, …")
+]
 
 
 class ShapeSet(NamedTuple):
-    """`labels` says where each shape came from, and `subjects` whose it is, if a table told."""
+    """`labels` says where each shape came from, and `subjects` whose it is, if a table told. `ids` are short."""
 
     shapes: list[Any]
     labels: list[str]
     subjects: list[str] | None
+    ids: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +90,7 @@ class ShapeOptions:
     def read(self, files: list[Path], reading: ReadOptions) -> ShapeSet:
         from mcmc_shape.io.meshes import FORMATS
 
-        shapes, labels, names = list[Any](), list[str](), list[str]()
+        shapes, labels, names, ids = list[Any](), list[str](), list[str](), list[str]()
         known = {} if self.subjects is None else read_subjects(self.subjects)
         for file in files:
             own: list[Any]
@@ -98,13 +102,15 @@ class ShapeOptions:
                 own = reading.read_specimens(file, reading.dim)
             shapes += own
             labels += [str(file)] if len(own) == 1 else [f"{file}: {s.id or row}" for row, s in enumerate(own, 1)]
+            stem = file.stem.removesuffix(".mrk")
+            ids += [getattr(s, "id", None) or stem + f"-{row}" * (len(own) > 1) for row, s in enumerate(own, 1)]
             # The specimens of one file are listed by their ids, or all together by the file's name.
             whole = len(own) == 1 or file_key(file.name) in known
             names += [str(file) if whole else shape.id or str(file) for shape in own]
         if self.by_order:
             with naming(labels):
                 shapes = _in_order(shapes)
-        return ShapeSet(shapes, labels, owners_of(names, self.subjects) if self.subjects else None)
+        return ShapeSet(shapes, labels, owners_of(names, self.subjects) if self.subjects else None, ids)
 
     def on_one_side(self, found: ShapeSet) -> ShapeSet:
         if not self.reflect:
@@ -119,6 +125,17 @@ class ShapeOptions:
     def for_analysis(self, found: ShapeSet) -> dict[str, Any]:
         """The arguments that `build_model`, `model_quality` and `calibrate` have in common."""
         return {"scale": self.scale, "align": self.align, "subjects": found.subjects, "check": self.check}
+
+
+def read_pairs(path: Path | None) -> list[tuple[str, str]] | None:
+    """The pairs of left and right landmarks in a table."""
+    from mcmc_shape.io.tables import read_table, unguarded
+
+    if path is None:
+        return None
+    table = read_table(path, ["left", "right"])
+    left, right = (map(unguarded, table.column(table.find(side) or 0)) for side in ("left", "right"))
+    return list(zip(left, right, strict=True))
 
 
 def _in_order(shapes: list[Any]) -> list[Any]:

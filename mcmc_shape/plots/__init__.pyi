@@ -21,3 +21,4 @@ from .shapes import plot_residuals as plot_residuals
 from .shapes import plot_shape as plot_shape
 from .shapes import plot_uncertainty as plot_uncertainty
 from .slices import plot_slices as plot_slices
+from .wireframes import plot_completion as plot_completion

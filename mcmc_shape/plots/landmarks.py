@@ -50,7 +50,7 @@ def plot_landmarks(
         residual = f"off by {gaps[row]:.3g} {posterior.model.unit or ''}" if np.isfinite(gaps[row]) else "partly seen"
         canvas.tidy(ax, f"{names[row][:22]}\n{residual}").set_aspect("equal")
         reach = max(reach, 1.12 * np.nanmax(np.abs([*outer, *inner, offset])))
-    axes[0].set(xlim=(-reach, reach), ylim=(-reach, reach) if posterior.model.dim == 3 else (reach, -reach))
+    axes[0].set(xlim=(-reach, reach), ylim=(reach, -reach) if style.y_runs_down(posterior.model) else (-reach, reach))
     details.supxlabel(style.with_unit("Offset from the mean", scenes.unit), fontsize="small", parse_math=False)
     handles = [
         Patch(facecolor=(style.BLUE, 0.25), edgecolor=style.BLUE, label=f"{level:.0%} region"),

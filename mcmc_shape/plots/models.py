@@ -13,12 +13,22 @@ from mcmc_shape.plots import canvas, style
 from mcmc_shape.plots import interactive as screen
 from mcmc_shape.plots.painting import colour_bar, colour_map, paint_view, scale_bar
 from mcmc_shape.plots.scene import ColourScale, Layer, Scene, credible_regions, for_display, principal_frame
+from mcmc_shape.plots.wireframes import MOST_LANDMARKS, Links, paint_modes, wireframe
 from mcmc_shape.posterior.posterior import Posterior
 
 
-def plot_modes(model: Model, count: int = 3, *, std: float = 3.0, ax: Any = None, interactive: bool = False) -> Any:
+def plot_modes(
+    model: Model,
+    count: int = 3,
+    *,
+    std: float = 3.0,
+    links: Links | None = None,
+    ax: Any = None,
+    interactive: bool = False,
+) -> Any:
     """The leading `count` principal modes at minus and plus `std`, each over the outline of the mean.
 
+    A model of landmarks gets arrows and a wireframe of `links`: pairs of rows, by default near neighbours.
     Returns the axes, or a plotly figure that plays through the modes. A latent model's are those at its mean.
     """
     if count < 1:
@@ -42,10 +52,16 @@ def plot_modes(model: Model, count: int = 3, *, std: float = 3.0, ax: Any = None
         moving = Layer(mean.with_points(states[0][1]), "Mode, in std", colour=style.SKY)
         return screen.figure(Scene([moving, ghost], frame, unit, states=states))
 
+    shares = [f": {share:.0%} of variance" * (len(directions) < 4) for share in variances / variances.sum()]
+    titles = [f"Mode {mode + 1}{shares[mode]}" for mode in range(len(directions))]
+    if links is not None or (model.cells is None and model.n_points <= MOST_LANDMARKS):
+        moved = model.instance(reach * directions)
+        return paint_modes(ax, model.mean, moved, titles, wireframe(model.mean, links), unit, reach)
+
     shapes = model.instance(np.array([-reach, reach])[:, None] * directions[:, None])[:, :, ids]
     moves = np.linalg.norm(shapes - mean.points, axis=-1)
     scale = ColourScale(style.with_unit("Distance from the mean", unit), 0.0, float(moves.max()))
-    if model.dim == 2:
+    if style.y_runs_down(model):
         frame = frame * [[1], [-1]]
     seen = shapes.reshape(-1, model.dim) @ frame.T
     low, (width, height) = seen.min(axis=0), np.ptp(seen, axis=0)[:2]
@@ -59,13 +75,7 @@ def plot_modes(model: Model, count: int = 3, *, std: float = 3.0, ax: Any = None
                 ax, [Layer(mean.with_points(pair[side]), values=moves[mode, side]), ghost], frame, shift, colours
             )
             ax.annotate(f"{sign}{reach:g} std", (shift[0] + low[0] + width / 2, height), (0, 4), **text)
-        share = f"Mode {mode + 1}: {variances[mode] / variances.sum():.0%} of variance"
-        ax.annotate(
-            share if len(shapes) < 4 else f"Mode {mode + 1}",
-            ((2.3 * mode + 0.5) * step + width / 2, height),
-            (0, 18),
-            **text,
-        )
+        ax.annotate(titles[mode], ((2.3 * mode + 0.5) * step + width / 2, height), (0, 18), **text)
     scale_bar(ax, (ax.dataLim.x1, -0.08 * height), 0.3 * max(width, height), unit)
     ax.set_aspect("equal")
     ax.margins(0.02)

@@ -20,7 +20,7 @@ from mcmc_shape.plots.scene import ColourScale, Layer, Scene
 
 VIEWS = (0.0, 90.0, 180.0)
 _LIGHT = np.array([-0.35, 0.45, 0.82])
-_MOST_LABELS, _INCHES_PER_LETTER = 20, 0.068
+_MOST_LABELS, _MOST_LETTERS, _INCHES_PER_LETTER = 20, 28, 0.068
 _LINES = {"solid": (1.8, 1.0), "ghost": (0.9, 1.0), "faint": (0.5, 0.4)}
 
 
@@ -34,8 +34,8 @@ def paint(scene: Scene, ax: Any = None, views: Sequence[float] = VIEWS, *, keys:
     size = float((highs - lows).max()) or 1.0
     ends = np.cumsum(highs[:, 0] - lows[:, 0] + 0.08 * size)
     labelled = [layer for layer in scene.layers if layer.labels and len(layer.labels) <= _MOST_LABELS]
-    labels = [text if len(text) <= 28 else text[:27] + "…" for layer in labelled for text in layer.labels or []]
-    label_inches = _INCHES_PER_LETTER * max(map(len, labels), default=0)
+    labels = [text for layer in labelled for text in layer.labels or []]
+    label_inches = _inches(labels)
     if ax is None:
         shape = np.clip(ends[-1] / max(highs[0, 1] - lows[0, 1], 0.1 * size), 0.3, 4.0)
         height = min(4.2, 5.6 / shape)
@@ -55,10 +55,10 @@ def paint(scene: Scene, ax: Any = None, views: Sequence[float] = VIEWS, *, keys:
         scale_bar(ax, (ends[-1] - 0.08 * size, lows[0, 1] - 0.05 * size), 0.25 * size, scene.unit)
     else:
         canvas.tidy(ax, x=style.with_unit("x", scene.unit), y=style.with_unit("y", scene.unit))
-        ax.yaxis.set_inverted(True)
+        ax.yaxis.set_inverted(style.y_runs_down(scene.layers[0].shape))
     if labelled:
         places = np.concatenate([layer.shape.points for layer in labelled]) @ frames[0].T + shifts[0]
-        _label(ax, places[:, :2], labels, label_inches)
+        label_places(ax, places[:, :2], labels)
     ax.set_aspect("equal")
     ax.margins(0.02)
     ax.autoscale_view()
@@ -175,9 +175,14 @@ def _scatter(ax: Any, layer: Layer, points: Array, tint: Array, hidden: Array) -
     )
 
 
-def _label(ax: Any, places: Array, labels: list[str], inches: float) -> None:
+def _inches(labels: list[str]) -> float:
+    return _INCHES_PER_LETTER * min(max(map(len, labels), default=0), _MOST_LETTERS)
+
+
+def label_places(ax: Any, places: Array, labels: list[str]) -> None:
     """Names in a column beside the first view, moved apart as far as they need, each with a line to its place."""
-    box, order = ax.dataLim, np.argsort(places[:, 1])
+    box, order, inches = ax.dataLim, np.argsort(places[:, 1]), _inches(labels)
+    labels = [text if len(text) <= _MOST_LETTERS else text[: _MOST_LETTERS - 1] + "…" for text in labels]
     gaps = min(0.055, 1 / len(places)) * box.height * np.arange(len(places))
     heights = isotonic_regression(places[order, 1] - gaps).x.clip(box.y0, box.y1 - gaps[-1]) + gaps
     x, (across, tall) = box.x0 - 0.04 * box.height, 1.1 * ax.bbox.size / ax.figure.dpi

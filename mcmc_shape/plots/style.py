@@ -22,6 +22,11 @@ def length_unit(model: Any) -> str:
     return getattr(model, "unit", None) or "model units"
 
 
+def y_runs_down(shape: Any) -> bool:
+    """Outlines come from images, whose rows run down. Bare landmarks in 2D have y up, as TPS files do."""
+    return shape.dim == 2 and shape.cells is not None
+
+
 def with_unit(label: str, unit: str) -> str:
     return label if not unit else f"{label} in {unit}" if label.endswith(")") else f"{label} ({unit})"
 

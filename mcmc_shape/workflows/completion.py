@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.landmarks import list_names
 from mcmc_shape.io.specimens import Specimen
 from mcmc_shape.models.building.covariance_prior import MOST_LANDMARKS
 from mcmc_shape.models.building.from_shapes import checked_and_filled
@@ -53,7 +55,7 @@ class Completion:
         return (self.aligned - components.mean).reshape(len(self), -1) @ components.directions
 
     def covers(self, truth: Array, level: float = 0.9) -> Array:
-        """For each missing landmark, whether its credible ellipsoid holds its place in `truth`, an array as `points`."""
+        """Whether each missing landmark's credible ellipsoid holds its place in `truth`, an array like `points`."""
         from scipy.special import chdtri
 
         if np.shape(truth) != self.points.shape:
@@ -62,11 +64,22 @@ class Completion:
         squares = np.einsum("ki,kij,kj->k", errors, np.linalg.pinv(covariances, hermitian=True), errors)
         return squares <= chdtri((np.einsum("kii->ki", covariances) > 0).sum(axis=1), 1 - level)
 
+    def index(self, specimen: int | str) -> int:
+        """The row of the specimen with this id, or with this row."""
+        keys: list[Any] = self.ids if isinstance(specimen, str) else list(range(len(self)))
+        if keys.count(specimen) != 1:
+            ids = list_names([own for own in self.ids if own])
+            raise ValueError(
+                f"{keys.count(specimen)} of the {len(self)} specimens are {specimen!r}. Their ids are {ids}."
+            )
+        return keys.index(specimen)
+
     def __len__(self) -> int:
         return len(self.points)
 
-    def __getitem__(self, index: int) -> Specimen:
-        """One specimen. Its given landmarks state no uncertainty."""
+    def __getitem__(self, index: int | str) -> Specimen:
+        """One specimen, by row or by id. Its given landmarks state no uncertainty."""
+        index = self.index(index) if isinstance(index, str) else index
         covariances = np.where(self.missing[index, :, None, None], self.covariances[index], np.nan)
         specimen = Specimen(self.points[index], self.names, covariances if self.covariances[index].any() else None)
         specimen.id = self.ids[index]
@@ -82,7 +95,7 @@ class Completion:
         errors = np.sqrt(np.einsum("kii->k", self.covariances[self.missing]))
         return (
             f"{count} specimens of {n} landmarks. Filled in {len(errors):,} ({self.missing.mean():.1%}), "
-            f"on {self.missing.any(axis=1).sum()} specimens."
+            f"on {self.missing.any(axis=1).sum()} of the specimens."
             + f" The expected error is {np.median(errors):.3g} at the median, and at most {errors.max():.3g}."
             * bool(errors.any())
         )

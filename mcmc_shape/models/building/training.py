@@ -53,10 +53,20 @@ def gather(shapes: Shapes, cells: ArrayLike | None = None, fewest: int = 2, *, p
         raise ValueError(
             f"This needs at least {fewest} shapes, not {len(items)}. For a model of one template, use build_gp_model."
         )
+    stack, names = stacked(items)
+    gaps = np.isnan(stack).any(axis=2)
+    if not partial:
+        stack[gaps] = np.nan
+    _check_placed(~gaps, stack.shape[2], names, fewest)
+    common = _common_cells(items)
+    return TrainingSet(stack, common if cells is None else as_cells(cells, stack.shape[1]), names)
+
+
+def stacked(items: list[Any]) -> tuple[Array, list[str] | None]:
+    """The points (shapes, n, d), and their names if all the shapes have names to pair them by."""
     names = None
     if all(isinstance(item, Landmarks) and item.names is not None for item in items):
         items, names = _paired_by_name(items)
-
     first = _points_of(items[0], 0)
     stack = np.empty((len(items), *first.shape))
     for index, item in enumerate(items):
@@ -66,12 +76,8 @@ def gather(shapes: Shapes, cells: ArrayLike | None = None, fewest: int = 2, *, p
                 f"Shape {index} has {describe_domain(points, None)}, but shape 0 has {describe_domain(first, None)}. "
                 + NEEDS_REGISTRATION
             )
-        if not partial:
-            points[np.isnan(points).any(axis=1)] = np.nan
         stack[index] = points
-    _check_placed(~np.isnan(stack).any(axis=2), first.shape[1], names, fewest)
-    common = _common_cells(items)
-    return TrainingSet(stack, common if cells is None else as_cells(cells, len(first)), names)
+    return stack, names
 
 
 def _points_of(item: Any, index: int) -> Array:
