@@ -117,7 +117,7 @@ def build(
 
     with naming(found.labels):
         if mesh is None or files:
-            settings = how.for_analysis(found) | {"rank": how.rank, "variance": how.variance}
+            settings: dict[str, Any] = how.for_analysis(found) | {"rank": how.rank, "variance": how.variance}
             model = ms.build_model(found.shapes, symmetry=read_pairs(symmetry), **settings)
         else:
             model = ms.build_gp_model(mesh, deformations, how.rank, variance=how.variance)

@@ -10,15 +10,13 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.landmarks import list_names
 from mcmc_shape.io.specimens import Specimen
-from mcmc_shape.models.building.covariance_prior import MOST_LANDMARKS
+from mcmc_shape.models.building.covariance_prior import require_suitable
 from mcmc_shape.models.building.from_shapes import checked_and_filled
 from mcmc_shape.models.building.imputation import impute
 from mcmc_shape.models.building.pca import Components, principal_components
 from mcmc_shape.models.building.procrustes import mean_shape, unit_aligned
 from mcmc_shape.models.building.symmetry import Pairs, checked_pairs
-from mcmc_shape.models.building.training import Shapes, as_list, gather
-
-_FEWEST_SPECIMENS = 4
+from mcmc_shape.models.building.training import Shapes, as_list, gather, lacking
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,18 +129,10 @@ def complete(
     if not isinstance(draws, int | np.integer) or draws < 0:
         raise ValueError(f"draws is how many random versions to give, 0 or more, but it is {draws!r}.")
     items = as_list(specimens)
-    if len(items) < _FEWEST_SPECIMENS:
-        raise ValueError(
-            f"Completing needs at least {_FEWEST_SPECIMENS} specimens, not {len(items)}. Or fit a model to each."
-        )
     given, _, names = gather(items, partial=True)
-    if not given.shape[2] < given.shape[1] <= MOST_LANDMARKS:
-        raise ValueError(
-            f"Completing takes from {given.shape[2] + 1} to {MOST_LANDMARKS} landmarks, not {given.shape[1]}. "
-            "For dense surfaces, build a model and fit it to each."
-        )
+    require_suitable(given, "Completing")
     unknown = np.isnan(given)
-    missing = unknown.any(axis=2)
+    missing = lacking(unknown)
     points = checked_and_filled(np.where(missing[..., None], np.nan, given), names, scale=scale, check=check)
     pairs = None if symmetry is None else checked_pairs(symmetry, points, names)
     points, rng = np.where(unknown, points, given), np.random.default_rng(seed)

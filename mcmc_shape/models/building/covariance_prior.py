@@ -14,8 +14,7 @@ from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.models.building.procrustes import pose_directions
 from mcmc_shape.models.building.symmetry import Mirror, mirror_of
 
-MOST_LANDMARKS = 1000
-
+_FEWEST_SHAPES, _MOST_LANDMARKS = 4, 1000
 _LENGTHS = 2.0 ** np.arange(1, -4, -1)  # In radii.
 # The prior of some of the landmarks has the same parameters, so this many are enough to find them.
 _MOST_FITTED = 100
@@ -24,6 +23,16 @@ _FOLDS = 10
 _WEIGHT_BOUNDS, _STRENGTH_BOUNDS = (-14.0, 10.0), (1.0, 1e4)
 # How many shapes it takes for a landmark's own amount of variation, and for its directions, to count half.
 _SHAPES_FOR_AMOUNT, _SHAPES_FOR_DIRECTIONS = 10, 50
+
+
+def require_suitable(shapes: Array, task: str) -> None:
+    """Refuse shapes (count, n, d) that are too few to leave one out, or too dense for a full covariance."""
+    count, n, dim = shapes.shape
+    if count < _FEWEST_SHAPES or not dim < n <= _MOST_LANDMARKS:
+        raise ValueError(
+            f"{task} needs at least {_FEWEST_SHAPES} specimens of {dim + 1} to {_MOST_LANDMARKS} landmarks, "
+            f"but there are {count} of {n}."
+        )
 
 
 class CovariancePrior(NamedTuple):
@@ -51,17 +60,20 @@ class CovariancePrior(NamedTuple):
 
     @classmethod
     def fit(cls, shapes: Array, mean: Array, pairs: Array | None, *, scale: bool) -> "CovariancePrior":
-        """The prior under which aligned shapes (count, n, d) are likeliest, whatever their mean and poses."""
+        """The prior under which aligned shapes are likeliest, whatever their mean and poses.
+
+        `shapes` is (count, n, d), or (versions, count, n, d) to average over several fillings of their gaps.
+        """
         from scipy.linalg import cho_factor, cho_solve, null_space
         from scipy.optimize import minimize
         from scipy.special import digamma, gammaln
 
         rows, pattern = _some_rows(len(mean), pairs), _pattern(shapes, mean, pairs)
         kernels, free = _Kernels(mean, pattern, pairs, rows), null_space(pose_directions(mean[rows], scale=scale).T)
-        data = (shapes - shapes.mean(axis=0))[:, rows].reshape(len(shapes), -1) @ free
-        count, size = len(data) - 1, free.shape[1]
-        variance = np.vdot(data, data) / (count * size)
-        scatter, steps = data.T @ data / variance, np.arange(1, size + 1)
+        count, size = shapes.shape[-3] - 1, free.shape[1]
+        data = _centred(shapes)[:, rows].reshape(-1, len(free)) @ free
+        variance = np.mean(data**2) * (count + 1) / count
+        scatter, steps = data.T @ data * (count * size / np.vdot(data, data)), np.arange(1, size + 1)
         parts = np.array([free.T @ kernels.weighted(own) @ free for own in np.eye(kernels.count)])
 
         def inverted(matrix: Array) -> tuple[float, Array]:
@@ -111,12 +123,16 @@ class _Kernels:
         return total + weights[0] * np.outer(self.growth, self.growth)
 
 
+def _centred(shapes: Array) -> Array:
+    return (shapes - shapes.mean(axis=-3, keepdims=True)).reshape(-1, *shapes.shape[-2:])
+
+
 def _pattern(shapes: Array, mean: Array, pairs: Array | None) -> Array:
     """The root of each landmark's own covariance, over the average variance, and shrunk towards the identity."""
-    count, _, dim = shapes.shape
-    moves, similar = (shapes - shapes.mean(axis=0)).reshape(count, -1), pose_directions(mean, scale=True)
-    moves = (moves - moves @ similar @ similar.T).reshape(shapes.shape)
-    own = np.einsum("sni,snj->nij", moves, moves) / (count * np.mean(moves**2))
+    count, _, dim = shapes.shape[-3:]
+    moves, similar = _centred(shapes).reshape(-1, mean.size), pose_directions(mean, scale=True)
+    moves = (moves - moves @ similar @ similar.T).reshape(-1, *mean.shape)
+    own = np.einsum("sni,snj->nij", moves, moves) / (len(moves) * np.mean(moves**2))
     if pairs is not None:
         _, matrix, partners = mirror_of(mean, pairs)
         own[partners >= 0] = (own + matrix @ own[partners] @ matrix)[partners >= 0] / 2

@@ -11,7 +11,9 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.models.base import LEAST_DISCREPANCY, USUAL_SCALE_STD
 from mcmc_shape.models.building.correspondence import check_correspondence
+from mcmc_shape.models.building.covariance_prior import require_suitable
 from mcmc_shape.models.building.gaussian_process import MAX_RANK
+from mcmc_shape.models.building.imputation import impute
 from mcmc_shape.models.building.missing import completions, fill_roughly
 from mcmc_shape.models.building.pca import Components, number_subjects, principal_components
 from mcmc_shape.models.building.procrustes import pose_directions, superimpose
@@ -24,6 +26,7 @@ from mcmc_shape.models.linear import ShapeModel
 
 # From this many points on, a set without cells is taken to sample a surface or a curve.
 _DENSE = 50
+_COPIES = 8
 
 
 def build_model(
@@ -118,8 +121,14 @@ def _analysed(
     points, cells, names = gather(shapes, cells)
     count, missing = len(points), np.isnan(points[..., 0])
     checked_and_filled(points, names, scale=scale, check=check, align=align)
-    pairs = None if symmetry is None else checked_pairs(symmetry, points, names)
-    if missing.any():
+    pairs = None
+    if symmetry is not None:
+        require_suitable(points, "A model with symmetry")
+        pairs = checked_pairs(symmetry, points, names)
+    if missing.any() and pairs is not None:
+        unknown, rng = np.repeat(missing[..., None], points.shape[2], axis=2), np.random.default_rng(0)
+        points = np.concatenate(impute(points, unknown, pairs, scale=scale, draws=_COPIES, rng=rng).draws)
+    elif missing.any():
         points = completions(points, missing, aligned=not align, scale=scale)
     sizes = superimpose(points, scale=scale) if align else None
     components = principal_components(points, len(points) // count)

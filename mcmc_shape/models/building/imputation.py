@@ -15,8 +15,9 @@ from mcmc_shape.geometry.rotations import nearest_rotation
 from mcmc_shape.models.building.covariance_prior import CovariancePrior
 from mcmc_shape.models.building.procrustes import mean_shape
 from mcmc_shape.models.building.scatter import Scatter
+from mcmc_shape.models.building.training import lacking
 
-_PRIOR_ROUNDS, _FEWEST_SWEEPS, _MOST_SPACING = 4, 30, 20
+_PRIOR_ROUNDS, _VERSIONS, _FEWEST_SWEEPS, _MOST_SPACING = 3, 8, 60, 20
 # What is left of the last draw in the next one.
 _MEMORY = 0.05
 # The least number of trials of cross-validation, and how many hidden landmarks weigh as much as a temperature of 1.
@@ -42,16 +43,19 @@ def impute(
     # Each sweep forgets the last one but for the share of the specimens that lack a landmark.
     share = min(unknown.any(axis=2).mean(axis=0).max(), 0.99)
     spacing = min(math.ceil(math.log(_MEMORY) / math.log(share)), _MOST_SPACING)
-    temperature = 1.0
-    for turn in range(_PRIOR_ROUNDS):  # Stochastic EM.
-        prior = CovariancePrior.fit(chain.aligned()[0], chain.mean, pairs, scale=scale)
-        if turn == _PRIOR_ROUNDS - 1:
-            temperature = chain.temperature(prior, rng)
-        for _ in range(spacing):
-            chain.sweep(prior, temperature, rng)
+    prior = CovariancePrior.fit(chain.aligned()[0], chain.mean, pairs, scale=scale)
+    for _ in range(_PRIOR_ROUNDS):  # Monte Carlo EM.
+        versions = []
+        for _ in range(max(spacing, _VERSIONS)):
+            chain.sweep(prior, 1.0, rng)
+            versions.append(chain.aligned()[0])
+        prior = CovariancePrior.fit(np.array(versions[-_VERSIONS:]), chain.mean, pairs, scale=scale)
+    temperature = chain.temperature(prior, rng)
+    for _ in range(spacing):
+        chain.sweep(prior, temperature, rng)
 
     # Averaging the conditional means and covariances leaves far less Monte Carlo error than averaging draws.
-    sweeps, kept, total = max(draws * spacing, _FEWEST_SWEEPS), [], np.zeros(shapes.shape)
+    sweeps, kept, total = max(draws * spacing, _FEWEST_SWEEPS), list[Array](), np.zeros(shapes.shape)
     for turn in range(sweeps):
         means, spreads = chain.sweep(prior, temperature, rng)
         moves = means - shapes
@@ -82,7 +86,7 @@ class _Chain:
         count, n, dim = aligned.shape
         scatter = Scatter(aligned, self.mean, prior, scale=self.scale)
         means, covariances = self.shapes.copy(), np.zeros((count, n, dim, dim))
-        for index in np.flatnonzero(self.unknown.any(axis=(1, 2))):
+        for index in np.flatnonzero(self.unknown.any(axis=(1, 2))).tolist():
             found = scatter.given_the_rest(index, self.unknown[index], matrices[index])
             if found is None:
                 raise _undetermined(index)
@@ -104,7 +108,7 @@ class _Chain:
         """The one that best predicts known landmarks, when each specimen is given the gaps of others as well."""
         aligned, matrices = self.aligned()
         count, _, dim = aligned.shape
-        missing, squares = self.unknown.any(axis=2), [np.ones(_LANDMARKS_FOR_TEMPERATURE)]
+        missing, squares = lacking(self.unknown), [np.ones(_LANDMARKS_FOR_TEMPERATURE)]
         patterns = missing[missing.any(axis=1)]
         for members, others in prior.held_out(aligned, self.mean):
             scatter = Scatter(aligned, self.mean, others, scale=self.scale)

@@ -61,7 +61,7 @@ class Scatter:
         factor, failed = dpotrf(axes @ block @ axes.T, lower=True)
         if failed or factor.diagonal().min() < _SINGULAR * factor.diagonal().max():
             return None
-        root = np.zeros((len(rows), len(axes)))
+        root: Array = np.zeros((len(rows), len(axes)))
         root[free] = dtrtri(factor, lower=True)[0].T
         evidence, root = (axes @ pull[rows]) @ root[free], root.reshape(len(landmarks), len(matrix), -1)
         spread = math.sqrt(self.ratio + offset @ pull - evidence @ evidence)

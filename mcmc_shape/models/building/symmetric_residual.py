@@ -3,7 +3,7 @@
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.models.building.covariance_prior import MOST_LANDMARKS, CovariancePrior
+from mcmc_shape.models.building.covariance_prior import CovariancePrior
 from mcmc_shape.models.building.pca import Components, falling_eigenpairs
 from mcmc_shape.models.building.procrustes import pose_directions
 from mcmc_shape.models.building.residual import Residual
@@ -16,13 +16,8 @@ def symmetric_residual(components: Components, pairs: Array, rank: int, *, scale
     Its size is the one under which held-out subjects are likeliest.
     """
     mean, count = components.mean, len(components.scores) // components.copies
-    if len(mean) > MOST_LANDMARKS or count < 4:
-        raise ValueError(
-            f"A model with symmetry needs 4 shapes or more, of at most {MOST_LANDMARKS} landmarks, but there are "
-            f"{count} of {len(mean)}. For a dense surface, use build_gp_model with a symmetric kernel."
-        )
     moves = components.scores[:count] @ components.directions.T
-    shapes, squares = moves.reshape(count, *mean.shape), []
+    shapes, squares = moves.reshape(count, *mean.shape), list[float]()
     prior = CovariancePrior.fit(shapes, mean, pairs, scale=scale)
     for members, others in prior.held_out(shapes, mean):
         squares.extend(map(Scatter(shapes, mean, others, scale=scale).squared_distance, members))

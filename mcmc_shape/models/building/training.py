@@ -54,12 +54,17 @@ def gather(shapes: Shapes, cells: ArrayLike | None = None, fewest: int = 2, *, p
             f"This needs at least {fewest} shapes, not {len(items)}. For a model of one template, use build_gp_model."
         )
     stack, names = stacked(items)
-    gaps = np.isnan(stack).any(axis=2)
+    gaps = lacking(np.isnan(stack))
     if not partial:
         stack[gaps] = np.nan
     _check_placed(~gaps, stack.shape[2], names, fewest)
     common = _common_cells(items)
     return TrainingSet(stack, common if cells is None else as_cells(cells, stack.shape[1]), names)
+
+
+def lacking(unknown: Array) -> Array:
+    """Whether each landmark (shapes, n) has any of these `unknown` coordinates (shapes, n, d)."""
+    return np.asarray(unknown.any(axis=2))
 
 
 def stacked(items: list[Any]) -> tuple[Array, list[str] | None]:
