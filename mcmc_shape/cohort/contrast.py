@@ -27,13 +27,14 @@ class Contrast:
         self.mean = b.outputs - a.outputs
         self._strata = self._influences(-a.output_influences, b.output_influences)
         root = np.linalg.cholesky(np.mean([own.covariance[1] for own in (*first, *second)], axis=0))
-        shared, apart = np.sqrt(self._departures(root))
-        self._unseen = np.vstack([shared * root.T @ (b.leak - a.leak), apart * root.T @ (b.leak + a.leak) / 2])
-        parts = [_variance(own) for own in self._strata]
-        self.std = np.sqrt(sum(parts) + (self._unseen**2).sum(axis=0))
+        (shared, apart), self._unseen_dofs = self._departures(root)
+        before, after = (np.vstack([root.T @ own.leak, own.fine_leak]) for own in self.groups)
+        self._unseen = [shared * (after - before), apart * (after + before) / 2]
+        parts = [*map(_variance, self._strata), *((own**2).sum(axis=0) for own in self._unseen)]
+        self.std, dofs = np.sqrt(sum(parts)), [*(len(own) - 1 for own in self._strata), *self._unseen_dofs]
         # Welch and Satterthwaite's degrees of freedom.
         shares = [part / np.maximum(sum(parts), 1e-300) for part in parts]
-        self.dof = 1 / np.maximum(sum(s**2 / (len(own) - 1) for s, own in zip(shares, self._strata, strict=True)), 1e-9)
+        self.dof = 1 / np.maximum(sum(share**2 / dof for share, dof in zip(shares, dofs, strict=True)), 1e-9)
 
     def half_widths(self, level: float, count: int = 1) -> Array:
         """Of each output's own interval or, by Bonferroni's bound, of `count` that hold together."""
@@ -47,11 +48,14 @@ class Contrast:
 
         It takes the largest t statistic over the outputs, in a wild bootstrap with random signs.
         """
-        strata, unseen, std = [own[:, outputs] for own in self._strata], self._unseen[:, outputs], self.std[outputs]
-        largest = []
+        strata, unseen = ([own[:, outputs] for own in parts] for parts in (self._strata, self._unseen))
+        std, largest = self.std[outputs], list[float]()
         for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE):
-            errors = rng.standard_normal((_RESAMPLES_AT_ONCE, len(unseen))) @ unseen
-            variances = std**2
+            errors, variances = np.zeros(1), std**2
+            for own, dof in zip(unseen, self._unseen_dofs, strict=True):
+                errors = errors + rng.standard_normal((_RESAMPLES_AT_ONCE, len(own) - 1)) @ own[:-1]
+                errors = errors + rng.standard_normal(errors.shape) * own[-1]  # Fine detail is each output's own.
+                variances = variances + (rng.chisquare(dof, (_RESAMPLES_AT_ONCE, 1)) / dof - 1) * (own**2).sum(axis=0)
             for own in strata:
                 means = rng.choice([-1.0, 1.0], (_RESAMPLES_AT_ONCE, len(own))) @ own / len(own)
                 errors, variances = errors + means, variances - means**2 / (len(own) - 1)
@@ -67,22 +71,27 @@ class Contrast:
         """The independent samples of influences on a sum."""
         return [first + second] if self.paired else [first, second]
 
-    def _departures(self, root: Array) -> Array:
-        """The mean square, in the prior's stds, of the groups' common offset from the model and of their difference."""
+    def _departures(self, root: Array) -> tuple[Array, list[float]]:
+        """The groups' common offset from the model and their difference, as root mean squares in the prior's stds.
+
+        With them come their degrees of freedom: about the number of directions in which they were seen.
+        """
         a, b = self.groups
         whiten = np.linalg.inv(root)
         gains = whiten @ a.gain @ root, whiten @ b.gain @ root
-        expected, found = [], []
+        expected, found, dofs = [], [], []
         # The sum of the scores shows the common offset. Seen each through the other's data, their difference has none.
         for first, second in ((whiten, whiten), (-gains[1] @ whiten, gains[0] @ whiten)):
             noise = self._influences(a.score_influences @ first.T, b.score_influences @ second.T)
             found.append(((first @ a.scores + second @ b.scores) ** 2).sum() - sum(map(_variance, noise)).sum())
             from_first, from_second = first @ a.gain @ root, second @ b.gain @ root
             expected.append([((from_second + from_first) ** 2).sum(), ((from_second - from_first) ** 2).sum() / 4])
+            gram = from_first @ from_first.T + from_second @ from_second.T
+            dofs.append(max(gram.trace() ** 2 / max(np.vdot(gram, gram), 1e-300), 1.0))
         # Groups whose data have nothing in common may differ by as much as two subjects do.
         if expected[1][1] < 0.5:
             expected[1], found[1] = [0.0, 1.0], 2.0
-        return nnls(np.array(expected), np.array(found))[0]
+        return np.sqrt(nnls(np.array(expected), np.array(found))[0]), dofs
 
 
 def _variance(influences: Array) -> Array:

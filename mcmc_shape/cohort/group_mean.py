@@ -21,9 +21,9 @@ _NOISE_MARGIN, _MOST_NOISE = 1.5, 0.5
 class GroupMean(NamedTuple):
     """The `outputs` (m,), NaN where the data say nothing, and the mean shape's `scores` (k,), as far as it was seen.
 
-    Each has its subjects' influences, from the jackknife. A true mean shape μ gives `gain`·μ for the scores, and moves the
-    outputs' errors by μ·`leak`, through what the data did not see. `informed` is the share of each output's prior
-    variance that the data took away.
+    Each has its subjects' influences, from the jackknife. A true mean shape μ gives `gain`·μ for the scores, and moves
+    the outputs' errors by μ·`leak`, through what the data did not see. One prior std of the detail that is too fine for
+    the scores moves them by `fine_leak`. `informed` is the share of each output's prior variance that the data removed.
     """
 
     outputs: Array
@@ -32,6 +32,7 @@ class GroupMean(NamedTuple):
     score_influences: Array
     gain: Array
     leak: Array
+    fine_leak: Array
     informed: Array
 
 
@@ -66,7 +67,11 @@ def group_mean(subjects: Sequence[Moments]) -> GroupMean:
     influences = [(count - 1) * (np.mean(part, axis=0) - part) for part in zip(*without, strict=True)]
     left, whole = mean.cross
     leak = np.linalg.solve(prior, np.nan_to_num((whole - left + passed.T @ left) / response - whole))
+    # The variances that the scores leave open. The posterior's may be known exactly in some directions.
+    given = np.linalg.pinv(mean.covariance, hermitian=True) @ mean.cross
+    after, before = np.maximum(mean.variances - np.einsum("pkm,pkm->pm", given, mean.cross), 1e-300)
+    fine_leak = np.nan_to_num(np.sqrt(before) * ((1 - np.minimum(after, before) / before) / response - 1))
     outputs[np.isnan(influences[0]).any(axis=0)] = np.nan
     informed = np.clip(1 - mean.variances[0] / np.maximum(mean.variances[1], 1e-300), 0, 1)
     gain = prior @ passed @ np.linalg.inv(prior)
-    return GroupMean(outputs, np.nan_to_num(influences[0]), scores, influences[1], gain, leak, informed)
+    return GroupMean(outputs, np.nan_to_num(influences[0]), scores, influences[1], gain, leak, fine_leak, informed)
