@@ -68,7 +68,9 @@ def true_outputs(shape):
 def pool(kind, quality):
     """Controls are 0.7 std from the model's mean along each mode, and patients 0.7 std from the controls."""
     model, signs = bone()[0], np.random.default_rng(1).choice([-0.7, 0.7], (2, bone()[0].rank))
-    shapes = model.instance(np.random.default_rng(2).normal(signs[: 1 + (kind == "patient")].sum(0), 1, (POOL, model.rank)))
+    shapes = model.instance(
+        np.random.default_rng(2).normal(signs[: 1 + (kind == "patient")].sum(0), 1, (POOL, model.rank))
+    )
     rng = np.random.default_rng([len(kind), int(QUALITIES[quality]), kind == "patient"])
     return [reducer()(fitted(shape, quality, rng)) for shape in shapes], np.mean([*map(true_outputs, shapes)], axis=0)
 

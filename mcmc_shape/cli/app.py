@@ -11,6 +11,7 @@ from mcmc_shape import __version__
 from mcmc_shape.cli.batch import batch
 from mcmc_shape.cli.build import build
 from mcmc_shape.cli.calibrate import calibrate
+from mcmc_shape.cli.compare_groups import compare_groups
 from mcmc_shape.cli.complete import complete
 from mcmc_shape.cli.demo import demo
 from mcmc_shape.cli.fit import fit
@@ -27,6 +28,7 @@ for command in (
     demo,
     fit,
     batch,
+    compare_groups,
     complete,
     info,
     build,

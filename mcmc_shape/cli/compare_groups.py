@@ -17,7 +17,8 @@ from mcmc_shape.cli.output import UNTRUSTED, say
 def compare_groups(
     context: typer.Context,
     studies: Annotated[
-        list[Path], typer.Argument(help="The folder that `batch` wrote; or two, one for each group.", show_default=False)
+        list[Path],
+        typer.Argument(help="The folder that `batch` wrote; or two, one for each group.", show_default=False),
     ],
     out: Annotated[Path, typer.Option(help="The folder for the table and the map.", show_default=False)],
     *,

@@ -17,8 +17,8 @@ class Contrast:
     """The second group minus the first, for each output. If `paired`, the subjects in each row belong together.
 
     The error has two parts. One is the jackknife's, which holds both the spread between subjects and each one's own
-    uncertainty. The other is what the data did not see, where the groups are taken to differ from each other and from the
-    model by as much, for each of the prior's degrees of freedom, as they do where they were seen.
+    uncertainty. The other is what the data did not see, where the groups are taken to differ from each other and from
+    the model by as much, for each of the prior's degrees of freedom, as they do where they were seen.
     """
 
     def __init__(self, first: Sequence[Moments], second: Sequence[Moments], *, paired: bool) -> None:
@@ -32,6 +32,9 @@ class Contrast:
         self._unseen = [shared * (after - before), apart * (after + before) / 2]
         parts = [*map(_variance, self._strata), *((own**2).sum(axis=0) for own in self._unseen)]
         self.std, dofs = np.sqrt(sum(parts)), [*(len(own) - 1 for own in self._strata), *self._unseen_dofs]
+        self.std[np.isnan(self.mean)] = np.inf
+        self.unseen = sum(parts[-2:]) / np.maximum(sum(parts), 1e-300)
+        """The share of the squared error that is owed to what the data did not see."""
         # Welch and Satterthwaite's degrees of freedom.
         shares = [part / np.maximum(sum(parts), 1e-300) for part in parts]
         self.dof = 1 / np.maximum(sum(share**2 / dof for share, dof in zip(shares, dofs, strict=True)), 1e-9)
@@ -65,7 +68,7 @@ class Contrast:
         observed = np.nan_to_num(np.abs(self.mean[outputs]) / np.maximum(std, 1e-300)).max()
         least = np.nan_to_num(self.p_values()[outputs], nan=1.0).min()
         p_value = np.clip((1 + np.sum(largest >= observed)) / (1 + len(largest)), least, len(std) * least)
-        return np.clip(np.quantile(largest, level) * std, *bounds), float(p_value)
+        return np.clip(max(np.quantile(largest, level), 1e-300) * std, *bounds), float(p_value)
 
     def _influences(self, first: Array, second: Array) -> list[Array]:
         """The independent samples of influences on a sum."""
@@ -83,7 +86,7 @@ class Contrast:
         # The sum of the scores shows the common offset. Seen each through the other's data, their difference has none.
         for first, second in ((whiten, whiten), (-gains[1] @ whiten, gains[0] @ whiten)):
             noise = self._influences(a.score_influences @ first.T, b.score_influences @ second.T)
-            found.append(((first @ a.scores + second @ b.scores) ** 2).sum() - sum(map(_variance, noise)).sum())
+            found.append(((first @ a.scores + second @ b.scores) ** 2).sum() - np.sum([*map(_variance, noise)]))
             from_first, from_second = first @ a.gain @ root, second @ b.gain @ root
             expected.append([((from_second + from_first) ** 2).sum(), ((from_second - from_first) ** 2).sum() / 4])
             gram = from_first @ from_first.T + from_second @ from_second.T

@@ -1,10 +1,11 @@
 """A group's mean of each output, with the prior's pull on its subjects undone.
 
-Let the prior have the covariance C and a posterior V. If the group's mean shape lies μ from the model's, posterior means
-lie (C − V)·C⁻¹·μ from it on average, however the subjects spread. This solves that equation for μ.
+Let the prior have the covariance C and a posterior V. If the group's mean shape lies μ from the model's, posterior
+means lie (C − V)·C⁻¹·μ from it on average, however the subjects spread. This solves that equation for μ.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ def group_mean(subjects: Sequence[Moments]) -> GroupMean:
     from scipy.linalg import eigh
 
     count = len(subjects)
-    total = Moments(*(sum(own.astype(np.float64) for own in part) for part in zip(*subjects, strict=True)))
+    total = Moments(*(reduce(np.add, part, np.zeros(1)) for part in zip(*subjects, strict=True)))
     mean = Moments(*(part / count for part in total))
     posterior, prior = mean.covariance
     shares, directions = eigh(prior - posterior, prior)

@@ -108,7 +108,7 @@ class GroupComparison:
             differs = ((data["low"] > 0) | (data["high"] < 0)).reshape(self.map.n_points, -1).any(axis=1)
             lines.append(
                 f"The map's simultaneous {100 * self.level:g}% band excludes zero at {differs.sum():,} of "
-                f"{len(differs):,} points (p = {self.p_value:.2g} for no difference anywhere)."
+                f"{differs.size:,} points (p = {self.p_value:.2g} for no difference anywhere)."
             )
         return "\n".join([*lines, *self.notes])
 

@@ -36,7 +36,9 @@ def two_groups(
     notes: list[str] = []
 
     def leave_out(members: list[Member], reason: str) -> None:
-        notes.extend([f"Left out, as they have no {reason}: {list_names([own.id for own in members])}."] * bool(members))
+        notes.extend(
+            [f"Left out, as they have no {reason}: {list_names([own.id for own in members])}."] * bool(members)
+        )
 
     groups: dict[str, list[Member]] = {}
     if isinstance(subjects, Mapping) and by is None:
@@ -61,9 +63,8 @@ def two_groups(
     if paired:
         first, second = keyed.values()
         keyed = {name: {key: group[key] for key in first if key in second} for name, group in keyed.items()}
-        for name in chosen:
-            kept = set(map(id, keyed[name].values()))
-            leave_out([own for own in groups[name] if own.result and id(own) not in kept], f"partner beside {name}")
+        kept = {id(own) for group in keyed.values() for own in group.values()}
+        leave_out([own for name in chosen for own in groups[name] if own.result and id(own) not in kept], "partner")
     for name, group in keyed.items():
         if len(group) < _FEWEST:
             raise ValueError(" ".join([f"{name!r} has {len(group)} subjects, but a group needs {_FEWEST}.", *notes]))

@@ -68,12 +68,14 @@ class Reducer:
         for start in range(0, self.model.n_points * self.mapped, _VERTICES_AT_ONCE):
             ids = np.arange(start, min(start + _VERTICES_AT_ONCE, self.model.n_points))
             moves = (draws.points_at(draws.locate(ids), rows) - centers) @ matrices + self.origin - self.model.mean[ids]
-            found.append(of(moves.reshape(len(rows), -1) if self.normals is None else np.vecdot(moves, self.normals[ids])))
+            found.append(
+                of(moves.reshape(len(rows), -1) if self.normals is None else np.vecdot(moves, self.normals[ids]))
+            )
         outputs, variances, cross = (np.concatenate(part, axis=-1) for part in zip(*found, strict=True))
         return outputs, variances, scores.mean(axis=0), centred.T @ scores, cross
 
     def _at_nodes(self, draws: Posterior) -> tuple[Array, Array, Array]:
-        """The draws' aligned offsets from the mean, linear in log size; and the centres and matrices that align them."""
+        """The draws' offsets from the mean, linear in log size; and the centres and matrices that align them."""
         points = draws.points_at(draws.locate(self.nodes), np.arange(len(draws.samples)))
         centers, side = points.mean(axis=1, keepdims=True), self._side(draws.model)
         cross = side @ (points - centers).mT @ self.reference
@@ -81,7 +83,9 @@ class Reducer:
         matrices = side @ rotations
         shapes = (points - centers) @ matrices / factors + (np.log(factors) - 1) * self.reference
         if self.scale:
-            matrices *= np.vdot(self.reference, self.reference) / np.einsum("bij,bij->b", rotations, cross)[:, None, None]
+            matrices *= (
+                np.vdot(self.reference, self.reference) / np.einsum("bij,bij->b", rotations, cross)[:, None, None]
+            )
         return shapes, centers, matrices
 
     def _side(self, model: Model) -> Array:

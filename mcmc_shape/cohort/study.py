@@ -100,7 +100,7 @@ class Study:
             if row["id"] == str(id):
                 if row["status"] in (FAILED, PENDING):
                     raise ValueError(f"The case {id!r} has no result. {row['verdict']}")
-                return read_posterior(self._folder_of(row["id"]) / "posterior.nc")
+                return read_posterior(posterior_file(self.folder, row["id"]))
         raise ValueError(f"The study has no case {id!r}.")
 
     def claim(self) -> None:
@@ -167,6 +167,10 @@ class Study:
 
     def _is_from_other_table(self, row: _Row) -> bool:
         return row.own.get("table") not in (None, self._table)
+
+
+def posterior_file(folder: Path, id: str) -> Path:
+    return folder / Entry(id, Case(), {}).folder / "posterior.nc"
 
 
 def _seen_from(folder: Path, table: Path) -> str:

@@ -8,6 +8,7 @@ from .chains import plot_trace as plot_trace
 from .curves import plot_acceptance as plot_acceptance
 from .curves import plot_coverage as plot_coverage
 from .curves import plot_measurement as plot_measurement
+from .differences import plot_difference as plot_difference
 from .landmarks import plot_landmarks as plot_landmarks
 from .live import LiveView as LiveView
 from .models import plot_latent_space as plot_latent_space

@@ -18,7 +18,11 @@ def plot_difference(comparison: Any, *, links: Links | None = None, figure: Any 
     mesh = getattr(comparison, "map", None)
     if mesh is None:
         raise ValueError("This needs what compare_groups returns, with its map.")
-    figure, unit, (first, second) = canvas.figure_or_new(figure, 4.8, 8.4), style.length_unit(comparison), comparison.ids
+    figure, unit, (first, second) = (
+        canvas.figure_or_new(figure, 4.8, 8.4),
+        style.length_unit(comparison),
+        comparison.ids,
+    )
     data = mesh.point_data
     shown = np.array([np.nan_to_num(data["difference"]), np.clip(0.0, data["low"], data["high"])])
     titles = ["Estimate", f"At least, by the simultaneous {100 * comparison.level:g}% band"]

@@ -164,11 +164,12 @@ def _plane(scene: Scene) -> Spec:
     margin = 0.08 * np.ptp(points, axis=0).max()
     limits = np.column_stack([points.min(axis=0) - margin, points.max(axis=0) + margin]).tolist()
     x, y = ({"title": {"text": as_text(style.with_unit(axis, scene.unit))}, "zeroline": False} for axis in "xy")
+    up = -1 if style.y_runs_down(scene.layers[0].shape) else 1
     return {
         "margin": {"l": 60, "r": 10, "t": 30, "b": 50},
         "xaxis": {**x, "range": limits[0]},
-        "yaxis": {**y, "range": limits[1][::-1], "scaleanchor": "x"},
-        "annotations": _labels(scene, np.diag([1, -1])),
+        "yaxis": {**y, "range": limits[1][::up], "scaleanchor": "x"},
+        "annotations": _labels(scene, np.diag([1, up])),
     }
 
 

@@ -13,7 +13,7 @@ from mcmc_shape.plots import canvas, style
 from mcmc_shape.plots import interactive as screen
 from mcmc_shape.plots.painting import colour_bar, colour_map, paint_view, scale_bar
 from mcmc_shape.plots.scene import ColourScale, Layer, Scene, credible_regions, for_display, principal_frame
-from mcmc_shape.plots.wireframes import MOST_LANDMARKS, Links, paint_modes, wireframe
+from mcmc_shape.plots.wireframes import MOST_LANDMARKS, Links, paint_moves, wireframe
 from mcmc_shape.posterior.posterior import Posterior
 
 
@@ -56,7 +56,7 @@ def plot_modes(
     titles = [f"Mode {mode + 1}{shares[mode]}" for mode in range(len(directions))]
     if links is not None or (model.cells is None and model.n_points <= MOST_LANDMARKS):
         moved = model.instance(reach * directions)
-        return paint_modes(ax, model.mean, moved, titles, wireframe(model.mean, links), unit, reach)
+        return paint_moves(ax, model.mean, moved, titles, wireframe(model.mean, links), unit, f"+{reach:g} std")
 
     shapes = model.instance(np.array([-reach, reach])[:, None] * directions[:, None])[:, :, ids]
     moves = np.linalg.norm(shapes - mean.points, axis=-1)

@@ -71,7 +71,7 @@ def plot_completion(
     return figure
 
 
-def paint_modes(ax: Any, mean: Array, moved: Array, titles: list[str], edges: Array, unit: str, reach: float) -> Any:
+def paint_moves(ax: Any, mean: Array, moved: Array, titles: list[str], edges: Array, unit: str, label: str) -> Any:
     """A column for each of the shapes `moved`, over the mean, with an arrow at each landmark. 3D has two rows."""
     planes, top = _planes(mean), 0.0
     seen = [np.concatenate([mean[None], moved]) @ plane.T for plane in planes]
@@ -94,8 +94,8 @@ def paint_modes(ax: Any, mean: Array, moved: Array, titles: list[str], edges: Ar
         place = column * (width + gap) + width / 2, 1
         ax.annotate(title, place, xycoords=("data", "axes fraction"), ha="center", va="bottom", size="small")
     scale_bar(ax, (ax.dataLim.x1, top), 0.4 * width, unit)
-    looks = [(style.GREY, "Mean"), (style.BLUE, f"+{reach:g} std")]
-    handles = [Line2D([], [], color=colour, label=label) for colour, label in looks]
+    looks = [(style.GREY, "Mean"), (style.BLUE, label)]
+    handles = [Line2D([], [], color=colour, label=text) for colour, text in looks]
     canvas.legend(ax, handles=handles, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2)
     return _bare(ax)
 

@@ -17,4 +17,6 @@ def moments(truths, seen, std, rng):
     means = rng.normal(truths @ design.T) @ design @ covariances[0]
     variances, cross = np.einsum("mi,pij,mj->pm", BASIS, covariances, BASIS), covariances[:, :_SCORES] @ BASIS.T
     both = np.stack([means, 0 * means], axis=1)
-    return [Moments(own @ BASIS.T, variances, own[:, :_SCORES], covariances[:, :_SCORES, :_SCORES], cross) for own in both]
+    return [
+        Moments(own @ BASIS.T, variances, own[:, :_SCORES], covariances[:, :_SCORES, :_SCORES], cross) for own in both
+    ]
