@@ -113,7 +113,7 @@ def _profile_lines(profiles: "ms.Profiles") -> Iterator[str]:
 
 
 def _model_lines(model: "ShapeModel") -> Iterator[str]:
-    from mcmc_shape.models.discrepancy import usual_std
+    from mcmc_shape.models.discrepancy import local_share, usual_std
 
     yield f"a shape model of rank {model.rank}, with {describe_domain(model.mean, model.cells)}"
     yield from _extent_lines(model.mean)
@@ -131,6 +131,7 @@ def _model_lines(model: "ShapeModel") -> Iterator[str]:
         yield f"Noise variance on each coordinate, besides: {model.noise_variance:.6g}"
     basis = "stated by the model" if model.discrepancy_std else "implied by its modes, as the model states none"
     yield f"Discrepancy that fits allow for, before they see data: a std of {usual_std(model):.3g}, {basis}"
+    yield f"Their coefficients may vary from place to place, with a std of {local_share(model) ** 0.5:.2g}"
     if model.guessed:
         yield "The variation comes from a chosen kernel, not from examples"
     if model.scale_std:

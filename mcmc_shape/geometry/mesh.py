@@ -21,6 +21,9 @@ class Mesh:
     array with one row per point. Indexing a mesh, or giving it to NumPy, gives its points.
     """
 
+    bulge: float = 0.0
+    """0 if the surface is the flat cells, and 1 if it curves smoothly between the points. Volume and Area heed it."""
+
     def __init__(
         self,
         points: ArrayLike,
@@ -44,10 +47,10 @@ class Mesh:
     def dim(self) -> int:
         return self.points.shape[1]
 
-    def with_points(self, points: Array) -> "Mesh":
+    def with_points(self, points: Array, bulge: float = 0.0) -> "Mesh":
         """The same cells on other points, of the same shape. Nothing is checked or copied."""
         other = copy.copy(self)
-        other.points, other.point_data = points, {}
+        other.points, other.point_data, other.bulge = points, {}, bulge
         return other
 
     def surface_cells(self) -> Array | None:

@@ -29,7 +29,7 @@ class BoundaryLikelihood(PointLikelihood):
 
     def __init__(self, planes: Sequence[TangentPlanes], unknowns: Unknowns, notes: Sequence[str] = ()) -> None:
         self.planes, self._notes, first = list(planes), list(notes), planes[0]
-        self._names = [first.amplitude, *(own.std for own in first.sources), *(own.offset for own in first.sources)]
+        self._names = [name for group in first.parameters for name in group]
         parameters = {name: unknowns.priors[name] for name in self._names if isinstance(name, str)}
         super().__init__(first.model, Anchors.joined([own.anchors for own in planes]), parameters)
         ends = np.cumsum([len(own.normals) for own in planes])
@@ -43,8 +43,7 @@ class BoundaryLikelihood(PointLikelihood):
         return 1 + math.sqrt((1 - planes.noise(levels) / planes.variances(levels)).sum())
 
     def variance_parameters(self, sample: Sample) -> list[str]:
-        sources = self.planes[0].sources
-        return [name for name in self.priors if name not in [own.offset for own in sources]][::-1]
+        return [name for name in self.priors if name not in self.planes[0].parameters[-1]][::-1]
 
     def score(self, points: Array) -> Any:
         batch = points.reshape(-1, *points.shape[-2:])
@@ -62,8 +61,8 @@ class BoundaryLikelihood(PointLikelihood):
         origin = chart.origin
         planes, levels = self.planes[self._nearest(origin.points(self.part))], self._levels(1)
         slopes, spectrum = self._level_slopes(origin.unknowns, origin.extras[None])[0], planes.spectrum
-        variances, count, extras = planes.variances(levels), len(planes.sources), slice(chart.first_extra, None)
-        design[:, extras] += (planes.members @ spectrum.basis / np.sqrt(variances)).T @ slopes[-count:]
+        variances, count, extras = planes.variances(levels), len(planes.shifts), slice(chart.first_extra, None)
+        design[:, extras] += (planes.shifts @ spectrum.basis / np.sqrt(variances)).T @ slopes[-count:]
         spreads = np.vstack([levels.amplitude * spectrum.signal, levels.stds.T * spectrum.noise[:-1]]) / variances
         information = design.T @ design
         information[extras, extras] += slopes[:-count].T @ (2 * spreads @ spreads.T) @ slopes[:-count]
@@ -78,7 +77,7 @@ class BoundaryLikelihood(PointLikelihood):
     @cached_property
     def rough(self) -> "BoundaryLikelihood":
         other = copy.copy(self)
-        other._bases = [_quick(own.spectrum.basis.astype(np.float32)) for own in self.planes]
+        other._bases = [_quick(own.rough_basis) for own in self.planes]
         return other
 
     def sensitivities(self, points: Array) -> list[Sensitivity]:
@@ -87,7 +86,7 @@ class BoundaryLikelihood(PointLikelihood):
 
     def decorrelate(self, design: Array, points: Array) -> Array:
         planes = self.planes[self._nearest(points)]
-        return planes.spectrum.basis.T @ design / np.sqrt(planes.variances(self._levels(1))).T
+        return planes.rough_basis.T @ design.astype(np.float32) / np.sqrt(planes.variances(self._levels(1))).T
 
     def expected_shape(self, sample: Sample) -> Array:
         """The subject's vertices, with the rest of the discrepancy at its expectation."""
@@ -143,7 +142,7 @@ class BoundaryLikelihood(PointLikelihood):
             excess = shares * (errors**2 / variances - 1) / variances
             on_amplitude = levels.amplitude * (excess @ spectrum.signal)[:, None]
             on_stds = levels.stds * (excess @ spectrum.noise[:-1].T)
-            on_levels += np.hstack([on_amplitude, on_stds, forces @ planes.members.T])
+            on_levels += np.hstack([on_amplitude, on_stds, forces @ planes.shifts.T])
         return total, on_points, on_levels
 
 

@@ -50,7 +50,7 @@ class PointLikelihood(Searchable):
     """Whether it sees the subject's boundary, with no correspondence. Its own score then only serves the search: near
     the mode, its `contacts` take its place, and the discrepancy is integrated out of them."""
     boundary_parameters: Mapping[str, Prior | float] = {}
-    """The std of the contacts' noise, then their offset along the outward normal."""
+    """The std of the contacts' noise, then their offset along the outward normal, and perhaps the surface's bulge."""
     has_independent_errors = False
     """If so, its own score is sampled when there is no discrepancy."""
 

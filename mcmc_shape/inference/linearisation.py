@@ -16,12 +16,15 @@ from mcmc_shape.inference.boundary import BoundaryLikelihood
 from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.inference.modes import LocalMode, distinct, optimise_with_noise
 from mcmc_shape.inference.problem import Problem
+from mcmc_shape.models.quadrature import spread_points
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.models.tangent_planes import Source, TangentPlanes
 from mcmc_shape.models.unknowns import AMPLITUDE, Prior
 
 # The share of its data that a term gives until the modes are compared, and in the rounds after that.
-_EARLY, _LATE = 0.25, (0.5, 1.0)
+_EARLY, _LATE = 0.25, np.array([0.5, 1.0])
+# Data that reach fewer of the model's regions than this share need fewer planes to be as dense.
+_REGIONS, _ENOUGH_SEEN = 50, 0.75
 _MOST_MODES, _MOST_EARLY_ROUNDS = 4, 8
 # As a share of the radius: a move of the anchors so small that new planes would be much the same.
 _SETTLED = 0.01
@@ -52,7 +55,8 @@ def linearised(problem: Problem, modes: list[LocalMode]) -> tuple[Problem, list[
     terms, rest = list(searched.values()), [term for term in problem.terms if id(term) not in searched]
     problem = replace(problem, terms=rest)
     ends = _distinct([_settled(problem, terms, mode.sample) for mode in modes[:_MOST_MODES]])
-    for share in _LATE:
+    seen = min(_seen_share(ends[0].planes) / _ENOUGH_SEEN, 1.0)
+    for share in seen * _LATE:
         ends = [_round(problem, terms, end.mode.sample, end.shape, share) for end in ends]
     # Finer detail tells more of the model's mesh in each place than of the subject's place, so it rules out no mode.
     ends = _distinct(ends, math.inf)
@@ -60,6 +64,11 @@ def linearised(problem: Problem, modes: list[LocalMode]) -> tuple[Problem, list[
     problem = replace(problem, terms=[*rest, BoundaryLikelihood([end.planes for end in ends], problem.unknowns, notes)])
     densities = (SmoothDensity([end.mode.density.prior, *problem.likelihoods]) for end in ends)
     return problem, [replace(end.mode, density=density) for end, density in zip(ends, densities, strict=True)]
+
+
+def _seen_share(planes: TangentPlanes) -> float:
+    regions = spread_points(planes.model.mean, _REGIONS)[1]
+    return float(np.isin(regions, regions[planes.vertices]).mean())
 
 
 def _distinct(ends: list[_Round], margin: float | None = None) -> list[_Round]:
@@ -92,10 +101,10 @@ def _round(problem: Problem, terms: list[Any], sample: Sample, shape: Array, sha
 
 def _source(term: Any, shape: Array, sample: Sample, share: float) -> Source:
     unknowns = sample.unknowns
-    std, offset = (
+    std, offset, *bulge = (
         unknowns.names[unknowns.index(name, own)] if isinstance(own, Prior) else own
         for name, own in term.boundary_parameters.items()
     )
     usual_std, usual_offset = (sample[own] if isinstance(own, str) else own for own in (std, offset))
     # The discrepancy's fine detail would slide back if the model slid under it, so it must not tilt the planes.
-    return Source(term.contacts(shape, sample.points(term.model), usual_offset, share), std, offset, usual_std)
+    return Source(term.contacts(shape, sample.points(term.model), usual_offset, share), std, offset, usual_std, *bulge)

@@ -1,6 +1,7 @@
 """What a problem's samples must hold beside pose and coefficients, found from its terms."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from mcmc_shape.geometry.rotations import angles_from_matrix, random_rotations
 from mcmc_shape.inference.likelihood import PointLikelihood
 from mcmc_shape.inference.prior import PriorEvaluator
 from mcmc_shape.models.base import Model
-from mcmc_shape.models.discrepancy import Discrepancy, full_kernel
+from mcmc_shape.models.discrepancy import Discrepancy, full_kernel, local_share
+from mcmc_shape.models.local_modes import LocalModes
 from mcmc_shape.models.sample import Sample
-from mcmc_shape.models.unknowns import Prior, Unknowns
+from mcmc_shape.models.unknowns import Prior, Unknowns, is_distribution
 
 _PROBES = 8
 _BUILT_IN = [kind.log_density for kind in (PointLikelihood, PriorEvaluator)]
@@ -25,23 +27,32 @@ def unknowns_for(model: Model, terms: Sequence[Any], discrepancy: bool, paramete
             f'parameters must map names to priors, as in {{"bias": stats.norm(0, 3)}}, not {parameters!r}.'
         )
     likelihoods = [term for term in terms if isinstance(term, PointLikelihood)]
-    named = [(name, Prior.of(own, name)) for name, own in parameters.items()]
+    named: list[tuple[str, Any]] = [(name, Prior.of(own, name)) for name, own in parameters.items()]
     named += [pair for term in likelihoods for pair in term.priors.items()]
-    kernel, field = full_kernel(model) if discrepancy else model.residual_kernel(), None
+    kernel = full_kernel(model) if discrepancy else model.residual_kernel()
     boundary = [term for term in likelihoods if term.sees_boundary]
-    if kernel.variance or not all(term.has_independent_errors for term in boundary):
-        pairs = [pair for term in boundary for pair in term.boundary_parameters.items()]
-        named += [(name, own) for name, own in pairs if isinstance(own, Prior)]
-        places = {flag: [model.mean[:0]] for flag in (True, False)}
-        for term in likelihoods if kernel.variance else []:
-            if not term.sees_boundary:
-                places[term.is_gaussian].append(term.part.mean)
-        own = [term for term in terms if getattr(type(term), "log_density", None) not in _BUILT_IN]
-        places[False] += _places_asked(model, own, named) if kernel.variance else []
-        gaussian, others = (np.concatenate(places[flag]) for flag in (True, False))
-        if len(gaussian) + len(others) or boundary:
-            field = Discrepancy.seen_at(model, kernel, gaussian, others, close=not boundary)
-    return Unknowns.of(named, field, discrepancy)
+    if not kernel.variance and all(term.has_independent_errors for term in boundary):
+        return Unknowns.of(named, None, discrepancy)
+    named += [
+        (name, own) for term in boundary for name, own in term.boundary_parameters.items() if is_distribution(own)
+    ]
+    gaussian, others = _places(model, terms if kernel.variance else [], named)
+    if not (len(gaussian) or len(others) or boundary):
+        return Unknowns.of(named, None, discrepancy)
+    field = Discrepancy.seen_at(model, kernel, gaussian, others, close=not boundary)
+    return Unknowns.of(named, replace(field, local=LocalModes.of(model, discrepancy * local_share(model))), discrepancy)
+
+
+def _places(model: Model, terms: Sequence[Any], named: list[tuple[str, Any]]) -> tuple[Array, Array]:
+    """Where on the mean the linear-Gaussian terms look, and where the others do, apart from those on the boundary."""
+    pointed = [term for term in terms if isinstance(term, PointLikelihood) and not term.sees_boundary]
+    gaussian, others = ([term.part.mean for term in pointed if term.is_gaussian == flag] for flag in (True, False))
+    others += _places_asked(model, [term for term in terms if _is_own(term)], named)
+    return np.concatenate([model.mean[:0], *gaussian]), np.concatenate([model.mean[:0], *others])
+
+
+def _is_own(term: Any) -> bool:
+    return getattr(type(term), "log_density", None) not in _BUILT_IN
 
 
 class Recorder(Unknowns):

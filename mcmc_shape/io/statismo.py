@@ -9,13 +9,19 @@ from mcmc_shape.arrays import Array
 from mcmc_shape.io import vtk_legacy
 from mcmc_shape.io.files import MAX_CELLS, MAX_POINTS, require_at_most
 from mcmc_shape.io.space import in_dimension
+from mcmc_shape.models.building.training_scores import with_training_scores
 from mcmc_shape.models.linear import ShapeModel
 
 MAX_BASIS_NUMBERS = 500_000_000
 MAX_RANK = 20_000
+_MOST_SCORES = 2_000_000
 _MAX_EMBEDDED_BYTES = 500_000_000
 _DATASET_TYPES = {0: "POINT_SET", 2: "LINE_MESH", 3: "POLYGON_MESH", 4: "VOLUME_MESH"}
-_OPTIONAL = {"discrepancy_std": "modelinfo/discrepancyStd", "scale_std": "modelinfo/scaleStd"}
+_OPTIONAL = {
+    "discrepancy_std": "modelinfo/discrepancyStd",
+    "local_share": "modelinfo/localShare",
+    "scale_std": "modelinfo/scaleStd",
+}
 
 
 class Tree(Protocol):
@@ -128,7 +134,7 @@ def _read_group(tree: Tree, group: str) -> ShapeModel:
         basis *= np.sqrt(variances.clip(0))
     basis = _in_original_order(tree, f"{group}/modelinfo/componentOrder", basis)
     noise, length = f"{group}/model/noiseVariance", f"{group}/modelinfo/noiseLength"
-    return ShapeModel(
+    model = ShapeModel(
         in_dimension(_load(tree, f"{group}/model/mean", size).reshape(reference.shape), None),
         basis,
         cells,
@@ -138,6 +144,12 @@ def _read_group(tree: Tree, group: str) -> ShapeModel:
         guessed=f"{group}/modelinfo/guessed" in tree,
         **{name: _load(tree, own, 1).item() for name, path in _OPTIONAL.items() if (own := f"{group}/{path}") in tree},
     )
+    # Programs that have no scores to store write a 1×1 matrix.
+    stored = tree.shape(path) if (path := f"{group}/modelinfo/scores") in tree else ()
+    if model.discrepancy_std or len(stored) != 2 or rank not in stored or math.prod(stored) > _MOST_SCORES:
+        return model
+    scores = tree.array(path).astype(np.float64)
+    return with_training_scores(model, scores.T if stored[0] == rank else scores)
 
 
 def _in_original_order(tree: Tree, path: str, basis: Array) -> Array:

@@ -11,7 +11,7 @@ from mcmc_shape.models.base import Model
 from mcmc_shape.models.discrepancy import Discrepancy
 from mcmc_shape.models.tangent_planes import Contacts, Source, TangentPlanes
 
-_ARRAYS = ("targets", "normals", "shared_stds")
+_ARRAYS = ("targets", "normals", "shared_stds", "sagittas")
 _NUMBERS = ("shared_length", "common_std", "outliers", "reach")
 
 
@@ -30,9 +30,10 @@ def planes_from_parts(
 ) -> TangentPlanes:
     sources = []
     for index, entry in enumerate(numbers["sources"]):
-        ids, weights, offsets, *arrays = (tree.array(f"{group}/{name}_{index}") for name in Anchors._fields + _ARRAYS)
-        anchors = Anchors(as_ids(ids, model.n_points), weights, offsets)
-        fields: list[Any] = [*arrays, *(entry[name] for name in _NUMBERS)]
-        sources.append(Source(Contacts(anchors, *fields), *entry["parameters"]))
+        ids, weights, offsets = (tree.array(f"{group}/{name}_{index}") for name in Anchors._fields)
+        fields: dict[str, Any] = {name: tree.array(f"{group}/{name}_{index}") for name in _ARRAYS}
+        fields |= {name: entry[name] for name in _NUMBERS}
+        contacts = Contacts(Anchors(as_ids(ids, model.n_points), weights, offsets), **fields)
+        sources.append(Source(contacts, *entry["parameters"]))
     surface = tree.array(f"{group}/surface").reshape(model.mean.shape)
     return TangentPlanes(model, field, sources, numbers["amplitude"], surface, numbers["scale"])

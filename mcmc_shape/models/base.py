@@ -47,6 +47,8 @@ class Model(ABC):
     """Whether the variation comes from a kernel that someone chose, and not from examples."""
     discrepancy_std: float | None = None
     """The prior median of the discrepancy's std, beyond the stated residual. If None, the modes imply one."""
+    local_share: float | None = None
+    """The variance of the coefficients from place to place on a subject. If None, the rank implies one."""
     scale_std: float | None = None
     """The spread of the subjects' log size, if size was taken out of the modes. Fits then always allow for it."""
 
@@ -102,23 +104,32 @@ class Model(ABC):
         """Root mean square distance of the mean's vertices from their average."""
         return rms_radius(self.mean)
 
-    @cached_property
+    @property
     def left_out_std(self) -> float:
         """What the modes' spectrum implies that they miss of a new subject, on each coordinate.
 
         A PCA of r + 1 shapes, with variances λ, leaves one that it has not seen about r²/Σ(1/λ) of squared error.
-        A mode far smaller than those before it would rule that sum, though it adds nothing, so it counts for less.
         """
+        return self.effective_rank / math.sqrt(self._spectrum[1])
+
+    @property
+    def effective_rank(self) -> float:
+        """The rank, in which a mode far smaller than those before it counts for less, as it adds nothing."""
+        return self._spectrum[0]
+
+    @cached_property
+    def _spectrum(self) -> tuple[float, float]:
+        """The effective rank, and Σ(1/λ) with the same weights."""
         modes = self.jacobian(np.zeros(self.rank))[:: math.ceil(self.n_points / _SPECTRUM_POINTS)]
         columns = modes.reshape(-1, self.rank)
         variances = np.linalg.eigvalsh(columns.T @ columns) / len(columns)
         if not variances[-1] > 0:
-            return 0.0
+            return 0.0, math.inf
         count, inverses = 1.0, 1 / variances[-1]
         for variance in np.maximum(variances[-2::-1], 0):
             inverse = variance / (variance**2 + (_NEGLIGIBLE_MODE * count / inverses) ** 2)
             count, inverses = count + variance * inverse, inverses + inverse
-        return count / math.sqrt(inverses)
+        return count, inverses
 
     def residual_kernel(self) -> FieldKernel:
         """The covariance of the stated residual."""

@@ -177,7 +177,7 @@ class Chart:
         unknowns, first = sample.unknowns, self.first_extra
         arms = unknowns.displaced(model, model.instance(sample.coefficients), sample.extras)[ids] - self.pivot
         bases = [(slice(self.n_pose, first), model.jacobian(sample.coefficients))]
-        if unknowns.holds_field:
+        if unknowns.displaces:
             bases.append((slice(first, None), unknowns.jacobian(model, sample.extras)))
         local = vectors @ sample.matrix
         pose = np.concatenate([vectors.sum(axis=1), self._moments(local, arms)], axis=1)

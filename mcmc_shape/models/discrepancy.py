@@ -13,6 +13,7 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.fields import FieldKernel, Pattern
+from mcmc_shape.models.local_modes import LocalModes
 from mcmc_shape.models.quadrature import spread_points
 
 # δ's amplitude a, whose median is 1, has a least value and a log-normal part. Without the first, a subject with little
@@ -21,14 +22,16 @@ _LEAST_AMPLITUDE, _AMPLITUDE_SPREAD, _FARTHEST = 1 / 3, 0.7, 8.0
 MEAN_SQUARE_AMPLITUDE = _LEAST_AMPLITUDE**2 + (1 - _LEAST_AMPLITUDE**2) * math.exp(2 * _AMPLITUDE_SPREAD**2)
 
 # In radii. The variance grows as a power of the length up to the corner, beyond which the modes know best.
-_LENGTHS, _CORNER, _POWER = 2.0 ** np.arange(1, -6, -1), 0.5, 2.5
+_LENGTHS, _CORNER, _POWER = 2.0 ** np.arange(1, -7, -1), 0.5, 2.4
 # Unless the model says, the std combines this share of the radius with this multiple of what its spectrum implies.
 _RADIUS_SHARE, _SPECTRUM_FACTOR = 0.008, 1.2
 # Each node is d more dimensions to sample. Those of Gaussian terms are drawn exactly, and cost far less.
 MOST_GAUSSIAN_NODES, MOST_OTHER_NODES = 200, 80
 _CLOSING_DRAWS = 20
 # The share of the variance that follows the modes' own, the places at which that is measured, and its blur in radii.
-_PATTERN_SHARE, _PATTERN_NODES, _PATTERN_LENGTH = 0.8, 100, 0.15
+_PATTERN_SHARE, _PATTERN_NODES, _PATTERN_LENGTH = 0.6, 100, 0.15
+# With no more subjects than this, the modes vary from place to place as much as between subjects.
+_FEW_SUBJECTS = 14
 # A share of the variance that is only rounding error.
 _NONE_LEFT = 1e-9
 
@@ -39,12 +42,15 @@ class Discrepancy:
 
     If `closed`, some term looks beyond the nodes, so the sample holds the rest too, and the subject is what that term
     saw. It is then a combination of a few fixed draws, scaled to have the right variance at every place.
+
+    The `local` modes are added to that. They have normals of their own, and no amplitude.
     """
 
     kernel: FieldKernel
     nodes: Array
     weights: Array
     closed: bool = False
+    local: LocalModes | None = None
 
     @classmethod
     def seen_at(cls, model: Model, kernel: FieldKernel, gaussian: Array, others: Array, close: bool) -> "Discrepancy":
@@ -109,7 +115,21 @@ def full_kernel(model: Model) -> FieldKernel:
 
 def usual_std(model: Model) -> float:
     """The prior median of δ's std, beyond the stated residual."""
-    return model.discrepancy_std or math.hypot(_RADIUS_SHARE * model.radius, _SPECTRUM_FACTOR * model.left_out_std)
+    return model.discrepancy_std or implied_std(model.radius, model.left_out_std)
+
+
+def implied_std(radius: float, left_out_std: float) -> float:
+    """For a model whose modes miss so much of a subject that they have not seen."""
+    return math.hypot(_RADIUS_SHARE * radius, _SPECTRUM_FACTOR * left_out_std)
+
+
+def local_share(model: Model) -> float:
+    """Chance correlations fall as one over the number of subjects, for which the rank stands unless the model knows."""
+    return share_for(model.effective_rank + 1) if model.local_share is None else model.local_share
+
+
+def share_for(subjects: float) -> float:
+    return min(_FEW_SUBJECTS / subjects, 1.0)
 
 
 def _pattern(model: Model) -> Pattern:

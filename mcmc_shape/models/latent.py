@@ -121,6 +121,8 @@ class LatentModel(Model):
             raise ValueError("The latent model's variances must be positive and finite.")
         self._columns = self.residual.reshape(self.mean.size, -1)
 
+    local_share = 0.0  # Its modes are curved, so their slopes at the mean say little of how a subject may vary.
+
     @cached_property
     def discrepancy_std(self) -> float:  # type: ignore[override]
         return LEAST_DISCREPANCY * self.radius

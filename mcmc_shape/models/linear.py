@@ -19,7 +19,7 @@ _PROJECTION_VARIANCE = 1e-5
 _WORTH_FACTORING = 40_000
 
 ARRAYS = ("mean", "basis", "cells", "reference")
-NUMBERS = ("noise_variance", "noise_length", "guessed", "discrepancy_std", "scale_std")
+NUMBERS = ("noise_variance", "noise_length", "guessed", "discrepancy_std", "local_share", "scale_std")
 """With ARRAYS, all that makes up a ShapeModel."""
 
 
@@ -31,8 +31,8 @@ class ShapeModel(Model):
     need not be orthogonal. `reference` is the mesh that the model was built on, by default the mean.
     `noise_variance` is what the model cannot represent: a variance on every coordinate, independent unless
     `noise_length` gives the distance over which it is shared. `guessed` marks a model of a chosen kernel.
-    `discrepancy_std` is the usual std of what else a subject may have, and `scale_std` the spread of its log size
-    if the modes leave size out; `build_model` sets both.
+    `discrepancy_std` is the usual std of what else a subject may have, `local_share` the variance of its coefficients
+    from place to place, and `scale_std` the spread of its log size if the modes leave size out. See `build_model`.
     """
 
     def __init__(
@@ -46,10 +46,12 @@ class ShapeModel(Model):
         noise_length: float = 0.0,
         guessed: bool = False,
         discrepancy_std: float | None = None,
+        local_share: float | None = None,
         scale_std: float | None = None,
     ) -> None:
         self.guessed = bool(guessed)
         self.discrepancy_std = None if discrepancy_std is None else as_positive(discrepancy_std, "discrepancy_std")
+        self.local_share = None if local_share is None else float(local_share)
         self.scale_std = None if scale_std is None else as_positive(scale_std, "scale_std")
         self.mean = as_points(mean, "The model's mean")
         self.basis = _as_basis(basis, self.mean.shape)
@@ -58,8 +60,8 @@ class ShapeModel(Model):
         self.noise_variance, self.noise_length = float(noise_variance), float(noise_length)
         if self.reference.shape != self.mean.shape:
             raise ValueError(f"The reference has shape {self.reference.shape}, but the mean {self.mean.shape}.")
-        for name, value in (("noise_variance", self.noise_variance), ("noise_length", self.noise_length)):
-            if not 0 <= value < math.inf:
+        for name in ("noise_variance", "noise_length", "local_share"):
+            if not 0 <= (value := getattr(self, name) or 0.0) < math.inf:
                 raise ValueError(f"{name} must be zero or positive, but it is {value}.")
 
     @property
@@ -106,7 +108,7 @@ class ShapeModel(Model):
         """The model of these vertices or landmarks alone, in the order given. α keeps its meaning."""
         anchors = self.locate(where)
         mean = anchors.interpolate(self.mean) + anchors.offsets
-        kept = {name: getattr(self, name) for name in ("noise_variance", "discrepancy_std", "scale_std")}
+        kept = {name: getattr(self, name) for name in ("noise_variance", "discrepancy_std", "local_share", "scale_std")}
         return ShapeModel(mean, anchors.interpolate(self.basis), **kept)
 
     def posterior(

@@ -160,6 +160,12 @@ class Samples:
     def matrix(self) -> Array:
         return matrix_from_angles(self.rotation) * self.scale[:, None, None]
 
+    @property
+    def mode_weights(self) -> Array:
+        """The coefficients, then the normals of the local modes."""
+        local = self.extras[:, self.unknowns.local]
+        return np.hstack([self.coefficients, local]) if local.shape[1] else self.coefficients
+
     def knowing(self, matrix: Array) -> "Samples":
         """Record the linear part of the poses, if the caller has it already."""
         self.__dict__["matrix"] = matrix

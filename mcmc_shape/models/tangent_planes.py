@@ -30,6 +30,7 @@ class Contacts(NamedTuple):
     Beside the noise that is sampled, they have errors with the `shared_stds`, which neighbours within `shared_length`
     share; they then share as much noise again. All of them may be off together, by `common_std`.
     So many more were set aside as `outliers`, which could lie anywhere within `reach`.
+    A smooth surface through the vertices would stand `sagittas` outside the anchors.
     """
 
     anchors: Anchors
@@ -40,6 +41,7 @@ class Contacts(NamedTuple):
     common_std: float = 0.0
     outliers: int = 0
     reach: float = 0.0
+    sagittas: Any = 0.0
 
     @property
     def outlier_log_density(self) -> float:
@@ -62,7 +64,8 @@ class Contacts(NamedTuple):
 
 
 class Source(NamedTuple):
-    """One evaluator's `contacts`. The `std` of their noise and their `offset` are numbers, or names of parameters.
+    """One evaluator's `contacts`. The `std` of their noise, their `offset`, and the multiple of their sagittas by
+    which the surface has to `bulge` are numbers, or names of parameters.
 
     `usual_std` is the std where the planes were laid.
     """
@@ -71,6 +74,7 @@ class Source(NamedTuple):
     std: str | float
     offset: str | float
     usual_std: float
+    bulge: str | float = 0.0
 
 
 class Spectrum(NamedTuple):
@@ -87,7 +91,7 @@ class Spectrum(NamedTuple):
 
 
 class Levels(NamedTuple):
-    """For a batch: the discrepancy's `amplitude` (b, 1), and each source's noise `stds` and `offsets`, (b, sources)."""
+    """For a batch: the discrepancy's `amplitude` (b, 1), each source's noise `stds`, and the sizes of the shifts."""
 
     amplitude: Array
     stds: Array
@@ -120,6 +124,18 @@ class TangentPlanes:
     def members(self) -> Array:
         """(sources, q): 1 where a plane is that source's."""
         return np.repeat(np.eye(len(self.sources)), [len(own.contacts.targets) for own in self.sources], axis=1)
+
+    @cached_property
+    def shifts(self) -> Array:
+        """(2·sources, q): how far the planes lie outside their anchors per unit of each offset, then of each bulge."""
+        sagittas = [np.broadcast_to(own.contacts.sagittas, len(own.contacts.targets)) for own in self.sources]
+        return np.vstack([self.members, self.members * np.concatenate(sagittas)])
+
+    @cached_property
+    def parameters(self) -> tuple[list[str | float], ...]:
+        """What stands for each column of each of the Levels."""
+        stds, offsets, bulges = zip(*((own.std, own.offset, own.bulge) for own in self.sources), strict=True)
+        return [self.amplitude], [*stds], [*offsets, *bulges]
 
     @cached_property
     def vertices(self) -> Array:
@@ -179,18 +195,22 @@ class TangentPlanes:
         noise = np.vstack([noise, np.maximum(1 - usual @ noise, 0.0)])
         return Spectrum(basis, axes, np.maximum(values, 0.0), noise, 2 * float(np.log(stds).sum()))
 
+    @cached_property
+    def rough_basis(self) -> Array:
+        """The spectrum's in single precision, for what only steers."""
+        return self.spectrum.basis.astype(np.float32)
+
     def levels(self, value: Callable[[str], Any], count: int) -> Levels:
         """For `count` subjects, whose parameters have this `value`."""
-        groups = [self.amplitude], [own.std for own in self.sources], [own.offset for own in self.sources]
-        levels = Levels(*(np.empty((count, len(group))) for group in groups))
-        for columns, group in zip(levels, groups, strict=True):
+        levels = Levels(*(np.empty((count, len(group))) for group in self.parameters))
+        for columns, group in zip(levels, self.parameters, strict=True):
             for column, own in enumerate(group):
                 columns[:, column] = value(own) if isinstance(own, str) else own
         return levels
 
     def distances(self, points: Array, levels: Levels) -> Array:
         """How far (b, q) each plane lies outside its anchor, when those are at `points` (b, q, d)."""
-        return self._heights - np.einsum("bqd,qd->bq", points, self.normals) - levels.offsets @ self.members
+        return self._heights - np.einsum("bqd,qd->bq", points, self.normals) - levels.offsets @ self.shifts
 
     def noise(self, levels: Levels) -> Array:
         """The variances (b, q) of the errors, in the spectrum's coordinates."""

@@ -80,16 +80,21 @@ def is_distribution(value: object) -> bool:
 
 
 class Unknowns:
-    """The layout of a sample's `extras`: one normal for each of `priors`, then the `discrepancy`'s β, axis by axis."""
+    """The layout of a sample's `extras`: one normal for each of `priors`, then the `discrepancy`'s.
+
+    Those of its local modes lie at `local`, and its β, axis by axis, at `field`.
+    """
 
     def __init__(self, priors: dict[str, Prior] | None = None, discrepancy: Discrepancy | None = None) -> None:
         self.priors, self.discrepancy = priors or {}, discrepancy
         self.names = list(self.priors)
-        self.size = len(self.priors) + (discrepancy.size if discrepancy else 0)
-        self.field = slice(len(self.priors), self.size)
-        self.holds_field = self.size > len(self.priors)
+        local = discrepancy.local.size if discrepancy and discrepancy.local else 0
+        self.local = slice(len(self.priors), len(self.priors) + local)
+        self.size = self.local.stop + (discrepancy.size if discrepancy else 0)
+        self.field = slice(self.local.stop, self.size)
+        self.holds_field, self.displaces = self.size > self.local.stop, self.size > len(self.priors)
         self._amplitude = self.names.index(AMPLITUDE) if discrepancy and AMPLITUDE in self.priors else None
-        self._bases: dict[Model, Array] = {}
+        self._bases: dict[Model, tuple[Array, Array]] = {}
 
     @classmethod
     def of(cls, named: Iterable[tuple[str, Prior]], discrepancy: Discrepancy | None, uncertain: bool) -> "Unknowns":
@@ -144,24 +149,41 @@ class Unknowns:
 
     def basis(self, part: Model) -> Array:
         """The discrepancy's basis at the points of `part`."""
+        return self._at(part)[0]
+
+    def local_modes(self, part: Model) -> Array:
+        """The local modes there, (k, d, local)."""
+        return self._at(part)[1].T.reshape(*part.mean.shape, self.local.stop - self.local.start)
+
+    def _at(self, part: Model) -> tuple[Array, Array]:
         if part not in self._bases:
-            assert self.discrepancy
             if len(self._bases) >= _MOST_REMEMBERED:
                 self._bases.clear()
-            self._bases[part] = self.discrepancy.basis(part.mean)
+            field, none = self.discrepancy, np.empty((*part.mean.shape, 0))
+            modes = field.local.at(part) if field and field.local else none
+            self._bases[part] = (
+                field.basis(part.mean) if field else none[:, 0],
+                modes.reshape(part.mean.size, modes.shape[2]).T,
+            )
         return self._bases[part]
 
     def displaced(self, part: Model, instances: Array, extras: Array) -> Array:
         """`instances` (..., k, d) of `part`, plus the discrepancy there."""
+        if not self.displaces:
+            return instances
+        basis, modes = self._at(part)
+        if len(modes):
+            instances = instances + (extras[..., self.local] @ modes).reshape(*extras.shape[:-1], *part.mean.shape)
         if not self.holds_field:
             return instances
-        basis, weights = self.basis(part), extras[..., self.field] * self.amplitude(extras)[..., None]
+        weights = extras[..., self.field] * self.amplitude(extras)[..., None]
         moves = weights.reshape(-1, basis.shape[1]) @ basis.T
         return instances + moves.reshape(*extras.shape[:-1], -1, len(basis)).mT
 
     def jacobian(self, part: Model, extras: Array) -> Array:
         """Derivative (k, d, size) of `displaced` with respect to `extras` (size,)."""
         jacobian = np.zeros((*part.mean.shape, self.size))
+        jacobian[..., self.local] = self.local_modes(part)
         if self.holds_field:
             basis = self.basis(part) * self.amplitude(extras)
             for axis, start in enumerate(range(self.field.start, self.size, basis.shape[1])):
@@ -174,6 +196,8 @@ class Unknowns:
     def pull_back(self, part: Model, extras: Array, gradient: Array) -> Array:
         """Turn gradients with respect to `displaced`, (b, k, d), into ones for `extras`, (b, size)."""
         result = np.zeros(extras.shape)
+        if self.local.stop > self.local.start:
+            result[:, self.local] = gradient.reshape(len(extras), -1) @ self._at(part)[1].T
         if self.holds_field:
             on_field = (gradient.mT @ self.basis(part)).reshape(len(extras), -1) * self.amplitude(extras)[:, None]
             result[:, self.field] = on_field

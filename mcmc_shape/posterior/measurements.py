@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.bulge import bulged
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.geometry.mesh import Mesh, boundary_facets, enclosed_volume
 from mcmc_shape.models.base import Model
@@ -217,8 +218,11 @@ class SurfaceMeasure:
     def of_surface(self, points: Array, cells: Array) -> float:
         raise NotImplementedError
 
+    def of_shape(self, shape: Mesh, cells: Array) -> float:
+        return self.of_surface(bulged(shape.points, cells, shape.bulge), cells)
+
     def __call__(self, shape: Mesh) -> float:
-        return self.of_surface(shape.points, self.cells(shape))
+        return self.of_shape(shape, self.cells(shape))
 
 
 class Volume(SurfaceMeasure):

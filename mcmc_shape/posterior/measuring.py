@@ -104,9 +104,8 @@ def _on_places(subjects: Subjects, rows: Array, atlas: Atlas, readers: Sequence[
 
 
 def _on_shapes(subjects: Subjects, rows: Array, functions: Sequence[Any]) -> list[Array]:
-    takers = [_of_points(function, subjects.model.mean_shape()) for function in functions]
-    shapes = (points for part in subjects.in_parts(None, rows.ravel()) for points in part)
-    found = [[np.array(take(points), np.float64) for take in takers] for points in shapes]
+    takers = [_of_shapes(function, subjects.model.mean_shape()) for function in functions]
+    found = [[np.array(take(shape), np.float64) for take in takers] for shape in subjects.shapes(rows.ravel())]
     for own in zip(*found, strict=True):
         if len(sizes := {value.shape for value in own}) > 1 or own[0].ndim > 1 or not own[0].size:
             raise ValueError(
@@ -115,10 +114,10 @@ def _on_shapes(subjects: Subjects, rows: Array, functions: Sequence[Any]) -> lis
     return [_by_chain(np.array(own), rows) for own in zip(*found, strict=True)]
 
 
-def _of_points(function: Any, template: Mesh) -> Callable[[Array], Any]:
+def _of_shapes(function: Any, template: Mesh) -> Callable[[Mesh], Any]:
     if isinstance(function, SurfaceMeasure):
-        return partial(function.of_surface, cells=function.cells(template))
-    return lambda points: function(template.with_points(points.copy()))
+        return partial(function.of_shape, cells=function.cells(template))
+    return lambda shape: function(shape.with_points(shape.points.copy(), shape.bulge))
 
 
 def _by_chain(values: Array, rows: Array) -> Array:

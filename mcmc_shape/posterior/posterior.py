@@ -277,7 +277,7 @@ class Posterior:
 
     def mean_shape(self) -> Mesh:
         """The average of the posed shapes."""
-        return Mesh(self.point_mean(), self.model.cells)
+        return self._subjects.shape(self.point_mean(), slice(None))
 
     def uncertainty(self) -> Mesh:
         """The mean shape, with each vertex's spread as `point_data`.
@@ -304,7 +304,7 @@ class Posterior:
         return self.samples[self._best_row()]
 
     def best_shape(self) -> Mesh:
-        return Mesh(self._subjects.points(None, np.array([self._best_row()]), scatter=False)[0], self.model.cells)
+        return next(self._subjects.shapes(np.array([self._best_row()]), scatter=False))
 
     def alternatives(self) -> list[tuple[float, Mesh]]:
         """If the data fit in several separate places: each one's probability, and the best shape in it."""
@@ -314,7 +314,7 @@ class Posterior:
     def shapes(self, count: int) -> list[Mesh]:
         """Up to `count` possible subjects, spread evenly over the draws."""
         rows = np.unique(np.linspace(0, len(self.samples) - 1, count).astype(int))
-        return [Mesh(points, self.model.cells) for part in self._subjects.in_parts(None, rows) for points in part]
+        return list(self._subjects.shapes(rows))
 
     def measure(
         self, function: Callable[[Mesh], Any], level: float = 0.9, *, max_draws: int = DRAWS_FOR_SHAPES

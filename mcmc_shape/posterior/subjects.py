@@ -10,11 +10,12 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.anchors import Anchors
+from mcmc_shape.geometry.mesh import Mesh
+from mcmc_shape.inference.regions import Regions
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.discrepancy import Discrepancy
 from mcmc_shape.models.fields import FieldKernel
 from mcmc_shape.models.linear import ShapeModel
-from mcmc_shape.models.quadrature import spread_points
 from mcmc_shape.models.sample import Samples
 from mcmc_shape.models.tangent_planes import TangentPlanes
 from mcmc_shape.posterior.boundary import Conditioned
@@ -24,7 +25,7 @@ from mcmc_shape.posterior.record import Record
 
 COORDINATES_AT_ONCE, _PLACES_AT_ONCE = 2**18, 256
 # Each part reads the whole basis, which a few subjects would not repay.
-_FEWEST_AT_ONCE, _PLACES_FOR_MODES = 32, 20
+_FEWEST_AT_ONCE = 32
 _SMOOTH, _AT_VERTICES, _AT_NODES, _MISFIT, _OFFSET, _NOISE = range(6)
 
 
@@ -73,6 +74,15 @@ class Subjects:
                 self._add_allowances(points, part, places, own)
             points += rest
             yield points
+
+    def shapes(self, rows: Array, *, scatter: bool = True) -> Iterator[Mesh]:
+        """The subjects `rows`, whole."""
+        every = (points for part in self.in_parts(None, rows, scatter=scatter) for points in part)
+        return map(self.shape, every, rows)
+
+    def shape(self, points: Array, rows: Any) -> Mesh:
+        """The mesh of these vertices, which bulges between them as the subjects `rows` do on average."""
+        return self._template.with_points(points, float(self._bulges[rows].mean()))
 
     def mean(self) -> Array:
         """The average of every vertex over all subjects, (n, d)."""
@@ -147,9 +157,7 @@ class Subjects:
         """For each sample, which set of planes it is nearest to."""
         if len(self._planes) < 2:
             return np.zeros(len(self.samples), dtype=int)
-        ids = spread_points(self.model.mean, _PLACES_FOR_MODES)[0]
-        points = self.samples.points(self.model.marginal(ids))
-        return np.argmin([((points - own.surface[ids]) ** 2).sum(axis=(1, 2)) for own in self._planes], axis=0)
+        return Regions(self.model, [own.surface for own in self._planes]).of(self.samples)
 
     @cached_property
     def _conditioned(self) -> list[Conditioned]:
@@ -174,21 +182,31 @@ class Subjects:
             points += offsets * (self.samples.matrix[rows] @ places.interpolate(self._normals).T).mT
 
     @cached_property
+    def _template(self) -> Mesh:
+        return self.model.mean_shape()
+
+    @cached_property
+    def _bulges(self) -> Array:
+        names = [own.bulge for planes in self._planes for own in planes.sources if isinstance(own.bulge, str)]
+        return self.samples[names[0]] if names else np.zeros(len(self.samples))
+
+    @cached_property
     def _normals(self) -> Array | None:
-        return self.model.mean_shape().normals()
+        return self._template.normals()
 
     def _linear_mean(self, part: Any) -> Array:
         samples, (matrix, of_modes, of_field) = self.samples, self._moments
-        mean = (part.mean - samples.center) @ matrix.T + part.basis.reshape(part.n_points, -1) @ of_modes.T
+        modes = np.concatenate([part.basis, samples.unknowns.local_modes(part)], axis=2).reshape(part.n_points, -1)
+        mean = (part.mean - samples.center) @ matrix.T + modes @ of_modes.T
         if samples.unknowns.holds_field:
             mean += samples.unknowns.basis(part) @ of_field.T
         return mean + samples.center + samples.translation.mean(axis=0)
 
     @cached_property
     def _moments(self) -> tuple[Array, Array, Array]:
-        """E[M], E[M⊗α] and E[a·M·β], which are all that E[M·(mean + Qα + a·Φβ)] needs."""
+        """E[M], E[M⊗α], where α takes in the local modes, and E[a·M·β]: all that the mean needs."""
         samples, count, dim = self.samples, len(self.samples), self.model.dim
         entries, unknowns = samples.matrix.reshape(count, -1).T / count, samples.unknowns
         of_field = (entries * unknowns.amplitude(samples.extras)) @ samples.extras[:, unknowns.field]
         of_field = np.einsum("iaam->im", of_field.reshape(dim, dim, dim, of_field.shape[1] // dim))
-        return samples.matrix.mean(axis=0), (entries @ samples.coefficients).reshape(dim, -1), of_field
+        return samples.matrix.mean(axis=0), (entries @ samples.mode_weights).reshape(dim, -1), of_field

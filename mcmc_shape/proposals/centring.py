@@ -6,6 +6,7 @@ that is a curved ridge. Here the posed nodes follow the offsets linearly, and β
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -87,6 +88,7 @@ class Centring:
             total[:, field] = 0
             total[:, : chart.n_pose] += np.einsum("bpkd,bkd->bp", unposed[:, 1:] - unposed[:, :1], forces) / _NUDGE
             total[:, chart.n_pose : chart.first_extra] -= self.part.pull_back(coefficients, forces)
+            total[:, self._local] -= forces.reshape(count, -1) @ self._local_modes
             growth = self._growth_slopes(offsets)
             total[:, chart.first_extra :] -= np.vecdot(on_beta, beta)[:, None] * growth[:, chart.first_extra :]
             total += (forces @ np.linalg.inv(frames[:, 0, :-1]).mT).reshape(count, -1) @ self.slopes
@@ -145,6 +147,14 @@ class Centring:
         return slice(self.chart.first_extra + self.chart.origin.unknowns.field.start, None)
 
     @property
+    def _local(self) -> slice:
+        return slice(self.chart.first_extra + self.chart.origin.unknowns.local.start, self._field.start)
+
+    @cached_property
+    def _local_modes(self) -> Array:
+        return np.concatenate(self.chart.origin.unknowns.local_modes(self.part))
+
+    @property
     def _weights(self) -> Array:
         assert self.chart.origin.unknowns.discrepancy
         return self.chart.origin.unknowns.discrepancy.weights
@@ -159,5 +169,6 @@ class Centring:
         chart, origin = self.chart, self.chart.origin
         coefficients = origin.coefficients + offsets[:, chart.n_pose : chart.first_extra]
         amplitude = self._amplitude(offsets)[:, None, None]
+        nodes = nodes - ((offsets + chart.origin_vector)[:, self._local] @ self._local_modes.T).reshape(nodes.shape)
         beta = (nodes - self.part.instance(coefficients)).mT @ self._weights / amplitude
         return beta.reshape(len(offsets), -1), coefficients, amplitude

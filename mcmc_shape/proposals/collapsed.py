@@ -115,12 +115,13 @@ class LandmarkProposal(IndependenceProposal):
         drawn = [draw_conditional(*own, rng) for own in zip(found, system.reaches[:: self._chart.dim], strict=True)]
         held, angles, _ = self._held(settings, np.array([labels for labels, _ in drawn], int).T)
         shift = np.einsum("bij,bi->bj", samples.matrix, samples.translation - system.translation_at_zero)
-        seen = samples.coefficients if system.directions is None else samples.coefficients @ system.directions
+        alpha = samples.mode_weights
+        seen = alpha if system.directions is None else alpha @ system.directions
         shift = shift[:, : system.n_shift] / samples.scale[:, None] ** 2
         values = np.hstack([shift, seen, samples.extras[:, field], *(offsets for _, offsets in drawn)])
         log_q = self._log_settings(settings, held, angles, *self._mixture_at(settings), found, values)
         normals, log_root = self._conditional(held, values, colour=False)
-        unseen = np.vecdot(samples.coefficients, samples.coefficients) - np.vecdot(seen, seen)
+        unseen = np.vecdot(alpha, alpha) - np.vecdot(seen, seen)
         return log_q + log_root - 0.5 * (np.vecdot(normals, normals) + unseen)
 
     def tuned(self, target: Evaluator, rng: np.random.Generator) -> "LandmarkProposal":
@@ -269,7 +270,7 @@ class LandmarkProposal(IndependenceProposal):
             normals = rng.standard_normal((count, system.size))
             energy = np.vecdot(normals, normals)
         else:
-            coefficients = rng.standard_normal((count, len(origin.coefficients)))
+            coefficients = rng.standard_normal((count, len(system.directions)))
             rest = rng.standard_normal((count, system.size - system.directions.shape[1]))
             energy, before = (
                 np.vecdot(coefficients, coefficients) + np.vecdot(rest, rest),
@@ -282,6 +283,7 @@ class LandmarkProposal(IndependenceProposal):
         else:  # The unseen directions keep their draw from the prior.
             changes = values[:, seen] - before
             coefficients = dgemm(1.0, system.directions, changes.T, 1.0, coefficients.T, overwrite_c=True).T
+        coefficients, extras[:, origin.unknowns.local] = np.split(coefficients, [len(origin.coefficients)], axis=1)
         translation, extras[:, origin.unknowns.field] = np.tile(origin.translation, (count, 1)), values[:, field]
         if system.n_shift:
             translation = system.translation_at_zero + np.einsum("bij,bj->bi", held.matrix, values[:, : system.n_shift])

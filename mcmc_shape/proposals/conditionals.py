@@ -2,7 +2,7 @@
 
 With M = scale·R and the targets centred on an offset, point k says M⁻¹yₖ − meanₖ = u + Qₖα + a·Φₖβ + noise, where
 u = M⁻¹(translation + center − offset). Only min(rank, coordinates) directions of α reach the points, so the unknowns
-are x = (u, those directions) and β.
+are x = (u, those directions) and β. Here Q and α take in the discrepancy's local modes.
 """
 
 from collections.abc import Callable, Sequence
@@ -44,14 +44,15 @@ class LinearSystem:
         origin, dim, unknowns = chart.origin, chart.dim, chart.origin.unknowns
         self.forms: list[LinearGaussian] = [term.at(origin).linear_gaussian() for term in likelihoods]
         parts = [term.part for term in likelihoods]
-        basis = np.concatenate([part.jacobian(origin.coefficients) for part in parts])
+        modes = [np.concatenate([part.jacobian(origin.coefficients), unknowns.local_modes(part)], 2) for part in parts]
+        basis = np.concatenate(modes)
         target = np.concatenate([form.target for form in self.forms])
         count, _, rank = basis.shape
         self.directions = np.linalg.qr(basis.reshape(-1, rank).T)[0] if count * dim < rank else None
         """The directions of α that reach the points, or None if all do."""
         self.n_shift = dim if chart.free_pose else 0
         shifts = np.broadcast_to(np.eye(dim)[:, : self.n_shift], (count, dim, self.n_shift))
-        fields = np.concatenate([unknowns.basis(part) for part in parts]) if unknowns.discrepancy else target[:, :0]
+        fields = np.concatenate([unknowns.basis(part) for part in parts])
         fields = np.einsum("ab,km->kabm", np.eye(dim), fields).reshape(count, dim, -1)
         seen = basis if self.directions is None else basis @ self.directions
         self.design = np.concatenate([shifts, seen, fields], axis=2)

@@ -32,8 +32,9 @@ class Funnel:
         chart, own = laplace.chart, slice(laplace.chart.turn.start, laplace.chart.n_pose)
         rows = laplace.root[:, own].T @ laplace.root
         squares = rows * (rows @ prior.body_curvature(chart, chart.origin)) / rows[:, own].diagonal()[:, None]
-        steady = squares[:, : chart.first_extra].sum(axis=1)
-        field = squares[:, chart.first_extra :][:, chart.origin.unknowns.field].sum(axis=1)
+        extras, unknowns = squares[:, chart.first_extra :], chart.origin.unknowns
+        steady = squares[:, : chart.first_extra].sum(axis=1) + extras[:, unknowns.local].sum(axis=1)
+        field = extras[:, unknowns.field].sum(axis=1)
         return cls(chart.origin, terms, np.array([steady, field, np.maximum(1 - steady - field, 0)]), laplace.mean[own])
 
     def mapped(self, settings: Array, power: int) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.workflows.scoring import SCORED_LEVEL
+from mcmc_shape.models.interval_score import SCORED_LEVEL
 
 FORMAT_VERSION = 1
 # Coverage may miss its level by this much. It must be known to fall short by no more than twice as much.

@@ -3,13 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.closest import FixedSurface
+from mcmc_shape.models.interval_score import HALF_WIDTH, interval_score
 from mcmc_shape.posterior.posterior import Posterior
-
-SCORED_LEVEL = 0.9
 
 
 class Misses(NamedTuple):
@@ -38,13 +36,7 @@ class Misses(NamedTuple):
 
     def band(self) -> float:
         """The share within the central 90% interval."""
-        return float(np.mean(self.distances < self._half_widths))
+        return float(np.mean(self.distances < HALF_WIDTH * self.stds))
 
     def interval_score(self) -> float:
-        """That interval's mean width, plus 20 times the mean distance by which the truth lies outside it."""
-        outside = np.maximum(self.distances - self._half_widths, 0)
-        return float(np.mean(2 * self._half_widths + 2 / (1 - SCORED_LEVEL) * outside))
-
-    @property
-    def _half_widths(self) -> Array:
-        return ndtri((1 + SCORED_LEVEL) / 2) * self.stds
+        return interval_score(*self)

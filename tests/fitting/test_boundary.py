@@ -66,7 +66,10 @@ def test_the_density_is_the_normal_of_the_distances_for_any_amplitude_and_noise(
     term = terms_of(mode.target)[-1]
     contacts = (planes := term.planes[0]).sources[0].contacts
     for sample in mode.laplace.draw(5, rng, 3.0):
-        gaps = np.vecdot(contacts.targets - sample.points(term.part), contacts.normals)
+        gaps = (
+            np.vecdot(contacts.targets - sample.points(term.part), contacts.normals)
+            - sample["bulge"] * contacts.sagittas
+        )
         covariance = sample["discrepancy_std"] ** 2 * dense_covariance(planes) + sample["scan_std"] ** 2 * np.eye(60)
         expected = stats.multivariate_normal(cov=covariance).logpdf(gaps) + contacts.outlier_log_density
         assert term.log_density(sample) == pytest.approx(expected, abs=1e-3)
@@ -84,6 +87,7 @@ def test_the_unseen_subject_is_drawn_from_its_conditional(rng):
     errors = []
     for sample, drawn in zip(posterior.samples, posterior.points(place).reshape(-1, 2), strict=True):
         power, gaps = sample["discrepancy_std"] ** 2, np.vecdot(contacts.targets - sample.points(part), planes.normals)
+        gaps -= sample["bulge"] * contacts.sagittas
         gain = np.linalg.solve(power * signal + sample["scan_std"] ** 2 * np.eye(60), power * cross[0].T).T
         root = np.linalg.cholesky(power * (own * np.eye(2) - gain @ cross[0].T))
         errors.append(np.linalg.solve(root, drawn - sample.points(model)[place[0]] - gain @ gaps))
@@ -144,6 +148,20 @@ def test_the_mean_follows_a_scan_that_the_model_cannot_and_the_volume_holds(rng,
     again = ms.read_posterior(tmp_path / "posterior.nc")
     np.testing.assert_allclose(again.points([3, 70]), posterior.points()[:, :, [3, 70]], atol=1e-2)
     np.testing.assert_allclose(again.point_mean(), posterior.point_mean(), atol=1e-3)
+
+
+@pytest.mark.parametrize("is_smooth", [True, False])
+def test_the_vertices_and_the_area_are_right_whether_the_scan_is_smooth_or_has_the_models_flat_cells(is_smooth, rng):
+    coarse = ellipse(20)
+    model, truth = ms.build_gp_model(coarse, ms.GaussianKernel(0.5, 15), rank=4), ellipse(2000) if is_smooth else coarse
+    posterior = ms.fit(model, ms.SurfaceEvaluator(model, cloud(truth, 600, 0.05, rng)), draws=100, seed=0)
+    # The sagittas are 0.2 to 0.4, and hold 1.6% of the area.
+    assert posterior["bulge"].mean() == pytest.approx(is_smooth, abs=0.25)
+    assert distances(posterior.point_mean(), truth).mean() < 0.06
+    area = posterior.measure(ms.Area())
+    assert area.mean == pytest.approx(ms.Area()(truth), rel=0.002)
+    assert posterior.measure(lambda shape: ms.Area()(shape)).mean == pytest.approx(area.mean)
+    assert ms.Area()(posterior.mean_shape()) == pytest.approx(area.mean, rel=0.002)
 
 
 def test_a_scan_says_the_same_in_two_parts_as_in_one(rng):

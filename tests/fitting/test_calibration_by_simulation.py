@@ -10,12 +10,11 @@ from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 import mcmc_shape as ms
-from mcmc_shape.geometry.scan import points_on
 from tests.models.examples import ellipse
 from tests.support.invariance import BROKEN, SOUND
 from tests.support.problems import NOISE_PRIOR, blob, rotation_matrices
 
-_DRAWS, _THIN, _DISCREPANCY = 19, 12, 0.4
+_DRAWS, _THIN, _DISCREPANCY, _LOCAL_SHARE = 19, 12, 0.4, 0.5
 
 
 def gaussian_kernel(points, length):
@@ -24,12 +23,27 @@ def gaussian_kernel(points, length):
 
 def discrepancy_correlation(model):
     """The kernel at the vertices, per unit of `discrepancy_std`."""
-    lengths = 2.0 ** np.arange(1, -6, -1)
-    weights = (lengths**2 / (lengths**2 + 0.25)) ** 1.25
+    lengths = 2.0 ** np.arange(1, -7, -1)
+    weights = (lengths**2 / (lengths**2 + 0.25)) ** 1.2
     kernel = sum(w * gaussian_kernel(model.mean, own * model.radius) for w, own in zip(weights, lengths, strict=True))
     variances, near = (model.basis**2).sum(axis=(1, 2)), gaussian_kernel(model.mean, 0.15 * model.radius)
-    stds = np.sqrt(0.2 + 0.8 * near @ variances / near.sum(axis=1) / variances.mean())
+    stds = np.sqrt(0.4 + 0.6 * near @ variances / near.sum(axis=1) / variances.mean())
     return kernel / weights.sum() * np.outer(stds, stds)
+
+
+def local_variation(model, rng):
+    """What the coefficients add by varying about their average over the shape."""
+    reach = np.sqrt(3) * cdist(model.mean, model.mean) / model.radius
+    fields = rng.multivariate_normal(np.zeros(model.n_points), (1 + reach) * np.exp(-reach), model.rank).T
+    return np.sqrt(_LOCAL_SHARE) * np.einsum("ndr,nr->nd", model.basis, fields - fields.mean(axis=0))
+
+
+def bulging_scan(shape, bulge, cells, count, rng):
+    """Points on parabolic arcs between the vertices."""
+    ends, along = cells[rng.integers(len(cells), size=count)].T, rng.random((count, 1))
+    (first, second), normals = shape.points[ends], shape.normals()[ends]
+    sagittas = along * (1 - along) * np.vecdot(first - second, normals[0] - normals[1])[:, None] / 2
+    return (1 - along) * first + along * second + bulge * sagittas * normals.mean(axis=0)
 
 
 def amplitude_and_scale(rng):
@@ -51,9 +65,13 @@ def default_errors(model, ids, scale, rng):
     return errors, {"noise_std": std, "noise_sharing": sharing}
 
 
+def claiming(model, share):
+    return model.changed(discrepancy_std=share * _DISCREPANCY, local_share=share**2 * _LOCAL_SHARE)
+
+
 def calibration_p_value(rng, subjects, noise, *, residual=0.0, uniform=True, discrepancy=True, claimed=1.0):
     """Bonferroni's p-value over translation, size, named parameters, coefficients, and a seen and an unseen point."""
-    model, ids = blob(noise_variance=residual).changed(discrepancy_std=claimed * _DISCREPANCY), np.arange(8)
+    model, ids = claiming(blob(noise_variance=residual), claimed), np.arange(8)
     prior = None if uniform else ms.PriorEvaluator(model, translation_std=3.0, rotation_std=0.3)
     kernel = discrepancy * _DISCREPANCY**2 * discrepancy_correlation(model) + residual * np.eye(20)
     ranks = []
@@ -64,7 +82,12 @@ def calibration_p_value(rng, subjects, noise, *, residual=0.0, uniform=True, dis
         named = (
             {"scale": scale, "discrepancy_std": amplitude * np.sqrt(_DISCREPANCY**2 + residual)} if discrepancy else {}
         )
-        shape = model.mean + model.basis @ alpha + amplitude * field(kernel, rng)
+        shape = (
+            model.mean
+            + model.basis @ alpha
+            + amplitude * field(kernel, rng)
+            + discrepancy * local_variation(model, rng)
+        )
         truth = scale * (shape - model.center) @ turn.T + model.center + translation
         if noise is None:
             (errors, own), given = default_errors(model, ids, scale, rng), {}
@@ -86,22 +109,23 @@ def calibration_p_value(rng, subjects, noise, *, residual=0.0, uniform=True, dis
 def scan_p_value(rng, subjects, claimed=1.0):
     """The same for a noisy scan of two thirds of an outline, with three landmarks."""
     ring = ms.build_gp_model(ellipse(60), ms.GaussianKernel(0.4, 15), rank=8, residual=False)
-    model, ids, ranks = ring.changed(discrepancy_std=claimed * _DISCREPANCY), [2, 20, 38], []
+    model, ids, ranks = claiming(ring, claimed), [2, 20, 38], []
     kernel, noise_prior = _DISCREPANCY**2 * discrepancy_correlation(model), stats.lognorm(0.3, scale=0.1)
     for _ in range(subjects):
         alpha, std = rng.standard_normal(model.rank), noise_prior.rvs(random_state=rng)
         amplitude, scale = amplitude_and_scale(rng)
-        shape = model.instance(alpha) + amplitude * field(kernel, rng)[:, :2]
+        shape = model.instance(alpha) + amplitude * field(kernel, rng)[:, :2] + local_variation(model, rng)
         truth = ms.Pose(rng.normal(0, 3, 2), rng.uniform(-3, 3, 1), model.center, scale).apply(shape)
-        scan = points_on(ms.Mesh(truth, model.cells[:40]), 80, rng) + rng.normal(0, std, (80, 2))
+        subject = model.mean_shape().with_points(truth, bulge := rng.normal(1, 0.5))
+        scan = bulging_scan(subject, bulge, model.cells[:40], 80, rng) + rng.normal(0, std, (80, 2))
         clicks = ms.CorrespondenceEvaluator(model, ids, rng.normal(truth[ids], 0.3), 0.3)
         options = {"chains": 1, "draws": 2 * _DRAWS, "strict": False, "progress": False, "seed": rng}
         posterior = ms.fit(model, clicks, ms.SurfaceEvaluator(model, scan, noise_prior), **options)
-        named = [posterior[name][0] for name in ("scale", "discrepancy_std", "scan_std")]
+        named = [posterior[name][0] for name in ("scale", "discrepancy_std", "scan_std", "bulge")]
         points, area = posterior.points([10, 50]).reshape(-1, 4), posterior.measure(ms.Area()).values[0]
         draws = np.column_stack([posterior.coefficients[0, :, :2], points, area, *named])
-        known = [*alpha[:2], *truth[[10, 50]].ravel(), ms.Area()(ms.Mesh(truth, model.cells))]
-        ranks.append((draws[1::2] < [*known, scale, amplitude * _DISCREPANCY, std]).sum(axis=0))
+        known = [*alpha[:2], *truth[[10, 50]].ravel(), ms.Area()(subject)]
+        ranks.append((draws[1::2] < [*known, scale, amplitude * _DISCREPANCY, std, bulge]).sum(axis=0))
     return rank_p_value(ranks, rng)
 
 

@@ -206,7 +206,7 @@ def _likely_swaps(problem: Problem, term: Any) -> list[np.ndarray]:
 def _misfit(problem: Problem, mode: LocalMode) -> tuple[float, int]:
     """Squared distance of the landmarks from what the model predicts, and its degrees of freedom."""
     sample, prior, chart = mode.sample, problem.prior, mode.laplace.chart
-    field = sample.extras[sample.unknowns.field]
+    field = sample.extras[len(sample.unknowns.priors) :]
     squares = sum(term.at(sample).squares(sample.points(term.part)) for term in problem.gaussian) + field @ field
     dof = sum(term.noise.count for term in problem.gaussian)
     if chart.free_pose:

@@ -5,13 +5,17 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.evaluators.surface.distances import Distances
 from mcmc_shape.geometry.anchors import Anchors
+from mcmc_shape.geometry.bulge import sagittas
 from mcmc_shape.geometry.mesh import unit_vectors
 from mcmc_shape.geometry.normals import VertexNormals, fitted_normals
 from mcmc_shape.models.tangent_planes import Contacts
-from mcmc_shape.models.unknowns import Prior
+from mcmc_shape.models.unknowns import NORMALS, Prior
 
 # As shares of the radius: the least noise, and the median of any more. Then the std of that one's logarithm.
 _FINEST, _USUAL_NOISE, _NOISE_SPREAD = 0.0005, 0.006, 1.2
+
+BULGE = Prior(1 + 0.5 * NORMALS, "norm(1, 0.5)", "boundary")
+"""Anatomy is smooth between the vertices, but a scan that was made from a mesh like the model's shows flat cells."""
 
 
 def scan_contacts(sides: list[Distances], shape: Array, smooth: Array, normals: VertexNormals | None) -> Contacts:
@@ -25,7 +29,9 @@ def scan_contacts(sides: list[Distances], shape: Array, smooth: Array, normals: 
             directions.append(anchors[-1].interpolate(normals.at(smooth)))
         else:
             directions.append(fitted_normals(side.searched(shape)[0], matches.closest.points))
-    return Contacts(Anchors.joined(anchors), np.concatenate(targets), unit_vectors(np.concatenate(directions)))
+    places = Anchors.joined(anchors)
+    heights = sagittas(shape[places.ids], normals.at(shape)[places.ids], places.weights) if normals else 0.0
+    return Contacts(places, np.concatenate(targets), unit_vectors(np.concatenate(directions)), sagittas=heights)
 
 
 def noise_prior(least: float | None, radius: float) -> Prior:

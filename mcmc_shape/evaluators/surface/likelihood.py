@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from mcmc_shape.arrays import Array, as_ids, as_positive
 from mcmc_shape.evaluators.landmarks.integrated_noise import PRIOR_SHARE
 from mcmc_shape.evaluators.surface.checks import scan_conflicts
-from mcmc_shape.evaluators.surface.contacts import noise_prior, scan_contacts
+from mcmc_shape.evaluators.surface.contacts import BULGE, noise_prior, scan_contacts
 from mcmc_shape.evaluators.surface.distances import Distances, ModelToScan, ScanToModel
 from mcmc_shape.evaluators.surface.overlap import belongs_to_surface, covered_points, inliers
 from mcmc_shape.evaluators.surface.robust import DistanceMixture
@@ -98,6 +98,8 @@ class SurfaceEvaluator(PointLikelihood):
         self.is_plain = std is not None and point_ids is not None
         noise = self.priors.get("scan_std") or (float(std) if self.is_plain else noise_prior(self.std, model.radius))
         self.boundary_parameters = {"scan_std": noise, "offset": self.priors.get("offset") or float(offset)}
+        if not self.is_plain and self.direction != "model_to_target" and self._model_normals:
+            self.boundary_parameters["bulge"] = BULGE
         usual = min(max(_POINTS_PER_MODE * model.rank, _FEWEST_POINTS), _MOST_POINTS)
         self._count = usual if max_points is None else math.ceil(as_positive(max_points, "max_points"))
         self._tangent_std = math.inf

@@ -38,7 +38,7 @@ def build_model(
     scale: bool = False,
     align: bool = True,
     residual: bool | Literal["smooth", "independent"] = True,
-    residual_rank: int = 450,
+    residual_rank: int = 60,
     subjects: Iterable[object] | None = None,
     symmetry: Pairs | None = None,
     check: bool = True,
@@ -89,6 +89,7 @@ def build_model(
         noise_variance=rest.variance,
         noise_length=rest.length,
         discrepancy_std=_discrepancy_std(unexplained, mean) if residual else None,
+        local_share=0.0 if rest.columns.size else None,  # Those columns are local already.
         scale_std=None
         if components.sizes is None
         else _scale_std(components.sizes[: len(components.sizes) // components.copies]),

@@ -10,14 +10,15 @@ from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.models.building.kernels import GaussianKernel
 from mcmc_shape.models.building.local_kernel import LocalKernel
 from mcmc_shape.models.building.pca import Components, Fold, with_modes
+from mcmc_shape.models.interval_score import interval_score
 from mcmc_shape.models.quadrature import random_thirds
 
 _ROUNDS = 30
 # The log density per held-out coordinate that correlation must gain over independent noise to count as real.
 _LEAST_GAIN = 0.01
-# Regions are hidden on this many nodes, this many times in all, and should be covered at this level.
-_REGION_NODES, _REGIONS, _LEVEL = 120, 160, 0.9
-_TRIAL_FACTOR, _MOST_FACTOR = 2.0, 4.0
+# Regions are hidden on this many nodes, this many times in all, to try these factors on the kernel.
+_REGION_NODES, _REGIONS = 120, 160
+_FACTORS = 2.0 ** np.arange(-2, 3)
 
 
 class FittedKernel(NamedTuple):
@@ -157,39 +158,35 @@ def _factors(kernel: LocalKernel, factor: float) -> Array:
 
 
 def _cut_factor(fitted: FittedKernel, fields: Array, evidence: _Evidence) -> float:
-    """The factor on the kernel that makes intervals hold when a third of a subject is cut away.
+    """The factor on the kernel with the least interval score when a third is cut away.
 
     The likelihood is that of whole shapes, in which fine detail outvotes all else, so it says little
     of how a shape goes on beyond what was seen. Each fold's subjects are also left out of the kernel's pattern.
     """
-    from scipy.special import chdtri
+    from scipy.interpolate import CubicSpline
 
     kernel, rng = fitted.kernel, np.random.default_rng(0)
     nodes = kernel.nodes[:_REGION_NODES]
     size, dim = nodes.shape
     frame = evidence.frame[:size].reshape(nodes.size, -1)
-    squares: dict[float, list[Array]] = {1.0: [], _TRIAL_FACTOR: []}
-    bounds = np.cumsum([fold.held_out.shape[1] for fold in evidence.folds])
+    scores, bounds = np.zeros(len(_FACTORS)), np.cumsum([fold.held_out.shape[1] for fold in evidence.folds])
     for (modes, held_out), own in zip(evidence.folds, np.split(fields, bounds[:-1], axis=3), strict=True):
         others = replace(kernel, observed=kernel.observed - own @ own.mT, count=kernel.count - own.shape[3])
-        scales, modes = others.matrices(size), frame @ evidence.trusted(modes, fitted.trust)
-        fixed = modes @ modes.T + (fitted.nugget + 1e-4 * evidence.level) * np.eye(nodes.size)
+        scales, trusted = others.matrices(size), frame @ evidence.trusted(modes, fitted.trust)
+        fixed = trusted @ trusted.T + (fitted.nugget + 1e-4 * evidence.level) * np.eye(nodes.size)
         regions = random_thirds(nodes, _REGIONS // len(bounds), rng)
         rows = (regions[..., None] * dim + np.arange(dim)).reshape(len(regions), -1)
-        for factor, found in squares.items():
-            precision = np.linalg.inv(fixed + np.tensordot(_factors(kernel, factor), scales, 1))
-            found.append(_hidden_squares(precision, frame @ held_out, rows, dim).ravel())
-    excess = [np.quantile(np.concatenate(found), _LEVEL) / chdtri(dim, 1 - _LEVEL) for found in squares.values()]
-    if not excess[0] > excess[1]:
-        return 1.0
-    # The excess falls about as a power of the factor.
-    steps = np.log(excess[0]) / np.log(excess[0] / excess[1])
-    return float(np.exp(np.clip(steps * np.log(_TRIAL_FACTOR), -np.log(_MOST_FACTOR), np.log(_MOST_FACTOR))))
+        for index, factor in enumerate(_FACTORS):
+            covariance = fixed + np.tensordot(_factors(kernel, factor), scales, 1)
+            scores[index] += held_out.shape[1] * _hidden_score(np.linalg.inv(covariance), frame @ held_out, rows, dim)
+    logs, steps = np.log(_FACTORS), np.linspace(*np.log(_FACTORS[[0, -1]]), 161)
+    return float(np.exp(steps[CubicSpline(logs, scores)(steps).argmin()]))
 
 
-def _hidden_squares(precision: Array, shapes: Array, rows: Array, dim: int) -> Array:
-    """Squared Mahalanobis errors of each point when the coordinates `rows` (regions, k·d) of `shapes` are hidden."""
+def _hidden_score(precision: Array, shapes: Array, rows: Array, dim: int) -> float:
+    """When the coordinates `rows` (regions, k·d) of `shapes` are hidden, along the axes of each point's ellipsoid."""
     covariance = np.linalg.inv(precision[rows[:, :, None], rows[:, None]])
     errors = (covariance @ (precision @ shapes)[rows]).reshape(len(rows), -1, dim, shapes.shape[1])
     blocks = np.einsum("rkikj->rkij", covariance.reshape(len(rows), -1, dim, errors.shape[1], dim))
-    return (errors * np.linalg.solve(blocks, errors)).sum(axis=2)
+    variances, axes = np.linalg.eigh(blocks)
+    return interval_score(np.abs(axes.mT @ errors), np.sqrt(np.maximum(variances, 0.0))[..., None])
