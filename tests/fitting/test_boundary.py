@@ -140,7 +140,8 @@ def test_centred_moves_leave_the_prior_alone_and_need_their_determinant(rng, mon
 def test_the_mean_follows_a_scan_that_the_model_cannot_and_the_volume_holds(rng, tmp_path):
     model, truth = ms.truncate_model(small_bone()[0], 5, residual=False), bumpy(1)
     posterior = ms.fit(model, ms.SurfaceEvaluator(model, truth), draws=50, seed=0)
-    bare = posterior.samples.points(model).mean(axis=0)
+    bare = model.instance(model.coefficients(posterior.mean_pose().inverse().apply(truth.points)))
+    bare = posterior.mean_pose().apply(bare)
     assert distances(cloud(truth, 500, 0, rng), posterior.mean_shape()).mean() < 0.3 < 1 < distances(bare, truth).mean()
     volume = posterior.measure(ms.Volume())
     assert abs(volume.mean - ms.Volume()(truth)) < 4 * volume.std < 0.02 * volume.mean
@@ -154,9 +155,9 @@ def test_the_mean_follows_a_scan_that_the_model_cannot_and_the_volume_holds(rng,
 def test_the_vertices_and_the_area_are_right_whether_the_scan_is_smooth_or_has_the_models_flat_cells(is_smooth, rng):
     coarse = ellipse(20)
     model, truth = ms.build_gp_model(coarse, ms.GaussianKernel(0.5, 15), rank=4), ellipse(2000) if is_smooth else coarse
-    posterior = ms.fit(model, ms.SurfaceEvaluator(model, cloud(truth, 600, 0.05, rng)), draws=100, seed=0)
+    posterior = ms.fit(model, ms.SurfaceEvaluator(model, cloud(truth, 600, 0.05, rng)), pose="fixed", draws=100, seed=0)
     # The sagittas are 0.2 to 0.4, and hold 1.6% of the area.
-    assert posterior["bulge"].mean() == pytest.approx(is_smooth, abs=0.25)
+    assert posterior["bulge"].mean() == pytest.approx(float(is_smooth), abs=0.25)
     assert distances(posterior.point_mean(), truth).mean() < 0.06
     area = posterior.measure(ms.Area())
     assert area.mean == pytest.approx(ms.Area()(truth), rel=0.002)

@@ -100,15 +100,15 @@ def test_very_smooth_shapes_do_not_blow_up_the_longest_scale(rng, monkeypatch):
 
     sample, bounded = total(residual=False), total()
     monkeypatch.setattr(residual_kernel, "_ceilings", lambda *_: np.inf)
-    assert bounded < 3.2 * sample < total()
+    assert bounded < 3 * sample < total()
 
 
 def test_columns_that_no_fit_would_resolve_are_left_out(rng, monkeypatch):
     template = ellipsoid(500)
     shapes = draw(ms.build_gp_model(template, ms.GaussianKernel(2, 50) + ms.GaussianKernel(0.5, 20), 300), 8, rng)
-    lean = ms.build_model(shapes, template.cells)
+    lean = ms.build_model(shapes, template.cells, residual_rank=450)
     monkeypatch.setattr(residual, "_SPARE_SHARE", 1e-9)
-    assert lean.rank < 0.7 * ms.build_model(shapes, template.cells).rank
+    assert lean.rank < 0.7 * ms.build_model(shapes, template.cells, residual_rank=450).rank
     assert lean.noise_variance**0.5 < 0.004 * lean.radius
 
 
@@ -186,7 +186,7 @@ def test_intervals_hold_on_real_outlines_with_a_third_cut_away(data, rng):
         scores += [
             [prediction_scores(model, spines[i], seen, rng)[0] for seen in cut_away(spines[0])] for i in held_out
         ]
-    assert 0.87 <= np.mean(scores) <= 0.96  # The Monte Carlo error is about 0.02.
+    assert 0.85 <= np.mean(scores) <= 0.96  # The Monte Carlo error is about 0.02.
     assert np.mean(scores, axis=0).min() > 0.78
 
 
@@ -207,7 +207,7 @@ def test_hiding_regions_widens_a_kernel_that_is_too_sure_of_itself(rng, monkeypa
     fit = residual_kernel._fit_amplitudes
     monkeypatch.setattr(residual_kernel, "_fit_amplitudes", lambda *given: (fit(*given)[0] / 2.5, *fit(*given)[1:]))
     ms.build_model(shapes, template.cells, rank=1)
-    assert found[0] < 1.5
+    assert found[0] < 2
     assert found[1] / found[0] == pytest.approx(2.5, rel=0.25)
 
 

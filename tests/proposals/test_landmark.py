@@ -56,11 +56,11 @@ def test_known_and_unknown_noise_together_match_a_sampler_that_sees_only_the_den
         ms.CorrespondenceEvaluator(whole.model, whole.ids[:2], whole.seen[:2], cov=np.diag([0.5, 1, 4])),
         ms.CorrespondenceEvaluator(whole.model, whole.ids[2:], whole.seen[2:]),
     ]
-    fitted = ms.fit(whole.model, *terms, draws=1000, seed=0)
+    fitted = ms.fit(whole.model, *terms, draws=5000, seed=0)
     assert list(fitted.record.acceptance) == ["LandmarkProposal"]
     laplace = ms.find_mode(whole.model, *terms).laplace
     walk = ms.MixtureProposal([(1, ms.CrankNicolsonProposal(laplace, 0.4)), (1, ms.PoseWalkProposal(laplace))])
-    assert invariance_p_value(walk, ms.ProductEvaluator(whole.prior, *terms), fitted.samples[::2], rng, 60) > SOUND
+    assert invariance_p_value(walk, ms.ProductEvaluator(whole.prior, *terms), fitted.samples[::10], rng, 60) > SOUND
 
 
 def test_both_conditionals_agree_where_both_are_exact(rng):

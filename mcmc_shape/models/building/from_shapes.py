@@ -22,10 +22,12 @@ from mcmc_shape.models.building.symmetric_residual import symmetric_residual
 from mcmc_shape.models.building.symmetry import Pairs, checked_pairs
 from mcmc_shape.models.building.training import Shapes, gather
 from mcmc_shape.models.building.truncation import check_size, count_modes
+from mcmc_shape.models.discrepancy import share_for
 from mcmc_shape.models.linear import ShapeModel
 
 # From this many points on, a set without cells is taken to sample a surface or a curve.
 _DENSE = 50
+_BESIDE_RESIDUAL = 0.4
 _COPIES = 8
 
 
@@ -89,7 +91,7 @@ def build_model(
         noise_variance=rest.variance,
         noise_length=rest.length,
         discrepancy_std=_discrepancy_std(unexplained, mean) if residual else None,
-        local_share=0.0 if rest.columns.size else None,  # Those columns are local already.
+        local_share=_local_share(rest, count) if residual else None,
         scale_std=None
         if components.sizes is None
         else _scale_std(components.sizes[: len(components.sizes) // components.copies]),
@@ -100,6 +102,11 @@ def _discrepancy_std(rest: Residual, mean: Array) -> float:
     """As much again as the residual, which was measured on whole shapes: a part, or a scan, says less of the rest."""
     std = math.sqrt(np.vdot(rest.columns, rest.columns) / mean.size + rest.variance)
     return max(LEAST_DISCREPANCY * rms_radius(mean), std)
+
+
+def _local_share(rest: Residual, count: int) -> float:
+    """A residual's columns are local modes already. Without them, its variance still does part of their work."""
+    return 0.0 if rest.columns.size else _BESIDE_RESIDUAL * share_for(count + 1)
 
 
 def _scale_std(sizes: Array) -> float:

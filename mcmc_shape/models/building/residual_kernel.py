@@ -179,8 +179,8 @@ def _cut_factor(fitted: FittedKernel, fields: Array, evidence: _Evidence) -> flo
         for index, factor in enumerate(_FACTORS):
             covariance = fixed + np.tensordot(_factors(kernel, factor), scales, 1)
             scores[index] += held_out.shape[1] * _hidden_score(np.linalg.inv(covariance), frame @ held_out, rows, dim)
-    logs, steps = np.log(_FACTORS), np.linspace(*np.log(_FACTORS[[0, -1]]), 161)
-    return float(np.exp(steps[CubicSpline(logs, scores)(steps).argmin()]))
+    between = np.geomspace(_FACTORS[0], _FACTORS[-1], 161)
+    return float(between[CubicSpline(np.log(_FACTORS), scores)(np.log(between)).argmin()])
 
 
 def _hidden_score(precision: Array, shapes: Array, rows: Array, dim: int) -> float:
