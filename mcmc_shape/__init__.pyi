@@ -36,6 +36,7 @@ from .imaging.unet import UNet as UNet
 from .imaging.unet_training import train_unet as train_unet
 from .inference.conflicts import DataConflictError as DataConflictError
 from .inference.conflicts import DataConflictWarning as DataConflictWarning
+from .inference.flat import FlatDensity as FlatDensity
 from .inference.likelihood import PointLikelihood as PointLikelihood
 from .inference.prior import PriorEvaluator as PriorEvaluator
 from .io.camera import read_camera as read_camera
@@ -122,6 +123,7 @@ from .workflows.calibration import calibrate as calibrate
 from .workflows.comparison import compare as compare
 from .workflows.completion import complete as complete
 from .workflows.coverage import Calibration as Calibration
+from .workflows.cross_validation import leave_one_out as leave_one_out
 from .workflows.registration import Registration as Registration
 from .workflows.registration import RegistrationWarning as RegistrationWarning
 from .workflows.registration import register as register

@@ -128,7 +128,7 @@ def fit(
                 weighing=prepared.weighing,
                 mirror_probability=mirror,
                 prior=None if problem.own_prior else sampled.prior.settings,
-                only_landmarks=sampled.only_gaussian and not sampled.black_box,
+                only_landmarks=sampled.only_gaussian and not (sampled.black_box or problem.own_prior),
             )
             posterior = Posterior(model, run.chains, record, sampled.gaussian, planes_in(sampled.terms))
             posterior.likelihoods, posterior.target = found.data, sampled.target

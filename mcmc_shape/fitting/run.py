@@ -12,11 +12,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.fitting.energies import Energies
 from mcmc_shape.fitting.warmup import Plan
 from mcmc_shape.inference.problem import Problem
+from mcmc_shape.proposals.hamiltonian import HamiltonianProposal
 from mcmc_shape.sampling.chains import Chains
 from mcmc_shape.sampling.engine import MetropolisHastings, States
 from mcmc_shape.sampling.loggers import AcceptRejectLogger
+from mcmc_shape.sampling.proposals import components_of
 from mcmc_shape.sampling.protocols import Logger
 
 # Steps per chain in a piece: few enough to save often, and enough to hide the cost of starting one.
@@ -58,11 +61,14 @@ class EngineSampler:
         self._engine, self._problem = MetropolisHastings(plan.proposal, plan.integral.target), problem
         self._rng, self.counts = rng, counts or AcceptRejectLogger()
         self.states, self._loggers = self._engine.begin(plan.starts, loggers), [self.counts, *loggers]
+        found = [move for _, move in components_of(plan.proposal) if isinstance(move, HamiltonianProposal)]
+        self._hamiltonian = found if len(found) == 1 else []  # Two would have momenta in different coordinates.
 
     def extend(self, draws: int, thin: int) -> Chains:
-        chains = self._engine.carry_on(self.states, draws, thin, self._loggers, self._rng)
+        energies: list[Any] = [Energies(moves, self.states.log_density) for moves in self._hamiltonian]
+        chains = self._engine.carry_on(self.states, draws, thin, [*energies, *self._loggers], self._rng)
         self._stand_at_end(chains)
-        return chains
+        return replace(chains, stats=energies[0].stats(chains, thin)) if energies else chains
 
     def piece(self, thin: int) -> float:
         in_blocks = _PIECE_IN_SLOW_BLOCKS if self._problem.black_box else _PIECE_IN_BLOCKS

@@ -132,7 +132,10 @@ class ModeSampler:
             part = self._samplers[mode].extend(int(counts[mode]), thin)
             if part.interrupted:  # A piece that lacks its later modes would have the wrong shares.
                 raise KeyboardInterrupt
-            part = replace(part, log_density=part.log_density + self._weighed.log_factors[mode])
+            factor, stats = self._weighed.log_factors[mode], dict(part.stats)
+            if "energy" in stats:  # Each mode's counts from its own integral, so that all are on one scale.
+                stats["energy"] = stats["energy"] + self._weighed.evidences[mode].value
+            part = replace(part, log_density=part.log_density + factor, stats=stats)
             joined = joined or part.with_room_for(draws)
             joined.place(part, done)
             done += part.n_draws

@@ -62,6 +62,13 @@ class LandmarkNoise:
         misplaced = rng.choice(size + 1, (count, 1, 1), p=odds / odds.sum()) == np.arange(size)[:, None]
         return (std * errors + misplaced * rng.normal(0, self.reach, (count, 1, width))) * self.seen
 
+    def covariance(self, level: NoiseLevel) -> Array:
+        """(b, kc, kc), were no landmark misplaced. Errors that are not seen are independent, with a variance of 1."""
+        std, sharing = (np.reshape(own, (-1, 1, 1)) for own in level)
+        seen, shared = self.seen.ravel(), self.seen[:, :0] if self.shared is None else self.shared
+        together = np.kron(shared @ shared.T, np.eye(self.seen.shape[1])) * np.outer(seen, seen)
+        return std**2 * (np.diag(seen) + sharing**2 * together) + np.diag(~seen)
+
     def squares(self, errors: Array, level: NoiseLevel) -> Array:
         """The squared Mahalanobis length (b,), were no landmark misplaced."""
         return self._gaussian(errors, level)[0]

@@ -24,7 +24,7 @@ from mcmc_shape.models.latent import LatentModel
 from mcmc_shape.models.linear import ARRAYS, NUMBERS, ShapeModel
 from mcmc_shape.models.pairing import Correspondences
 from mcmc_shape.models.sample import Samples
-from mcmc_shape.posterior.layout import Group, arviz_groups
+from mcmc_shape.posterior.layout import STATS, Group, arviz_groups
 from mcmc_shape.posterior.record import Record
 from mcmc_shape.sampling.chains import Chains
 
@@ -92,8 +92,10 @@ def _write_netcdf(header: dict[str, Any], groups: dict[str, Group], path: FilePa
                 dim: size for dims, values in variables.values() for dim, size in zip(dims, values.shape, strict=True)
             }
             for name, (dims, values) in variables.items():
-                values = values.astype(h5py.string_dtype()) if values.dtype.kind == "U" else values
-                group.create_variable(name, dims, values.dtype, data=values)
+                kind = {"U": h5py.string_dtype(), "b": "int8"}.get(values.dtype.kind, values.dtype)
+                variable = group.create_variable(name, dims, kind, data=values.astype(kind, copy=False))
+                if values.dtype == bool:  # netCDF has no such type, and this is how xarray marks one.
+                    variable.attrs["dtype"] = "bool"
 
 
 def write_shared_model(model: Model, folder: Path, digest: str) -> str:
@@ -171,4 +173,7 @@ def _read(header: dict[str, Any], tree: Hdf5Tree, above: Path) -> Any:
     field: Any = samples.unknowns.discrepancy
     entries = enumerate(header.get("planes", []))
     planes = [planes_from_parts(entry, tree, f"planes_{index}", model, field) for index, entry in entries]
-    return model, Chains(samples, log_density), Record(**header["record"]), landmarks, planes
+    stats = {
+        name: own.reshape(log_density.shape) for name in STATS if (own := array(f"sample_stats/{name}")) is not None
+    }
+    return model, Chains(samples, log_density, stats=stats), Record(**header["record"]), landmarks, planes

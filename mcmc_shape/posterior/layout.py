@@ -7,6 +7,8 @@ import numpy as np
 from mcmc_shape.arrays import Array
 
 AXES, ANGLES = ("x", "y", "z"), ("phi", "theta", "psi")
+STATS = "energy", "diverging"
+"""What chains may hold about each step."""
 
 Group: TypeAlias = dict[str, tuple[tuple[str, ...], Array]]
 """The dimensions and values of each variable. One that is named after its dimension labels it."""
@@ -16,6 +18,9 @@ def arviz_groups(posterior: Any) -> dict[str, Group]:
     each = ("chain", "draw")
     labels = {"chain": np.arange(posterior.n_chains), "draw": np.arange(posterior.n_draws)}
     stats: Group = {"lp": (each, posterior.log_density)} | {name: ((name,), labels[name]) for name in each}
+    stats |= {name: (each, own == 1 if name == "diverging" else own) for name, own in posterior.chains.stats.items()}
+    if posterior.record.alternatives:
+        stats["mode"] = each, posterior.modes
     variables: Group = {}
     if not posterior.record.fixed_pose:
         variables["translation"] = (*each, "axis"), posterior.translation

@@ -24,7 +24,7 @@ from mcmc_shape.models.tangent_planes import TangentPlanes
 from mcmc_shape.posterior.diagnostics import Diagnostics
 from mcmc_shape.posterior.evidence import Fitted, fitted
 from mcmc_shape.posterior.fixed_pose import fixed_pose_covariances
-from mcmc_shape.posterior.layout import ANGLES, AXES, arviz_groups
+from mcmc_shape.posterior.layout import ANGLES, AXES
 from mcmc_shape.posterior.measurements import Measurement, Measures
 from mcmc_shape.posterior.measuring import measure
 from mcmc_shape.posterior.modes import mode_shapes, within_modes
@@ -32,6 +32,7 @@ from mcmc_shape.posterior.places import Where, locate
 from mcmc_shape.posterior.record import Record
 from mcmc_shape.posterior.subjects import Subjects
 from mcmc_shape.posterior.summary import Summary, summarise, verdict
+from mcmc_shape.posterior.workflow import workflow_groups
 from mcmc_shape.sampling.chains import Chains
 from mcmc_shape.sampling.evaluators import terms_of
 from mcmc_shape.sampling.evidence import Evidence
@@ -325,12 +326,14 @@ class Posterior:
         """
         return measure(self, self._subjects, [function], level, max_draws)[0]
 
-    def measure_all(self, measures: Measures, level: float = 0.9) -> list[Measurement]:
+    def measure_all(
+        self, measures: Measures, level: float = 0.9, *, max_draws: int = DRAWS_FOR_SHAPES
+    ) -> list[Measurement]:
         """`measure` for each of several. Those that share a name are numbered."""
         functions = (
             measures.values() if isinstance(measures, Mapping) else [measures] if callable(measures) else measures
         )
-        found = measure(self, self._subjects, list(functions), level, DRAWS_FOR_SHAPES)
+        found = measure(self, self._subjects, list(functions), level, max_draws)
         if isinstance(measures, Mapping):
             return [replace(entry, name=str(name)) for entry, name in zip(found, measures, strict=True)]
         names = [entry.name for entry in found]
@@ -343,11 +346,14 @@ class Posterior:
         """Tie vertex ids, names of the model's landmarks, or positions on the model to its vertices."""
         return locate(self.model, [term.pairs for term in self.landmarks], where)
 
-    def to_arviz(self) -> Any:
-        """An xarray DataTree in ArviZ's layout."""
+    def to_arviz(self, measures: Measures = ()) -> Any:
+        """An xarray DataTree for ArviZ: the draws and any `measures`, the prior, the data and their predictions.
+
+        `log_likelihood` holds each observation's density given the others, so that ArviZ's `loo` works on it.
+        """
         from xarray import Dataset, DataTree
 
-        return DataTree.from_dict({name: Dataset(group) for name, group in arviz_groups(self).items()})
+        return DataTree.from_dict({name: Dataset(group) for name, group in workflow_groups(self, measures).items()})
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one netCDF file that ArviZ opens, and that holds the model too. See `read_posterior`."""

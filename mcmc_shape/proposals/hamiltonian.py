@@ -27,6 +27,9 @@ class HamiltonianProposal(WhitenedProposal):
     The ratio is right whatever the kicks are, so `target` may leave out terms that have no gradient.
     """
 
+    kinetic: tuple[Array, Array]
+    """The kinetic energies of the latest trajectories, at their starts and at their ends."""
+
     def __init__(
         self, laplace: Laplace, target: EvaluatorLike | SurrogateGradient, step: float = 0.4, n_steps: int | None = None
     ) -> None:
@@ -53,5 +56,6 @@ class HamiltonianProposal(WhitenedProposal):
             position = state.real.copy()
             state.imag += step * (self.guide.gradient(self.laplace, position) + position)
             state *= half_turn
-        log_ratios = 0.5 * (np.vecdot(momentum, momentum) - np.vecdot(state.imag, state.imag))
-        return state.real, np.where(lost, -np.inf, log_ratios)
+        before, after = (0.5 * np.vecdot(own, own) for own in (momentum, state.imag))
+        self.kinetic = before, np.where(lost, np.inf, after)
+        return state.real, before - self.kinetic[1]

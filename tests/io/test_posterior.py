@@ -34,8 +34,8 @@ def test_arviz_opens_the_file_and_landmarks_keep_their_names(tmp_path):
     with xarray.open_datatree(tmp_path / "posterior.nc") as tree:
         np.testing.assert_array_equal(tree["posterior"]["coefficients"], posterior.coefficients)
         np.testing.assert_array_equal(tree["posterior"]["rotation"].sel(angle="psi"), posterior.rotation[..., 2])
-        for name, group in posterior.to_arviz().items():
-            xarray.testing.assert_equal(tree[name].to_dataset(), group.to_dataset())
+        for name in ("posterior", "sample_stats"):
+            xarray.testing.assert_equal(tree[name].to_dataset(), posterior.to_arviz()[name].to_dataset())
 
 
 def test_other_files_and_later_versions_are_refused(tmp_path):

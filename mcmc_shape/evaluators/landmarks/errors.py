@@ -38,6 +38,11 @@ class LandmarkErrors(PointLikelihood):
         raise NotImplementedError
 
     @property
+    def whitener(self) -> Array:
+        """(k, c, c): from the data's coordinates to those of `errors`."""
+        return self._whitener
+
+    @property
     def observations(self) -> Array:
         """(k, c), with NaN for coordinates that were not measured."""
         measured = np.abs(self._whitener).sum(axis=1) > 0
@@ -45,10 +50,11 @@ class LandmarkErrors(PointLikelihood):
 
     def simulate(self, points: Array, rng: np.random.Generator) -> Array:
         errors = self.errors(points)
-        errors -= self.noise.draw(len(points), self._level_at(errors), rng)
+        errors -= self.noise.draw(len(points), self.level_at(errors), rng)
         return self.observations + np.einsum("kij,bkj->bki", np.linalg.pinv(self._whitener), errors)
 
-    def _level_at(self, errors: Array) -> NoiseLevel:
+    def level_at(self, errors: Array) -> NoiseLevel:
+        """`level` or, for samples that do not carry it, what these errors suggest."""
         if not self._is_integrated:
             return self.level
         return NoiseLevel(self.integrated.expected_precision((errors**2).sum(axis=(-2, -1))) ** -0.5)

@@ -134,7 +134,7 @@ class CorrespondenceEvaluator(LandmarkErrors):
     def score_and_gradient(self, points: Array) -> tuple[Array, Array]:
         errors = self.errors(points)
         noise = LandmarkNoise(self.noise.seen) if self._is_integrated else self.noise
-        slopes = noise.gradient(errors, self._level_at(errors))
+        slopes = noise.gradient(errors, self.level_at(errors))
         return self.score(points), np.einsum("bkc,kcd->bkd", slopes, self._whitener)
 
     def sensitivities(self, points: Array) -> list[Sensitivity]:
@@ -148,17 +148,17 @@ class CorrespondenceEvaluator(LandmarkErrors):
     def decorrelate(self, design: Array, points: Array) -> Array:
         if not self.parameters:
             return design
-        level = self._level_at(self.errors(points))
+        level = self.level_at(self.errors(points))
         return self.noise.whiten(design.reshape(*points.shape, -1), level).reshape(design.shape)
 
     def squares(self, points: Array) -> float:
         """The squared Mahalanobis length of the errors at points (k, d), were no landmark misplaced."""
         errors = self.errors(points)
-        return float(self.noise.squares(errors[None], self._level_at(errors))[0])
+        return float(self.noise.squares(errors[None], self.level_at(errors))[0])
 
     def inferred_std(self, points: Array) -> float:
         """The unknown noise, in the model's length unit; 0 if it is stated."""
-        return float(self._level_at(self.errors(points)).std * self.length_unit) if self.parameters else 0.0
+        return float(self.level_at(self.errors(points)).std * self.length_unit) if self.parameters else 0.0
 
     @property
     def length_unit(self) -> float:
