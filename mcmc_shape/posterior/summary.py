@@ -10,6 +10,7 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.posterior.measurements import Measurement, describe_measurement
 from mcmc_shape.posterior.modes import describe_modes, percentage
+from mcmc_shape.posterior.record import Record
 from mcmc_shape.posterior.tables import summary_card
 from mcmc_shape.proposals.misplacement import misplacement
 
@@ -46,11 +47,11 @@ class Summary(dict[str, Any]):
                 f"Inferred landmark noise: {self['noise_std']['mean']:.3g} (90% interval {low:.3g} to {high:.3g})",
             ]
         if self["landmarks"]:
-            lines += ["", f"{'landmark':<18}{'distance':>11}{'sd':>11}{'fixed pose':>11}"]
+            titles = {"distance": "distance", "sd": "sd", "fixed_pose_sd": "fixed pose"}
+            titles = {key: title for key, title in titles.items() if self["landmarks"][0][key] is not None}
+            lines += ["", f"{'landmark':<18}" + "".join(f"{title:>11}" for title in titles.values())]
             for row in sorted(self["landmarks"], key=lambda row: -row["distance"])[:_ROWS_SHOWN]:
-                lines.append(
-                    f"{row['name']:<18}{row['distance']:>11.3g}{row['sd']:>11.3g}{row['fixed_pose_sd']:>11.3g}"
-                )
+                lines.append(f"{row['name']:<18}" + "".join(f"{row[key]:>11.3g}" for key in titles))
         if self["measurements"]:
             lines += ["", *(f"{name}: {describe_measurement(row)}" for name, row in self["measurements"].items())]
         return "\n".join(lines)
@@ -60,11 +61,15 @@ class Summary(dict[str, Any]):
 
 
 def verdict(posterior: Any) -> str:
-    text, chance = _reliability(posterior), posterior.record.mirror_probability
-    if chance is None or chance < _POSSIBLE:
-        return text
+    return f"{_reliability(posterior)} {mirror_doubt(posterior.record)}".rstrip()
+
+
+def mirror_doubt(record: Record) -> str:
+    """What to say of a mirror image that is possible; otherwise nothing."""
+    if (chance := record.mirror_probability) is None or chance < _POSSIBLE:
+        return ""
     return (
-        f"{text} The data cannot rule out a mirror image: were both sides equally likely beforehand, the other side "
+        "The data cannot rule out a mirror image: were both sides equally likely beforehand, the other side "
         f"would have a probability of {percentage(chance)}. Check the side."
     )
 
@@ -132,13 +137,14 @@ def _misplaced(posterior: Any) -> Iterator[str]:
 
 
 def _landmarks(posterior: Any) -> list[dict[str, Any]]:
-    rows = []
+    # The fixed-pose posterior knows only the landmarks, so beside a scan or an image it says nothing of the pose.
+    rows, alone = [], not (posterior.planes or any(getattr(own, "sees_boundary", 0) for own in posterior.likelihoods))
     for term in posterior.landmarks:
-        pairs = term.pairs
-        means, compared = posterior.point_mean(pairs.anchors), posterior.compare_fixed_pose(pairs.anchors)
+        pairs, means = term.pairs, posterior.point_mean(term.pairs.anchors)
+        compared = posterior.compare_fixed_pose(pairs.anchors) if alone else [posterior.point_covariance(pairs.anchors)]
         gaps = np.einsum("kij,kj->ki", pairs.noise.axes, means - pairs.target) * np.isfinite(pairs.noise.variances)
-        for name, mean, gap, free, fixed in zip(pairs.names, means, gaps, *compared, strict=True):
-            sd, fixed_sd = (math.sqrt(np.trace(covariance) / len(mean)) for covariance in (free, fixed))
+        for name, mean, gap, *covariances in zip(pairs.names, means, gaps, *compared, strict=True):
+            sd, fixed_sd, *_ = *(math.sqrt(np.trace(own) / len(mean)) for own in covariances), None
             distance = float(np.linalg.norm(gap))
             rows.append(
                 {"name": name, "mean": mean.tolist(), "distance": distance, "sd": sd, "fixed_pose_sd": fixed_sd}

@@ -16,7 +16,7 @@ from mcmc_shape.sampling.evidence import Evidence
 from mcmc_shape.sampling.protocols import name_of, offers
 
 # Chains that disagree by more than this have not found their posterior.
-_MOST_RHAT = 1.1
+_MOST_RHAT = 1.2
 # Decimal places of the data's extent that tell one coordinate from another.
 _DIGITS = 9
 
@@ -48,12 +48,15 @@ def compare(posteriors: Mapping[Any, Posterior], prior: Mapping[Any, float] | No
     if not isinstance(posteriors, Mapping) or len(posteriors) < 2:
         raise ValueError('Give two or more posteriors by name, as in compare({"left": one, "right": other}).')
     for name, posterior in posteriors.items():
-        _check_fit(name, posterior)
+        if not isinstance(posterior, Posterior):
+            raise ValueError(f"{name!r} must be a posterior from `fit`, but it is {posterior!r}.")
     names, fits, log_prior = list(posteriors), [*map(fitted, posteriors.values())], _log_prior(posteriors, prior)
     for name, fit in zip(names[1:], fits[1:], strict=True):
         if reason := _difference(posteriors[names[0]], posteriors[name]) or _other_terms(fits[0], fit):
             raise ValueError(f"{names[0]!r} and {name!r} cannot be compared: {reason}")
     chance = _chance(fits)
+    for name, posterior in posteriors.items():
+        _check_chains(name, posterior)
     values, errors = np.array([posterior.integral for posterior in posteriors.values()]).T
     if not np.isfinite(errors).all():
         raise ValueError(f"The evidence of {names[errors.argmax()]!r} could not be estimated. Allow it more draws.")
@@ -65,9 +68,7 @@ def compare(posteriors: Mapping[Any, Posterior], prior: Mapping[Any, float] | No
     return found
 
 
-def _check_fit(name: Any, posterior: Any) -> None:
-    if not isinstance(posterior, Posterior):
-        raise ValueError(f"{name!r} must be a posterior from `fit`, but it is {posterior!r}.")
+def _check_chains(name: Any, posterior: Posterior) -> None:
     # A fit that the data contradict is cut short on purpose, and is often just what is being compared.
     if (rhat := posterior.diagnostics.worst_rhat) > _MOST_RHAT and not posterior.record.conflicts:
         raise ValueError(

@@ -1,5 +1,3 @@
-from functools import cache
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,24 +8,11 @@ import mcmc_shape as ms
 from mcmc_shape.inference.bagging import Contributions, bootstrap_covariance, point_table, probabilities
 from mcmc_shape.posterior.diagnostics import Diagnostics
 from mcmc_shape.posterior.modes import within_modes
-from tests.support.scans import cloud
+from tests.support.scans import OVAL_ANGLE, oval
 
-ANGLE, ROTATION_STD = 1.0, 1.3
+ANGLE, ROTATION_STD = OVAL_ANGLE, 1.3
 # The two poses explain the scan equally well, so the prior of the angle alone weighs them.
 SHARES = special.softmax(stats.norm.logpdf([ANGLE, ANGLE - np.pi], 0, ROTATION_STD))
-
-
-@cache
-def oval():
-    """A model that a half turn leaves as it is, though no mirror does; and the scan of a subject."""
-    angles = np.linspace(0, 2 * np.pi, 40, endpoint=False)
-    rays = np.column_stack([np.cos(angles), np.sin(angles)])
-    radii = 20 + 8 * np.cos(2 * angles) + 3 * np.sin(4 * angles)
-    waves = np.column_stack([np.cos(3 * angles), np.sin(3 * angles), np.cos(2 * angles)])
-    cells = np.column_stack([np.arange(40), np.roll(np.arange(40), -1)])
-    model = ms.ShapeModel(radii[:, None] * rays, 0.5 * rays[..., None] * waves[:, None], cells)
-    truth = ms.Pose([3.0, -2.0], [ANGLE], model.center).apply(model.instance([0.8, -0.5, 0.3]))
-    return model, cloud(ms.Mesh(truth, cells), 120, 0.2, np.random.default_rng(0))
 
 
 def fit_oval(*terms, **options):

@@ -58,3 +58,19 @@ def outline_problem(direction):
     kept = np.flatnonzero(rng.random(count) < weights)[:3000]
     assert len(kept) > 1500, f"only {len(kept)} exact draws: the cover is too poor"
     return prior, ms.SurfaceEvaluator(model, scan, std, direction=direction, point_ids=ids), samples[kept]
+
+
+OVAL_ANGLE = 1.0
+
+
+@cache
+def oval():
+    """A model that a half turn leaves as it is, though no mirror does; and the scan of a subject."""
+    angles = np.linspace(0, 2 * np.pi, 40, endpoint=False)
+    rays = np.column_stack([np.cos(angles), np.sin(angles)])
+    radii = 20 + 8 * np.cos(2 * angles) + 3 * np.sin(4 * angles)
+    waves = np.column_stack([np.cos(3 * angles), np.sin(3 * angles), np.cos(2 * angles)])
+    cells = np.column_stack([np.arange(40), np.roll(np.arange(40), -1)])
+    model = ms.ShapeModel(radii[:, None] * rays, 0.5 * rays[..., None] * waves[:, None], cells)
+    truth = ms.Pose([3.0, -2.0], [OVAL_ANGLE], model.center).apply(model.instance([0.8, -0.5, 0.3]))
+    return model, cloud(ms.Mesh(truth, cells), 120, 0.2, np.random.default_rng(0))

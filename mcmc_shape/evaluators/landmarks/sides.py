@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
-from mcmc_shape.evaluators.landmarks.starts import best_mode, rigid_misfit
+from mcmc_shape.evaluators.landmarks.starts import aligned_start, best_mode, rigid_misfit
 from mcmc_shape.geometry.rotations import n_angles
 from mcmc_shape.inference.conflicts import CERTAIN
 from mcmc_shape.inference.mirrored import mirror_plane
-from mcmc_shape.inference.modes import LocalMode
+from mcmc_shape.inference.modes import LocalMode, optimise_with_noise
 from mcmc_shape.inference.problem import Problem
+
+_MOST_STEPS = 6
 
 
 def mirror_log_odds(problem: Problem, best: LocalMode) -> float | None:
@@ -25,7 +27,9 @@ def mirror_log_odds(problem: Problem, best: LocalMode) -> float | None:
     if problem.prior.translation_precision or problem.prior.rotation_precision:
         best = best_mode(problem := problem.with_free_pose())
     plane = mirror_plane(np.concatenate([term.pairs.target for term in terms]))
-    return best_mode(problem.swapping(terms, [term.reflected(*plane) for term in terms])).log_mass - best.log_mass
+    mirror = problem.swapping(terms, [term.reflected(*plane) for term in terms])
+    start = mirror.chart(aligned_start(mirror))
+    return optimise_with_noise(mirror.smooth, start, tolerance=0.3, most_steps=_MOST_STEPS).log_mass - best.log_mass
 
 
 def _rough_log_odds(problem: Problem, dof: int) -> float:
