@@ -16,7 +16,7 @@ from mcmc_shape.inference.boundary import BoundaryLikelihood
 from mcmc_shape.inference.conflicts import Conflicts, DataConflictWarning
 from mcmc_shape.inference.density import SmoothDensity, is_smooth
 from mcmc_shape.inference.likelihood import PointLikelihood
-from mcmc_shape.inference.linearisation import linearised
+from mcmc_shape.inference.linearisation import linearised, stiffened
 from mcmc_shape.inference.modes import LocalMode, distinct, optimise
 from mcmc_shape.inference.multi_start import data_terms
 from mcmc_shape.inference.problem import Problem
@@ -104,9 +104,9 @@ def initialise(problem: Problem, start: Start | None, strict: bool) -> Initialis
     flat, conflicts = problem.prior, Conflicts()
     if problem.own_prior:
         problem = replace(problem, prior=stand_in_for(problem.own_prior, flat, Stage(problem, []).at_rest))
-    problem, modes = _smooth_modes(problem, start, conflicts, strict)
-    data = problem.likelihoods
-    problem, modes = linearised(problem, modes)
+    searched, modes = _smooth_modes(stiffened(problem), start, conflicts, strict)
+    data = searched.likelihoods
+    problem, modes = linearised(replace(searched, unknowns=problem.unknowns), modes)
     laplace = modes[0].laplace
     if problem.black_box:
         laplace, modes = _with_black_boxes(problem, start, modes, conflicts)

@@ -19,13 +19,13 @@ from mcmc_shape.inference.problem import Problem
 from mcmc_shape.models.quadrature import spread_points
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.models.tangent_planes import Source, TangentPlanes
-from mcmc_shape.models.unknowns import AMPLITUDE, Prior
+from mcmc_shape.models.unknowns import AMPLITUDE, Prior, Unknowns
 
 # The share of its data that a term gives until the modes are compared, and in the rounds after that.
 _EARLY, _LATE = 0.25, np.array([0.5, 1.0])
 # Data that reach fewer of the model's regions than this share need fewer planes to be as dense.
 _REGIONS, _ENOUGH_SEEN = 50, 0.75
-_MOST_MODES, _MOST_EARLY_ROUNDS = 4, 8
+_MOST_MODES, _MOST_EARLY_ROUNDS = 8, 8
 # As a share of the radius: a move of the anchors so small that new planes would be much the same.
 _SETTLED = 0.01
 
@@ -44,6 +44,14 @@ class _Round(NamedTuple):
     @property
     def outliers(self) -> int:
         return sum(source.contacts.outliers for source in self.planes.sources)
+
+
+def stiffened(problem: Problem) -> Problem:
+    """The problem for the search. Local modes would let it reach for outliers and neighbours, so they join later."""
+    field = problem.unknowns.discrepancy
+    if not (field and field.local and any(getattr(term, "sees_boundary", False) for term in problem.terms)):
+        return problem
+    return replace(problem, unknowns=Unknowns(problem.unknowns.priors, replace(field, local=None)))
 
 
 def linearised(problem: Problem, modes: list[LocalMode]) -> tuple[Problem, list[LocalMode]]:
@@ -78,9 +86,14 @@ def _distinct(ends: list[_Round], margin: float | None = None) -> list[_Round]:
 
 def _settled(problem: Problem, terms: list[Any], sample: Sample) -> _Round:
     """Rounds with a few of the data, until the subject stays and takes in no more of them."""
+    unknowns, own = problem.unknowns, sample.unknowns.local
+    missing = np.zeros(unknowns.local.stop - own.stop)
+    sample = sample.replace(extras=np.insert(sample.extras, own.stop, missing), unknowns=unknowns)
     end = _round(problem, terms, sample, sample.points(problem.model), _EARLY)
     for _ in range(_MOST_EARLY_ROUNDS - 1):
         before, end = end, _round(problem, terms, end.mode.sample, end.shape, _EARLY)
+        if end.outliers >= before.outliers and end.mode.log_mass < before.mode.log_mass:
+            return before  # Where the density is flat, more rounds only slide.
         moves = end.planes.anchors.interpolate(end.shape - before.shape)
         if end.outliers >= before.outliers and np.vecdot(moves, moves).mean() < (_SETTLED * rms_radius(end.shape)) ** 2:
             break

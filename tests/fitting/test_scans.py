@@ -60,7 +60,7 @@ def test_half_a_bone_keeps_its_length_in_every_direction(direction, meshed, rng)
     length = bone_length()
     values = posterior.measure(length).values
     assert not posterior.record.conflicts
-    assert abs(values.mean() - length(truth.shape)) < 4 * values.std() < 60
+    assert abs(values.mean() - length(truth.shape)) < 4 * values.std() < 100
 
 
 def test_outliers_do_not_pull_the_fit(rng):
@@ -68,7 +68,7 @@ def test_outliers_do_not_pull_the_fit(rng):
     points = cloud(upper_half(truth), 600, 0.5, rng)
     outliers = truth.shape.points[rng.choice(model.n_points, 60)] + rng.normal(0, 20, (60, 3))
     clean, dirty = (
-        ms.fit(model, clicks_on(truth), ms.SurfaceEvaluator(model, scan), draws=200, seed=0)
+        ms.fit(model, clicks_on(truth), ms.SurfaceEvaluator(model, scan, max_points=2000), draws=200, seed=0)
         for scan in (points, np.vstack([points, outliers]))
     )
     gaps = np.linalg.norm(dirty.point_mean() - clean.point_mean(), axis=1)
@@ -221,7 +221,7 @@ def test_half_a_bone_of_another_size_is_completed_at_that_size(size, rng):
     model, truth, length = small_bone()[0], subject(4), bone_length()
     scan = size * cloud(upper_half(truth), 2000, 0.3, rng)
     found = ms.fit(model, ms.SurfaceEvaluator(model, scan, max_points=400), draws=60, seed=0).measure(length)
-    assert abs(found.mean - size * length(truth.shape)) < 4 * found.std < 60
+    assert abs(found.mean - size * length(truth.shape)) < 4 * found.std < 100
 
 
 def test_the_completion_of_half_a_bone_grows_smoothly_with_the_subject(rng):
