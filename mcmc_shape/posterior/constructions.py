@@ -109,11 +109,7 @@ class Point(_Fitted, Vector):
 
 
 class Sphere(_Fitted):
-    """The least-squares sphere, or circle in 2D, of vertex ids, landmarks or a Region.
-
-    Vertex ids are taken as points. For the radius of a scanned surface, give `Region(ids)`: the scan fixes the
-    mesh's flat cells, and their corners stand a little outside it.
-    """
+    """The least-squares sphere, or circle in 2D, of vertex ids, landmarks or a Region."""
 
     @property
     def description(self) -> str:

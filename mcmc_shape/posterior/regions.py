@@ -20,8 +20,8 @@ _ON_PIECE = 1e-3
 class Region(Site):
     """A part of the surface, chosen once on the model's mean: the vertices that meet every condition given.
 
-    In a Sphere, Axis, Plane or Point it stands for the surface between those vertices, weighted by area. Where one
-    place is needed, it stands for its centre.
+    In a Sphere, Axis, Plane or Point each vertex is weighted by its share of the region's area. Where one place is
+    needed, the region stands for its centre.
 
     Args:
         where: Vertex ids, a Boolean for each vertex, other regions to join, or a Mesh cut from the model's mean.
@@ -84,7 +84,7 @@ class Region(Site):
 
     @once
     def bind(self, atlas: Atlas) -> Reader:
-        """Points and weights that sum a quadratic exactly over the region's cells."""
+        """Gives its vertices and their weights."""
         anchors, cells = self.anchors(atlas), atlas.mean.surface_cells()
         read, ids = atlas.reserve(anchors), anchors.nearest
         if cells is None or cells.shape[1] != atlas.mean.dim or not (inside := np.isin(cells, ids).all(axis=1)).any():
@@ -122,20 +122,17 @@ def _equally_weighted(read: Reader) -> Reader:
 
 
 def _over_cells(read: Reader, cells: Array, count: int) -> Reader:
-    """Simpson's rule on a simplex with c corners: its middle has c/(c + 1) of the weight, and they share the rest."""
+    """Each cell's corners share its size, as it is on that subject."""
     from scipy.sparse import csr_array
 
     corners = cells.shape[1]
-    shares = np.full(cells.size, 1 / (corners * (corners + 1)))
+    shares = np.full(cells.size, 1 / corners)
     to_vertices = csr_array((shares, cells.ravel(), np.arange(0, cells.size + 1, corners)), (len(cells), count))
 
     def weighted(points: Array) -> tuple[Array, Array]:
         vertices = read(points)
         sizes = np.linalg.norm(area_vectors(vertices, cells), axis=-1)
-        sizes /= sizes.sum(axis=-1, keepdims=True)
-        middles = sum(vertices[..., ids, :] for ids in cells.T) / corners
-        weights = np.concatenate([sizes @ to_vertices, sizes * corners / (corners + 1)], axis=-1)
-        return np.concatenate([vertices, middles], axis=-2), weights
+        return vertices, (sizes / sizes.sum(axis=-1, keepdims=True)) @ to_vertices
 
     return weighted
 

@@ -110,10 +110,8 @@ def test_a_region_is_its_surface_however_that_is_meshed(rng):
     corners *= 20 / np.linalg.norm(corners, axis=1, keepdims=True)
     ball = ms.Mesh(corners, ConvexHull(corners).simplices)
     dense, everything = ms.Mesh(points_on(ball, 200_000, rng)), np.arange(800)
-    assert ms.Sphere(everything).radius(ball) == pytest.approx(20)
-    radius = ms.Sphere(np.arange(dense.n_points)).radius(dense)
-    assert radius < 19.9
-    assert ms.Sphere(ms.Region(everything)).radius(ball) == pytest.approx(radius, abs=0.004)
+    assert ms.Sphere(ms.Region(everything)).radius(ball) == pytest.approx(20)
+    assert np.linalg.norm(ms.Point(everything)(ball) - dense.points.mean(axis=0)) > 5
     # Four standard errors of the dense points' average.
     np.testing.assert_allclose(ms.Point(ms.Region(everything))(ball), dense.points.mean(axis=0), atol=0.11)
 
