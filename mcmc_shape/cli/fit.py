@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -38,6 +38,7 @@ def fit(
     should not be relied on. If the fit is killed, the same command goes on from checkpoint.h5.
     """
     from mcmc_shape.fitting.checkpoint import Checkpoint
+    from mcmc_shape.io.digests import sha256
     from mcmc_shape.io.files import remove_leftovers
     from mcmc_shape.workflows.case import Case
 
@@ -54,11 +55,14 @@ def fit(
     exports = exports.for_subject(loaded, marks, chosen.values(), case.surface is not None)
     if not overwrite:
         exports.refuse_others_files(out)
+    files = {"model": model} | ({"measurements": measures.measurements} if measures.measurements else {})
+    extra = {
+        "command": command_line(),
+        "inputs": {name: str(path) for name, path in files.items()} | case.inputs(),
+        "checksums": {name: sha256(path) for name, path in files.items()} | case.checksums(),
+    }
     checkpoint = Checkpoint(out / CHECKPOINT_FILE, overwrite=overwrite and not resume)
     posterior = case.fit(loaded, **how.keywords(), seed=seed, checkpoint=checkpoint)
-    extra: dict[str, Any] = {"command": command_line(), "inputs": {"model": str(model), **case.inputs()}}
-    if measures.measurements:
-        extra["inputs"]["measurements"] = str(measures.measurements)
     show_results(write_results(posterior, out, extra, chosen, report=measures.report, exports=exports), out)
     if not posterior.trusted:
         raise typer.Exit(UNTRUSTED)

@@ -14,7 +14,7 @@ import cloudpickle
 import numpy as np
 
 from mcmc_shape.io.dicom import MAX_FILES
-from mcmc_shape.io.digests import digest
+from mcmc_shape.io.digests import digest, sha256
 from mcmc_shape.io.files import first_bytes
 from mcmc_shape.io.itk import data_file
 from mcmc_shape.workflows.case import Case
@@ -43,7 +43,7 @@ def file_digest(path: Path) -> str:
     elif path.is_file() and path.suffix.lower() in _POINTING:
         with suppress(ValueError):  # The reader will say what is wrong.
             files.append(data_file(path, first_bytes(path, 2**20), _POINTING[path.suffix.lower()]))
-    return digest(path.suffix.lower(), [_content(file) for file in files if file.is_file()])
+    return digest(path.suffix.lower(), [sha256(file) for file in files if file.is_file()])
 
 
 def function_digest(function: Any) -> str:
@@ -52,8 +52,3 @@ def function_digest(function: Any) -> str:
     is_own = module is None or module.__name__.partition(".")[0] in ("mcmc_shape", "__main__")
     source = None if is_own else getattr(module, "__file__", None)
     return digest(hashlib.sha256(cloudpickle.dumps(function)).hexdigest(), source and file_digest(Path(source)))
-
-
-def _content(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

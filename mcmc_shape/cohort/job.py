@@ -94,7 +94,7 @@ class Job:
         # The stamp comes first, so that a file that changes during the fit counts as changed.
         folder, stamp = self.out / entry.folder, self._stamp(entry)
         remove_leftovers(folder)
-        exports = self._exports(entry)
+        exports, checksums = self._exports(entry), entry.case.checksums()
         posterior = self._earlier_draws(entry, stamp) or entry.case.fit(
             self.model,
             **{**self.options, "seed": entry.seed(self.options["seed"])},
@@ -103,7 +103,7 @@ class Job:
         )
         if posterior.record.interrupted:
             raise KeyboardInterrupt
-        extra = {"inputs": entry.case.inputs(), "cohort": stamp}
+        extra = {"inputs": entry.case.inputs(), "checksums": checksums, "cohort": stamp}
         summary = write_results(
             posterior, folder, extra, self.measures, report=self.report, exports=exports, **self.shared
         )

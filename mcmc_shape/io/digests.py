@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,3 +25,8 @@ def _plain(value: Any) -> Any:
     if not value.ndim:
         return value.item()
     return value.shape, hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()
+
+
+def sha256(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

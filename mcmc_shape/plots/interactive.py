@@ -11,7 +11,7 @@ from mcmc_shape.plots.scene import Layer, Scene
 
 Spec = dict[str, Any]
 
-_MOST_LABELS = 20
+_MOST_LABELS, _USUAL_ASPECT = 20, 1.7
 _OPACITY = {"solid": 1.0, "ghost": 0.3, "faint": 0.2}
 _LIGHT = {
     "lighting": {"ambient": 0.55, "diffuse": 0.55, "specular": 0.05, "roughness": 0.8, "fresnel": 0.0},
@@ -68,14 +68,17 @@ def _trace(layer: Layer, scene: Scene) -> Spec:
     trace: Spec = {**_coordinates(layer, layer.shape.points), "hovertemplate": f"({where})<extra></extra>"}
     scale: Spec = {}
     if layer.values is not None and scene.scale:
-        stops = [[index / 4, colour] for index, colour in enumerate(style.DIVERGING)]
-        title = {"text": as_text(scene.scale.label), "side": "right"}
+        colours, ticks = scene.scale.colours, scene.ticks()
+        bar = {"orientation": "h", "y": 0, "yanchor": "top", "len": 0.7, "thickness": 10, "outlinewidth": 0, "ypad": 2}
+        if not solid:
+            bar = {"len": 0.7, "thickness": 12, "outlinewidth": 0}
+        title = {"text": as_text(scene.scale.label), "side": "bottom" if solid else "right"}
         scale = {
-            "colorscale": stops if scene.scale.diverging else "Viridis",
+            "colorscale": [[index / (len(colours) - 1), colour] for index, colour in enumerate(colours)],
             "cmin": scene.scale.low,
             "cmax": scene.scale.high,
             "showscale": True,
-            "colorbar": {"title": title, "thickness": 12, "len": 0.7, "outlinewidth": 0},
+            "colorbar": {"title": title, "tickvals": list(ticks), "ticktext": list(ticks.values()), **bar},
         }
         value = "intensity" if layer.corners == 3 else "marker.color"
         trace["hovertemplate"] = f"%{{{value}:.3~g}} at ({where})<extra></extra>"
@@ -143,9 +146,11 @@ def _space(scene: Scene, traces: list[Spec]) -> Spec:
     caption = {"text": as_text(f"{length:g} {scene.unit}"), "showarrow": False, "yshift": -14}
     # The scene is a cube of side 1, and plotly's lens takes in 45° from top to bottom.
     across, tall, deep = (high - low) / (1.3 * size)
-    distance = deep / 2 + 1.25 * max(tall + 0.26, across / 1.6)
+    needs = {"near": deep / 2, "tall": 1.25 * (tall + 0.26), "across": 1.33 * across}
+    distance = needs["near"] + max(needs["tall"], needs["across"] / _USUAL_ASPECT)
     return {
-        "margin": {"l": 0, "r": 0, "t": 30, "b": 0},
+        "margin": {"l": 0, "r": 0, "t": 30, "b": 70},
+        "meta": {**needs, "towards": _vector(towards), "margins": 100},  # For a viewer that knows its own width.
         "scene": {
             **{
                 f"{axis}axis": {"visible": False, "showspikes": False, "range": [at - 0.65 * size, at + 0.65 * size]}
@@ -154,7 +159,7 @@ def _space(scene: Scene, traces: list[Spec]) -> Spec:
             "aspectmode": "cube",
             "dragmode": "orbit",
             "camera": {"eye": _vector(distance * towards), "up": _vector(frame[1])},
-            "annotations": [*_labels(scene, frame, 440 / (distance * size)), {**_vector(bar.mean(axis=0)), **caption}],
+            "annotations": [*_labels(scene, frame, 400 / (distance * size)), {**_vector(bar.mean(axis=0)), **caption}],
         },
     }
 

@@ -8,10 +8,14 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.geometry.mesh import Mesh, cell_sizes
-from mcmc_shape.plots.style import BONE
+from mcmc_shape.plots.style import BONE, DIVERGING, round_length
 
 MOST_POINTS = 20_000
 """Finer meshes are coarsened for display, which keeps pictures quick and reports small."""
+
+
+# Evenly spaced stops of the colour map viridis.
+_VIRIDIS = ("#440154", "#472D7B", "#3B528B", "#2C728E", "#21918C", "#28AE80", "#5EC962", "#ADDC30", "#FDE725")
 
 
 class ColourScale(NamedTuple):
@@ -19,6 +23,10 @@ class ColourScale(NamedTuple):
     low: float
     high: float
     diverging: bool = False
+
+    @property
+    def colours(self) -> tuple[str, ...]:
+        return DIVERGING if self.diverging else _VIRIDIS
 
     @classmethod
     def spanning(cls, label: str, values: Array) -> "ColourScale":
@@ -66,6 +74,15 @@ class Scene:
     @property
     def dim(self) -> int:
         return self.layers[0].shape.dim
+
+    def ticks(self) -> dict[float, str]:
+        """The colour bar's labels. An end says so if values lie beyond it."""
+        assert self.scale is not None
+        _, low, high, _ = self.scale
+        values = np.concatenate([layer.values for layer in self.layers if layer.values is not None])
+        decimals = max(0, -math.floor(math.log10(round_length((high - low) / 10))))
+        signs = "≤ " * bool(values.min() < low), "", "≥ " * bool(values.max() > high)
+        return {at: f"{sign}{at:z.{decimals}f}" for at, sign in zip((low, (low + high) / 2, high), signs, strict=True)}
 
     def all_points(self) -> Array:
         return np.concatenate([layer.shape.points for layer in self.layers] + [points for _, points in self.states])

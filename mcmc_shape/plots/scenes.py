@@ -91,15 +91,21 @@ class Scenes:
         drawn = [Layer(mean.with_points(points), "Posterior draws", "faint", style.BLUE) for points in shapes]
         return self._scene([Layer(mean, "Posterior mean"), *drawn, *self.truth, *self._data()])
 
-    def regions(self, level: float = 0.9) -> Scene:
-        """Each landmark's credible region, and what it would be if the pose were known."""
+    def regions(self, level: float = 0.9, compare: bool = True) -> Scene:
+        """Each landmark's credible region and, to `compare`, what it would be if the pose were known."""
         _, means, _, free, fixed = self.landmark_spreads()
         layers = [
             layer_of(self.mean, "Posterior mean", "faint", style.GREY),
             Layer(credible_regions(means, free, level), f"{level:.0%} region", "ghost", style.BLUE),
-            Layer(credible_regions(means, fixed, level), "If the pose were known", "solid", style.ORANGE),
         ]
+        if compare and self.has_only_landmarks:
+            layers.append(Layer(credible_regions(means, fixed, level), "If the pose were known", "solid", style.ORANGE))
         return self._scene([*layers, *observed(self.posterior.landmarks)])
+
+    @property
+    def has_only_landmarks(self) -> bool:
+        """If not, the regions with a fixed pose are no comparison, as only landmarks inform them."""
+        return not self.posterior.planes and len(self.posterior.likelihoods) <= len(self.posterior.landmarks)
 
     def landmark_spreads(self) -> tuple[list[str], Array, Array, Array, Array]:
         """Names, means, where each was seen (NaN if only partly), and covariances with a free and a fixed pose."""

@@ -15,7 +15,7 @@ from mcmc_shape.plots.canvas import figure_or_new, legend_below, tidy, warn
 from mcmc_shape.plots.style import ORANGE, PINK, SKY, caution, length_unit, with_unit
 
 # Each plane's name, the axis across it, and those that run rightwards and vertically.
-_PLANES = (("Axial", 2, 0, 1), ("Coronal", 1, 0, 2), ("Sagittal", 0, 1, 2))
+PLANES = (("Axial", 2, 0, 1), ("Coronal", 1, 0, 2), ("Sagittal", 0, 1, 2))
 _AXES = "xyz"
 _MOST_PIXELS, _MARGIN = 600, 0.12
 
@@ -37,27 +37,23 @@ def plot_slices(
     shape. `size` is the side of a square to show about that point, by default the whole shape. `window` holds the
     values that are black and white. Returns the three axes: axial, coronal and sagittal.
     """
-    from scipy.special import ndtri
-
     image, shape = as_image(image), fit if isinstance(fit, Mesh) else fit.uncertainty()
     cells = shape.surface_cells()
     if image.dim != 3 or shape.dim != 3 or cells is None or cells.shape[1] != 3:
         raise ValueError(f"Slices need a volume and a surface, not {image!r} and {shape!r}. In 2D, use plot_outline.")
     if not 0 < level < 1:
         raise ValueError(f"level is a probability such as 0.9, but it is {level}.")
-    centre = _fullest(shape.points, cells, image) if at is None else np.asarray(at, dtype=np.float64)
+    centre = fullest(shape.points, cells, image) if at is None else np.asarray(at, dtype=np.float64)
     if centre.shape != (3,) or not np.isfinite(centre).all():
         raise ValueError(f"`at` must be one point in the world, but it is {at!r}.")
-    margin = _MARGIN * np.median(np.ptp(shape.points, axis=0)) + 3 * image.pixel
-    low, high = shape.points.min(axis=0) - margin, shape.points.max(axis=0) + margin
+    low, high = surroundings(shape, image)
     if size is not None:
         low, high = centre - size / 2, centre + size / 2
 
     lines = [(shape.points, cells, {"color": ORANGE, "linewidth": 1.0, "zorder": 3, "label": "Fit"})]
     if "std_normal" in shape.point_data:
-        reach = ndtri(0.5 + level / 2) * shape.point_data["std_normal"][:, None] * shape.normals()
         style = {"color": SKY, "linewidth": 0.7, "label": f"{level:.0%} band"}
-        lines += [(shape.points + reach, cells, style), (shape.points - reach, cells, style)]
+        lines += [(points, cells, style) for points in band(shape, level)]
     if truth is not None:
         lines.append(
             (truth.points, np.asarray(truth.surface_cells()), {"color": PINK, "linewidth": 1.0, "label": "Truth"})
@@ -65,14 +61,13 @@ def plot_slices(
 
     figure = None
     if axes is None:
-        ratios = [(high - low)[right] / (high - low)[up] for _, _, right, up in _PLANES]
+        ratios = [(high - low)[right] / (high - low)[up] for _, _, right, up in PLANES]
         figure = figure_or_new(None, min(5.5 / sum(ratios), 5.0) + 1.0)
         axes = figure.subplots(1, 3, width_ratios=ratios)
-    planes = [_resampled(image, centre, low, high, right, up) for _, _, right, up in _PLANES]
-    shown = np.concatenate([plane.compressed() for plane in planes])
-    black, white = window or (np.quantile(shown, [0.02, 0.995]) if len(shown) else (0.0, 1.0))
+    planes = [resampled(image, centre, low, high, right, up) for _, _, right, up in PLANES]
+    black, white = window or window_of(planes)
     labels = [with_unit(label, "" if isinstance(fit, Mesh) else length_unit(fit.model)) for label in _AXES]
-    for ax, values, (name, across, right, up) in zip(axes, planes, _PLANES, strict=True):
+    for ax, values, (name, across, right, up) in zip(axes, planes, PLANES, strict=True):
         extent = (low[right], high[right], low[up], high[up])
         ax.imshow(values, cmap="gray", vmin=black, vmax=white, origin="lower", extent=extent)
         for points, triangles, style in lines:
@@ -88,6 +83,26 @@ def plot_slices(
     return list(axes)
 
 
+def surroundings(shape: Mesh, image: Image) -> tuple[Array, Array]:
+    """The corners of the box to show."""
+    margin = _MARGIN * np.median(np.ptp(shape.points, axis=0)) + 3 * image.pixel
+    return shape.points.min(axis=0) - margin, shape.points.max(axis=0) + margin
+
+
+def band(spread: Mesh, level: float) -> list[Array]:
+    """The outer and the inner surface's points."""
+    from scipy.special import ndtri
+
+    reach = ndtri(0.5 + level / 2) * spread.point_data["std_normal"][:, None] * spread.normals()
+    return [spread.points + reach, spread.points - reach]
+
+
+def window_of(planes: Sequence[np.ma.MaskedArray]) -> Any:
+    """The values to show as black and white."""
+    shown = np.concatenate([plane.compressed() for plane in planes])
+    return np.quantile(shown, [0.02, 0.995]) if len(shown) else (0.0, 1.0)
+
+
 def section(points: Array, triangles: Array, axis: int, height: float) -> Array:
     """The segments (s, 2, 3) in which a surface meets the plane where the coordinate `axis` is `height`."""
     starts, ends = triangles, np.roll(triangles, -1, axis=1)
@@ -98,7 +113,7 @@ def section(points: Array, triangles: Array, axis: int, height: float) -> Array:
     return (first + share[:, None] * (second - first)).reshape(-1, 2, 3)
 
 
-def _fullest(points: Array, triangles: Array, image: Image) -> Array:
+def fullest(points: Array, triangles: Array, image: Image) -> Array:
     """On each axis, the middling plane whose cut through the shape is longest within the image."""
     within = image.contains(points)
     centre = np.zeros(3)
@@ -110,8 +125,10 @@ def _fullest(points: Array, triangles: Array, image: Image) -> Array:
     return centre
 
 
-def _resampled(image: Image, centre: Array, low: Array, high: Array, right: int, up: int) -> np.ma.MaskedArray:
-    counts = np.clip(np.ceil(2 * (high - low) / image.spacing.min()), 2, _MOST_PIXELS).astype(int)
+def resampled(
+    image: Image, centre: Array, low: Array, high: Array, right: int, up: int, most: int = _MOST_PIXELS
+) -> np.ma.MaskedArray:
+    counts = np.clip(np.ceil(2 * (high - low) / image.spacing.min()), 2, most).astype(int)
     steps = [low[axis] + (np.arange(counts[axis]) + 0.5) * (high - low)[axis] / counts[axis] for axis in (right, up)]
     points = np.tile(centre, (counts[up], counts[right], 1))
     points[..., right], points[..., up] = np.meshgrid(*steps)

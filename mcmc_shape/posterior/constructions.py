@@ -32,7 +32,7 @@ class Part(Quantity):
 
     @property
     def description(self) -> str:
-        return f"the {self._word} of {describe(self._source)}"
+        return f"the {self._word} of {self._source.description}"
 
     def bind(self, atlas: Atlas) -> Reader:
         read = self._source.bind(atlas)

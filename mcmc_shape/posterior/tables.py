@@ -24,18 +24,19 @@ def measurement_table(summary: Mapping[str, Any]) -> Table:
             to_precision(value, row["std"]) for value in (row["mean"], row["std"], *row["interval"])
         )
         error = "unknown" if row["mcse"] is None else to_precision(row["mcse"], 10 * row["mcse"])
-        rows.append([name, f"{mean} {row['unit']}".rstrip(), f"{low} to {high}", f"{row['level']:.0%}", std, error])
-    header = ["Measurement", "Mean", "Interval", "Level", "Std", "Monte Carlo error"]
+        rows.append([name, row["unit"], mean, f"{low} to {high}", f"{row['level']:.0%}", std, error])
+    header = ["Measurement", "Unit", "Mean", "Interval", "Level", "Std", "Monte Carlo error"]
     return Table(header, rows, () if summary["trusted"] else range(len(rows)))
 
 
-def landmark_table(summary: Mapping[str, Any], most: int | None = None) -> Table:
-    """The landmarks that lie furthest from the fit come first."""
-    unit = f" ({summary['unit']})" if summary["unit"] else ""
-    header = ["Landmark", f"Distance from the fit{unit}", f"Std{unit}", f"Std if the pose were known{unit}"]
+def landmark_table(summary: Mapping[str, Any], most: int | None = None, compare: bool = True) -> Table:
+    """The landmarks that lie furthest from the fit come first. Only a fit to landmarks alone can `compare`."""
+    titles = {"distance": "Distance from the fit", "sd": "Uncertainty, as a std"}
+    if compare and summary["only_landmarks"]:
+        titles["fixed_pose_sd"] = "Std if the pose were known"
+    header = ["Landmark", *(f"{title} ({summary['unit'] or 'model units'})" for title in titles.values())]
     rows = sorted(summary["landmarks"], key=lambda row: -row["distance"])[:most]
-    keys = "distance", "sd", "fixed_pose_sd"
-    return Table(header, [[row["name"], *(to_precision(row[key], row["sd"]) for key in keys)] for row in rows])
+    return Table(header, [[row["name"], *(to_precision(row[key], row["sd"]) for key in titles)] for row in rows])
 
 
 def parameter_table(summary: Mapping[str, Any], most: int | None = None) -> Table:

@@ -15,20 +15,25 @@ from numpy.typing import ArrayLike
 
 from mcmc_shape.display import Table
 from mcmc_shape.geometry.mesh import Mesh
+from mcmc_shape.inference.likelihood import PointLikelihood
 from mcmc_shape.io.files import FilePath, atomic_path, require_instance
 from mcmc_shape.models.description import model_table
 from mcmc_shape.plots import interactive, style
 from mcmc_shape.plots.parameters import choose
 from mcmc_shape.plots.scene import Scene
 from mcmc_shape.plots.scenes import Scenes
+from mcmc_shape.plots.stills import still
 from mcmc_shape.posterior import tables
 from mcmc_shape.posterior.measurements import Measurement, Measures
 from mcmc_shape.posterior.posterior import Posterior
+from mcmc_shape.posterior.residuals import signed_distances
 from mcmc_shape.posterior.summary import summarise
-from mcmc_shape.report import charts
+from mcmc_shape.report import charts, slices
+from mcmc_shape.report.verdict import plain_measurements, plain_verdict
 
 FORMAT_VERSION = 1
 _DRAWS, _MOST_LANDMARKS = 12, 200
+_PLANES_CAPTION = "The fit (orange) and its 90% band (blue) in three planes of the image"
 # With these, the same seed gives the same draws.
 _LIBRARIES = ("numpy", "scipy", "numba")
 
@@ -37,6 +42,11 @@ class _View(NamedTuple):
     name: str
     caption: str
     scene: Scene
+    printed: bool = True
+
+    @property
+    def svg(self) -> str:
+        return base64.b64encode(still(self.scene).encode()).decode()
 
 
 def write_report(
@@ -49,7 +59,7 @@ def write_report(
     truth: Mesh | ArrayLike | None = None,
     figures: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write one HTML file that needs no network: the verdict, the shape to turn, measurements and diagnostics.
+    """Write one HTML file that needs no network: the verdict, measurements, the shape to turn and diagnostics.
 
     Args:
         measures: What to measure, such as `{"Length": Distance("head", "knee")}`.
@@ -86,19 +96,25 @@ def write_page(
         specs.append(spec)
         return len(specs) - 1
 
+    over_image = _image_figures(posterior)
     page = _template().render(
         format_version=FORMAT_VERSION,
         title=title,
         summary=summary,
         headline=tables.headline(summary),
+        verdict=plain_verdict(posterior),
+        measurements=plain_measurements(summary),
+        caution=style.caution(posterior),
         solid=posterior.model.dim == 3,
         views=[(view, chart(interactive.describe(view.scene))) for view in _views(Scenes(posterior, truth, spread))],
-        figures={caption: _png(figure) for caption, figure in {**_image_figures(posterior), **(figures or {})}.items()},
+        figures={caption: _png(figure) for caption, figure in {**over_image, **(figures or {})}.items()},
+        stacks=slices.stacks(spread, posterior.image) if _PLANES_CAPTION in over_image else [],
+        planes_caption=_PLANES_CAPTION,
         measurement_table=tables.measurement_table(summary),
         distributions=[
             (entry.name, chart(charts.distribution(entry))) for own in measured for entry in own.components()
         ],
-        landmark_table=tables.landmark_table(summary, _MOST_LANDMARKS),
+        landmark_table=tables.landmark_table(summary, _MOST_LANDMARKS, compare=False),
         convergence=list(map(chart, charts.convergence(posterior))),
         traces=[(parameter, chart(charts.trace(parameter))) for parameter in choose(posterior)],
         coefficients=chart(charts.coefficients(posterior)),
@@ -140,20 +156,30 @@ def write_shared_viewer(folder: Path) -> str:
 def _views(scenes: Scenes) -> Iterator[_View]:
     posterior = scenes.posterior
     if posterior.record.alternatives:
-        words = "The data fit the model in each of these places. The other views do not cover them all."
+        covered = "do not cover them all" if posterior.record.weighing == "none" else "span them all"
+        words = f"The data fit the model in each of these places. The other views {covered}."
         yield _View("Alternatives", words, scenes.alternatives())
     words = "The mean shape. Colour is how far each point may be off, as one standard deviation per direction."
-    yield _View("Uncertainty", words, scenes.uncertainty(truth=False))
+    spreads = [_View("Uncertainty", words, scenes.uncertainty(truth=False))]
     if "std_normal" in scenes.mean.point_data:
-        words = "The same without sliding along the surface, which does not change the shape."
-        yield _View("Across the surface", words, scenes.uncertainty("std_normal", truth=False))
+        words = "The mean shape. Colour is how far its surface may lie in or out, as one standard deviation."
+        spreads.append(_View("Across the surface", words, scenes.uncertainty("std_normal", truth=False), False))
+        if not scenes.has_only_landmarks:  # A scan fixes the surface, but lets points slide along it.
+            sliding = "The same with sliding along the surface, which moves landmarks but does not change the shape."
+            spreads = [spreads[1]._replace(printed=True), _View("With sliding", sliding, spreads[0].scene, False)]
+    yield from spreads
     words = "Each of these subjects agrees with both the data and the model."
-    yield _View("Possible subjects", words, scenes.draws(_DRAWS, playing=posterior.model.dim == 3))
+    yield _View("Possible subjects", words, scenes.draws(_DRAWS, playing=posterior.model.dim == 3), False)
     if 0 < sum(len(term.pairs.names) for term in posterior.landmarks) <= _MOST_LANDMARKS:
-        words = "Where each landmark may truly be, and the region that a fit with a fixed pose would claim."
-        yield _View("Landmarks", words, scenes.regions())
+        words = "Where each landmark was seen (red), and the region in which it truly lies with 90% probability (blue)."
+        yield _View("Landmarks", words, scenes.regions(compare=False), False)
     if scenes.scans:
-        words = "The scan, coloured by its distance from the mean shape. Large patches are what the model missed."
+        distances = np.abs(signed_distances(scenes.mean, scenes.scans[0].target.points))
+        words = (
+            f"The scan, coloured by its distance from the fit: {distances.mean():.3g} {scenes.unit} on average, and at "
+            f"most {distances.max():.3g} {scenes.unit}. The largest 2% share the end colours. Large patches are what "
+            "the model missed."
+        )
         yield _View("Residuals", words, scenes.residuals())
 
 
@@ -165,12 +191,14 @@ def _image_figures(posterior: Posterior) -> dict[str, Any]:
     from matplotlib.figure import Figure
 
     from mcmc_shape import plots
+    from mcmc_shape.plots import canvas
 
     figure = Figure((8, 5), layout="constrained")
     if image.dim == 2:
         return {"The fit over the image": plots.plot_outline(posterior, image, ax=figure.add_subplot())}
     axes = plots.plot_slices(posterior, image, figure.subplots(1, 3))
-    return {"The fit (orange) and its 90% band (blue) in three planes of the image": axes[0]}
+    canvas.warn(figure, style.caution(posterior))
+    return {_PLANES_CAPTION: axes[0]}
 
 
 def _acceptance(summary: Mapping[str, Any]) -> Table:
@@ -195,8 +223,19 @@ def _inputs(posterior: Posterior, summary: Mapping[str, Any]) -> list[list[str]]
     if inferred := summary["noise_std"]:
         low, high = inferred["interval"]
         rows.append(["Inferred noise", f"{inferred['mean']:.3g} {unit} (90% interval {low:.3g} to {high:.3g})"])
-    others = [term for term in posterior.likelihoods if not hasattr(term, "pairs")]
-    return rows + [["Also fitted", type(term).__name__] for term in others]
+    asked = posterior.fitted.asked.terms if posterior.fitted else posterior.likelihoods
+    others = [term for term in asked if isinstance(term, PointLikelihood) and not hasattr(term, "pairs")]
+    for term in others:
+        finder = getattr(term, "finder", None)
+        settings = {"threshold": getattr(finder, "level", None), "dark": getattr(finder, "dark", None)}
+        settings |= {name: getattr(term, name, None) for name in ("reach", "direction")}
+        given = [
+            f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}"
+            for name, value in settings.items()
+            if value is not None
+        ]
+        rows.append(["Also fitted", ", ".join([type(term).__name__, *given])])
+    return rows + [[f"SHA-256 of {name.replace('_', ' ')}", own] for name, own in summary.get("checksums", {}).items()]
 
 
 def _settings(summary: Mapping[str, Any]) -> list[list[str]]:
@@ -204,8 +243,10 @@ def _settings(summary: Mapping[str, Any]) -> list[list[str]]:
     return [
         ["Seed", "unknown" if summary["seed"] is None else str(summary["seed"])],
         ["Sampler", summary["sampler"]],
+        *([["Warm-up", "Chosen by the sampler, and fixed by the seed"]] if summary["seed"] is not None else []),
         ["Chains", f"{summary['chains']} of {summary['draws']:,} draws{thinned}"],
         ["Pose", ("fixed" if summary["fixed_pose"] else "free") + ", with a size factor" * summary["free_scale"]],
+        *([["Density", "; ".join(summary["density"])]] if summary["density"] else []),
         ["Fitted by", f"mcmc_shape {summary['version']}"],
         ["Reported with", _versions()],
     ]

@@ -9,6 +9,7 @@ from mcmc_shape.evaluators.landmarks.likelihood import CorrespondenceEvaluator
 from mcmc_shape.fitting.fit import ConvergenceWarning, fit
 from mcmc_shape.geometry.landmarks import Landmarks
 from mcmc_shape.inference.conflicts import DataConflictWarning
+from mcmc_shape.io.digests import sha256
 from mcmc_shape.io.space import Space
 from mcmc_shape.models.base import Model
 from mcmc_shape.posterior.posterior import Posterior
@@ -91,6 +92,10 @@ class Case(Reading):
             warnings.simplefilter("ignore", DataConflictWarning)
             warnings.simplefilter("ignore", ConvergenceWarning)
             return fit(model, *self.evaluators(model), **options)
+
+    def checksums(self) -> dict[str, str]:
+        """The SHA-256 of each file that was given, by the name of its input. Folders have none."""
+        return {name: sha256(path) for name, path in vars(self).items() if isinstance(path, Path) and path.is_file()}
 
     def inputs(self) -> dict[str, Any]:
         """What was given, in a form that JSON can hold."""

@@ -1,3 +1,4 @@
+import hashlib
 import json
 from pathlib import Path
 
@@ -52,6 +53,7 @@ def test_area_and_volume_have_their_units(fit):
 def test_the_report_shows_the_command_and_never_outlives_its_fit(fit):
     fit("--distance", "a", "b", "--draws", 20)
     assert "--distance a b --draws 20" in Path("out/report.html").read_text(encoding="utf-8")
+    assert hashlib.sha256(Path("seen.json").read_bytes()).hexdigest() in Path("out/report.html").read_text("utf-8")
     _, printed = fit("--draws", 30, "--no-report", "--overwrite")
     assert (Path("out/report.html").exists(), "report.html" in printed) == (False, False)
 

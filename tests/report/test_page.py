@@ -1,12 +1,16 @@
 import json
+import re
 import subprocess
 import sys
 from html import escape
 
+import numpy as np
 import pytest
 
 import mcmc_shape as ms
+from mcmc_shape.plots.scenes import Scenes
 from tests.support.fits import AWKWARD_NAME, small_fit, stuck_fit, unconverged_fit
+from tests.support.scans import small_bone, subject
 
 
 @pytest.fixture
@@ -20,11 +24,13 @@ def page(tmp_path):
     return write
 
 
-def test_the_verdict_comes_first_and_the_numbers_need_no_script(page):
+def test_the_verdict_and_the_numbers_come_first_and_need_no_script(page):
     posterior = small_fit()
     text = page(posterior, {"Span": ms.Distance("d", "e")}, inputs={"scan": "a&b.stl"})
     low, high = posterior.measure(ms.Distance("d", "e")).interval
-    order = [posterior.verdict, 'id="shape"', f"{low:.2f} to {high:.2f}", "R-hat must", "a&amp;b.stl", ms.__version__]
+    order = ["passed its checks", "The distance between d and e", f"{low:.1f} to {high:.1f}\xa0mm", 'id="shape"']
+    order += [posterior.verdict, "R-hat must", "a&amp;b.stl", ms.__version__]
+    assert text.index("R-hat") > text.index("For the statistician")
     places = [text.index(part) for part in order]
     assert places == sorted(places)
 
@@ -32,8 +38,21 @@ def test_the_verdict_comes_first_and_the_numbers_need_no_script(page):
 @pytest.mark.parametrize("make", [unconverged_fit, stuck_fit, lambda: small_fit(draws=1)])
 def test_an_unconverged_fit_is_reported_as_such(page, make):
     text = page(make(), [ms.Distance(0, 1)])
-    assert "The fit has not converged" in text
+    assert text.index("Do not rely on this fit") < text.index("has not settled") < text.index("has not converged")
     assert "Do not rely on these" in text
+
+
+def test_a_scans_report_gives_its_largest_residual_and_no_fixed_pose(page):
+    model, marks = small_bone()
+    shape = subject(0).shape
+    scan = np.vstack([shape.points, shape.points[0] + 9 * shape.normals()[0]])
+    clicks = ms.CorrespondenceEvaluator(model, marks, subject(0).landmarks, 1.0)
+    posterior = ms.fit(model, clicks, ms.SurfaceEvaluator(model, ms.Mesh(scan)), draws=10, seed=0)
+    text = page(posterior)
+    assert float(re.search(r"at most ([\d.]+) mm", text)[1]) == pytest.approx(9, abs=1.5)
+    assert text.index("Across the surface") < text.index("With sliding")
+    assert "pose were known" not in text + posterior._repr_html_()
+    assert list(Scenes(posterior).residuals().ticks().values())[-1].startswith("≥")
 
 
 def test_a_saved_posterior_gives_the_same_report(page, tmp_path):
@@ -71,4 +90,4 @@ def test_a_fit_to_an_image_is_shown_over_it(page):
     model = small_fit(dim=2).model
     edges = ms.ThresholdEvaluator(model, ms.datasets.ct_image(model.mean_shape(), spacing=0.5, seed=0), 500)
     assert 'alt="The fit over the image"' in page(ms.fit(model, edges, start=model.mean, draws=20, seed=0))
-    assert "<img" not in page(small_fit(dim=2))
+    assert "over the image" not in page(small_fit(dim=2))
