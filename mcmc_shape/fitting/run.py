@@ -61,7 +61,7 @@ class EngineSampler:
         self._engine, self._problem = MetropolisHastings(plan.proposal, plan.integral.target), problem
         self._rng, self.counts = rng, counts or AcceptRejectLogger()
         self.states, self._loggers = self._engine.begin(plan.starts, loggers), [self.counts, *loggers]
-        found = [move for _, move in components_of(plan.proposal) if isinstance(move, HamiltonianProposal)]
+        found = [move for _, move in components_of(plan.proposal) if type(move) is HamiltonianProposal]
         self._hamiltonian = found if len(found) == 1 else []  # Two would have momenta in different coordinates.
 
     def extend(self, draws: int, thin: int) -> Chains:

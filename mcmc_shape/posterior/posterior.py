@@ -135,11 +135,13 @@ class Posterior:
     @cached_property
     def rotation(self) -> Array:
         """Euler angles (chain, draw, 3), or (chain, draw, 1) in 2D, with no jump of 2π between close rotations."""
-        angles = self.samples.rotation
-        if max(map(np.ptp, angles.T)) > math.pi:
-            middle = np.arctan2(np.sin(angles).mean(axis=0), np.cos(angles).mean(axis=0))
-            angles = angles - 2 * math.pi * np.round((angles - middle) / (2 * math.pi))
-        return self._by_chain(angles)
+        angles = self._by_chain(self.samples.rotation.copy())
+        groups = self.modes if "evidence" in self.record.weighing else np.zeros(angles.shape[:2])
+        for members in (groups == group for group in np.unique(groups)):
+            if np.ptp(own := angles[members], axis=0).max() > math.pi:
+                middle = np.arctan2(np.sin(own).mean(axis=0), np.cos(own).mean(axis=0))
+                angles[members] -= 2 * math.pi * np.round((own - middle) / (2 * math.pi))
+        return angles
 
     @property
     def coefficients(self) -> Array:
