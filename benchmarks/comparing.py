@@ -90,7 +90,7 @@ def discriminant(training, labels, specimen):
     return softmax(-0.5 * np.vecdot(new - centres, np.linalg.solve(cov, (new - centres).T).T))
 
 
-def species(count=15):
+def species(count=8):
     """`count` crania of each species are held out, each with another random half of its landmarks."""
     (shapes, labels), rng = guenons(), np.random.default_rng(0)
     held = np.column_stack([rng.permutation(np.flatnonzero(labels == own))[:count] for own in range(6)]).ravel()
@@ -98,11 +98,13 @@ def species(count=15):
     models, found = [ms.build_model(shapes[rest[labels[rest] == own]]) for own in range(6)], {"compare": [], "LDA": []}
     for row in held:
         ids, start = np.sort(rng.choice(shapes.shape[1], shapes.shape[1] // 2, replace=False)), time.process_time()
-        fits = [ms.fit(own, ms.CorrespondenceEvaluator(own, ids, shapes[row, ids]), **QUIET) for own in models]
+        fits = [
+            ms.fit(own, ms.CorrespondenceEvaluator(own, ids, shapes[row, ids]), draws=400, **QUIET) for own in models
+        ]
         found["compare"].append(list(ms.compare(dict(enumerate(fits))).values()))
         found["LDA"].append(discriminant(shapes[rest][:, ids], labels[rest], shapes[row, ids]))
-        shown = (f"{name} {own[-1][labels[row]]:.3f}" for name, own in found.items())
-        print(row, *shown, f"{time.process_time() - start:.1f} s", file=sys.stderr, flush=True)
+        shown = (f"{name} {np.round(own[-1], 4).tolist()}" for name, own in found.items())
+        print(labels[row], *shown, f"{time.process_time() - start:.1f} s", file=sys.stderr, flush=True)
     print("Method | Right | Mean confidence | Log loss | Brier score | Right of those over 90%")
     for name, table in found.items():
         table, truth = np.array(table), np.eye(6)[labels[held]]
