@@ -99,7 +99,7 @@ def species(count=8):
     for row in held:
         ids, start = np.sort(rng.choice(shapes.shape[1], shapes.shape[1] // 2, replace=False)), time.process_time()
         fits = [
-            ms.fit(own, ms.CorrespondenceEvaluator(own, ids, shapes[row, ids]), draws=400, **QUIET) for own in models
+            ms.fit(own, ms.CorrespondenceEvaluator(own, ids, shapes[row, ids]), draws=1000, **QUIET) for own in models
         ]
         found["compare"].append(list(ms.compare(dict(enumerate(fits))).values()))
         found["LDA"].append(discriminant(shapes[rest][:, ids], labels[rest], shapes[row, ids]))

@@ -9,6 +9,7 @@ import numpy as np
 from mcmc_shape.arrays import Array
 from mcmc_shape.inference.bagging import bootstrap_covariance, point_table, probabilities
 from mcmc_shape.inference.boundary import BoundaryLikelihood
+from mcmc_shape.inference.conflicts import CERTAIN
 from mcmc_shape.inference.rest_of_prior import RestOfPrior
 from mcmc_shape.posterior.evidence import Fitted, fitted
 from mcmc_shape.posterior.posterior import Posterior
@@ -55,11 +56,12 @@ def compare(posteriors: Mapping[Any, Posterior], prior: Mapping[Any, float] | No
         if reason := _difference(posteriors[names[0]], posteriors[name]) or _other_terms(fits[0], fit):
             raise ValueError(f"{names[0]!r} and {name!r} cannot be compared: {reason}")
     chance = _chance(fits)
-    for name, posterior in posteriors.items():
-        _check_chains(name, posterior)
     values, errors = np.array([posterior.integral for posterior in posteriors.values()]).T
     if not np.isfinite(errors).all():
         raise ValueError(f"The evidence of {names[errors.argmax()]!r} could not be estimated. Allow it more draws.")
+    # A wrong model often mixes badly. That does not matter if it is far behind.
+    for row in np.flatnonzero(values + 4 * errors > values.max() - CERTAIN):
+        _check_chains(names[row], posteriors[names[row]])
     shares = probabilities(values + log_prior, chance + np.diag(errors**2))
     found = Comparison(zip(names, shares.tolist(), strict=True))
     found.evidences, found.notes = {name: own.log_evidence() for name, own in posteriors.items()}, []
