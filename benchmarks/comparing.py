@@ -90,7 +90,7 @@ def discriminant(training, labels, specimen):
     return softmax(-0.5 * np.vecdot(new - centres, np.linalg.solve(cov, (new - centres).T).T))
 
 
-def species(count=8):
+def species(count=7):
     """`count` crania of each species are held out, each with another random half of its landmarks."""
     (shapes, labels), rng = guenons(), np.random.default_rng(0)
     held = np.column_stack([rng.permutation(np.flatnonzero(labels == own))[:count] for own in range(6)]).ravel()

@@ -40,7 +40,8 @@ _MOST_ROUNDS = 14
 _MOST_COMPONENTS = 6
 _GOOD_ENOUGH = 0.8
 # Below this efficiency the exact conditional repays its cost, and weights may have tails that a pilot misses.
-_SHARED_IS_TOO_POOR = 0.25
+# Beyond this many unknowns, its cost per draw outgrows the others' about as their square.
+_SHARED_IS_TOO_POOR, _CHEAP_EXACT = 0.25, 100
 # Unless one anchor can stand for all the settings, this many share the work.
 _ONE_IS_ENOUGH, _ANCHORS, _REACH = 0.4, 12, 0.98
 # In prior stds: how far the named parameters' mean may be from the anchor.
@@ -130,7 +131,8 @@ class LandmarkProposal(IndependenceProposal):
         best = self._adapted(best, target, rng)
         if not self._is_exact and best.efficiency < _ONE_IS_ENOUGH:
             best = self._better(best, best.proposal._nearest(best, rng), target, rng)
-        if not self._is_exact and best.efficiency < _SHARED_IS_TOO_POOR and self._system.size <= _LARGEST_EXACT:
+        too_poor = _SHARED_IS_TOO_POOR * min(1.0, (_CHEAP_EXACT / self._system.size) ** 2)
+        if not self._is_exact and best.efficiency < too_poor and self._system.size <= _LARGEST_EXACT:
             best = self._better(best, ExactConditional(self._system), target, rng)
         tuned = copy.copy(best.proposal)
         tuned.efficiency, tuned.possible = best.efficiency, best.draws.samples[best.log_weights > -np.inf]
