@@ -86,6 +86,10 @@ class Subjects:
 
     def mean(self) -> Array:
         """The average of every vertex over all subjects, (n, d)."""
+        return self._mean.copy()
+
+    @cached_property
+    def _mean(self) -> Array:
         model = self.model
         if not isinstance(model, ShapeModel):
             return self.mean_at(None)
