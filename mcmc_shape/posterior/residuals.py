@@ -3,6 +3,7 @@
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.geometry.bulge import bulged
 from mcmc_shape.geometry.mesh import Mesh
 
 
@@ -10,7 +11,8 @@ def signed_distances(shape: Mesh, points: Array) -> Array:
     """From the shape to each point: positive outside, and everywhere if the shape has no surface."""
     from mcmc_shape.geometry.closest import FixedSurface
 
-    surface, normals = FixedSurface(shape.points, shape.surface_cells()), shape.normals()
+    cells, normals = shape.surface_cells(), shape.normals()
+    surface = FixedSurface(shape.points if cells is None else bulged(shape.points, cells, shape.bulge), cells)
     found = surface.closest(points)
     distances = np.sqrt(found.squared_distances)
     if normals is None:

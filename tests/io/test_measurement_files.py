@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -94,3 +97,13 @@ def test_a_slip_is_named(read, text, message):
 def test_a_newer_version_is_refused(read):
     with pytest.raises(ValueError, match="version 2"):
         read('version = 2\n[measurements]\nm = "a"')
+
+
+def test_the_manuals_file_suits_the_demos_model(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/measuring.md").read_text(encoding="utf-8")
+    (tmp_path / "femur.toml").write_text(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])
+    model, marks = ms.datasets.bone(rank=5)
+    found = ms.read_measurements(tmp_path / "femur.toml", model, marks)
+    # The generated head is a ball of radius 22.
+    assert found["Head radius"](model.mean_shape(), model) == pytest.approx(22, abs=1)
+    assert 110 < found["Neck-shaft angle"](model.mean_shape(), model) < 140
