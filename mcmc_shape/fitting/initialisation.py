@@ -26,6 +26,7 @@ from mcmc_shape.inference.searchable import Searchable
 from mcmc_shape.inference.stage import Stage, Start
 from mcmc_shape.inference.stand_in import StandInPrior, stand_in_for
 from mcmc_shape.inference.threads import one_blas_thread
+from mcmc_shape.inference.unusualness import describe_unusualness, shape_percentile
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.proposals.laplace import Laplace
@@ -72,6 +73,11 @@ class Mode:
     def points(self) -> Array:
         return self.shape.points
 
+    @property
+    def percentile(self) -> float:
+        """How many in a hundred of the model's subjects would seem nearer to its mean, given such data."""
+        return shape_percentile(self.laplace)
+
 
 def find_mode(
     model: Model,
@@ -115,6 +121,8 @@ def initialise(problem: Problem, start: Start | None, strict: bool) -> Initialis
     if isinstance(problem.prior, StandInPrior):  # The informed moves are made for the model's own prior.
         problem = replace(problem, prior=flat)
         modes = [optimise(SmoothDensity([flat, *mode.density.likelihoods]), mode.chart) for mode in modes]
+    if not (problem.own_prior or conflicts):
+        problem = replace(problem, notes=(*problem.notes, *describe_unusualness(laplace)))
     pairs = zip(problem.likelihoods, modes[0].density.likelihoods, strict=True)
     problem = problem.swapping(problem.likelihoods, [term.for_sampling(fixed) for term, fixed in pairs])
     return Initialisation(problem, modes, conflicts, laplace, data)

@@ -140,6 +140,11 @@ def principal_axes(points: Array) -> Array:
     return np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[2]
 
 
+def principal_spreads(points: Array) -> Array:
+    """Standard deviations along the principal axes, the largest first."""
+    return np.linalg.svd(points - points.mean(axis=0), compute_uv=False) / len(points) ** 0.5
+
+
 def rms_radius(points: Array) -> float:
     """Root mean square distance of the points from their average: the library's measure of size."""
     return float(np.sqrt(points.var(axis=0).sum()))

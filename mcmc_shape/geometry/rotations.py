@@ -88,6 +88,11 @@ def turn_from_matrix(matrix: Array) -> Array:
     return (row[:, :3] * (4 / (length + row[:, 3]))[:, None]).reshape(matrix.shape[:-1])
 
 
+def angle_between(first: Array, second: Array) -> float:
+    """Of the turn from one rotation matrix to another, in radians."""
+    return float(np.arccos(np.clip((np.vdot(first, second) - len(first) + 2) / 2, -1, 1)))
+
+
 def other_turn(turn: Array) -> Array:
     """The turn the other way round that gives the same rotation."""
     return turn * (-16 / np.maximum(np.einsum("...i,...i->...", turn, turn), 1e-100))[..., None]

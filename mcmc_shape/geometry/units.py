@@ -9,6 +9,9 @@ UNITS = {
     10.0: "millimetres and centimetres",
     2.54: "centimetres and inches",
 }
+OTHER_SIZE = (
+    "The subject is {:.3g} times the model's size. Check the unit or, if that is right, allow any size with scale=True."
+)
 
 
 def likely_units(ratio: float) -> tuple[float, str]:

@@ -28,6 +28,8 @@ class Conflicts(list[str]):
     """Findings in plain words. `fatal` is set if one of them makes a fit pointless."""
 
     fatal = False
+    rivals: tuple[Rival, ...] = ()
+    """All the mistakes that were weighed, likely or not, in the order in which that was done."""
 
     def add(self, finding: str, *, fatal: bool = False) -> "Conflicts":
         self.append(finding)
@@ -36,6 +38,8 @@ class Conflicts(list[str]):
 
     def add_likeliest(self, rivals: Iterable[Rival]) -> "Conflicts":
         """Add the best of these explanations, if it is likely."""
+        rivals = tuple(rivals)
+        self.rivals += rivals
         finding, log_odds = max(rivals, key=lambda rival: rival.log_odds, default=("", 0.0))
         if log_odds > LIKELY:
             self.add(finding if log_odds > CERTAIN else f"Probably: {finding}", fatal=log_odds > CERTAIN)
@@ -44,6 +48,7 @@ class Conflicts(list[str]):
     def merge(self, other: "Conflicts", *, first: bool = False) -> None:
         self[:] = dict.fromkeys([*other, *self] if first else [*self, *other])
         self.fatal |= other.fatal
+        self.rivals += other.rivals
 
     def refuse_if_fatal(self, strict: bool) -> None:
         if self.fatal and strict:

@@ -32,6 +32,6 @@ def check_pull(terms: Sequence[Evaluator], before: LocalMode, after: Sample, eff
     rest = "the prior and the other data put" if before.density.likelihoods else "the prior puts"
     return Conflicts().add(
         f"To match {names}, the fit moves {math.sqrt(squares):.1f} standard deviations from where {rest} it, "
-        f"and about {math.sqrt(dof):.1f} would be usual. Check the values, the side and the unit, "
-        "or use a model with more variation."
+        f"and about {math.sqrt(dof):.1f} would be usual. The cause is unknown: check the values, the side and the "
+        "unit, or use a model with more variation."
     )

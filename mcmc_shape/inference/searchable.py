@@ -62,6 +62,10 @@ class Searchable:
         """This likelihood for the mirror image of its data in a plane. None rules out the mirror test."""
         return None
 
+    def without_clutter(self, stage: Any, modes: Sequence[Any]) -> tuple[list[Any], list[Sample]] | None:
+        """If the data show more than the subject: this kind's likelihoods kept to that, and new starts."""
+        return None
+
     def rivals(self, stage: Any, modes: Sequence[Any]) -> list[Rival]:
         """Mistakes that might explain the data better, such as a mirror image, another unit or swapped labels."""
         return []

@@ -1,6 +1,6 @@
 """One kind of likelihood's turn in initialisation: from its starts to the modes, and what is amiss with them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -80,7 +80,14 @@ class Stage:
         if not starts:
             return self.problem, []
         modes = list(starts) if isinstance(starts[0], LocalMode) else multi_start(self.problem, starts)
-        self.conflicts.merge(explained := Conflicts().add_likeliest(kind.rivals(self, modes)))
+        if (kept := kind.without_clutter(self, modes)) is None:
+            return self._concluded(kind, modes)
+        stage = replace(self, problem=self.problem.swapping(self.terms, kept[0]), terms=kept[0])
+        return stage._concluded(kept[0][0], multi_start(stage.problem, kept[1]))
+
+    def _concluded(self, kind: Searchable, modes: list[LocalMode]) -> tuple[Problem, list[LocalMode]]:
+        explained = Conflicts().add_likeliest([] if self.conflicts.fatal else kind.rivals(self, modes))
+        self.conflicts.merge(explained)
         problem, best = kind.fixed_near(self, modes[0].sample)
         if problem is not self.problem or any(term.blurs for term in data_terms(problem)):
             # Data that are misread fit nowhere, so all their modes tie.

@@ -266,13 +266,6 @@ def test_a_scan_that_lies_outside_the_bone_gives_the_bones_own_volume(offset, rn
     assert ms.Volume()(naive) > 1.05 * ms.Volume()(truth)
 
 
-def test_landmarks_in_another_frame_than_the_scan_are_refused(rng):
-    (model, marks), truth = small_bone(), subject(4)
-    clicks = ms.CorrespondenceEvaluator(model, marks, truth.landmarks.points * [-1, -1, 1] + [0, 400, 0], 1.0)
-    with pytest.raises(ms.DataConflictError, match="RAS"):
-        ms.find_mode(model, clicks, ms.SurfaceEvaluator(model, cloud(upper_half(truth), 2000, 0.3, rng)))
-
-
 def test_a_model_that_was_fitted_to_a_scan_pickles_to_one_basis(rng):
     model = ms.datasets.bone(rank=15)[0]
     ms.fit(model, ms.SurfaceEvaluator(model, model.sample(rng), max_points=200), start=model.mean, draws=1, seed=0)

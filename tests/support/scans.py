@@ -6,6 +6,9 @@ import numpy as np
 from scipy import stats
 
 import mcmc_shape as ms
+from mcmc_shape.geometry.mesh import principal_axes
+from mcmc_shape.geometry.outlines import rings
+from mcmc_shape.geometry.rotations import matrix_from_angles
 from mcmc_shape.geometry.scan import points_on
 from tests.support.problems import blob
 
@@ -74,3 +77,29 @@ def oval():
     model = ms.ShapeModel(radii[:, None] * rays, 0.5 * rays[..., None] * waves[:, None], cells)
     truth = ms.Pose([3.0, -2.0], [OVAL_ANGLE], model.center).apply(model.instance([0.8, -0.5, 0.3]))
     return model, cloud(ms.Mesh(truth, cells), 120, 0.2, np.random.default_rng(0))
+
+
+def joined(*meshes):
+    firsts = np.cumsum([0, *(mesh.n_points for mesh in meshes)])
+    cells = [mesh.cells + first for mesh, first in zip(meshes, firsts, strict=False)]
+    return ms.Mesh(np.vstack([mesh.points for mesh in meshes]), np.vstack(cells))
+
+
+def table_under(shape, gap, length=900, width=500):
+    """Two triangles, that far under the flattest side of `shape`."""
+    axes, middle = principal_axes(shape.points), shape.points.mean(axis=0)
+    height = ((shape.points - middle) @ axes[2]).min() - gap
+    corners = np.array([[x * length / 2, y * width / 2, height] for x in (-1, 1) for y in (-1, 1)])
+    return ms.Mesh(middle + corners @ axes, [[0, 1, 2], [1, 3, 2]])
+
+
+def fingers(rng, count=5, per_finger=30):
+    """The closed outline of a hand whose fingers are alike, and spread by more than their width."""
+    along = np.sin(np.linspace(0, np.pi, per_finger)) ** 0.7
+    across, spread, parts = -9 * np.cos(np.linspace(0, np.pi, per_finger)), rng.normal(0.15, 0.04), []
+    for finger, lean in enumerate(rng.normal(0, 0.1) + rng.normal(0, 0.05, count)):
+        turn = matrix_from_angles(np.array([(count // 2 - finger) * spread + lean]))
+        parts.append(np.c_[across, rng.normal(120, 8) * along] @ turn.T + [30 * finger, 0])
+    angles = np.linspace(0, np.pi, per_finger + 2)[1:-1]
+    points = np.vstack([*parts, np.c_[60 + 72 * np.cos(angles) + 25 * np.sin(angles), -90 * np.sin(angles)]])
+    return ms.Mesh(points, rings([len(points)]))

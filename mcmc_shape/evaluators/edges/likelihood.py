@@ -10,10 +10,12 @@ import numpy as np
 from mcmc_shape.arrays import Array, as_positive
 from mcmc_shape.evaluators.edges.sites import SHARED_LENGTH, check_overlap, check_potential, edge_places, redundancy
 from mcmc_shape.evaluators.edges.starts import edge_starts
-from mcmc_shape.evaluators.surface.contacts import noise_prior
+from mcmc_shape.evaluators.surface.contacts import noise_prior, scan_contacts
+from mcmc_shape.evaluators.surface.distances import ScanToModel
 from mcmc_shape.evaluators.surface.robust import DistanceMixture
-from mcmc_shape.geometry.mesh import rms_radius, unit_vectors
-from mcmc_shape.geometry.normals import VertexNormals, fitted_normals
+from mcmc_shape.geometry.closest import MovingSurface
+from mcmc_shape.geometry.mesh import rms_radius
+from mcmc_shape.geometry.normals import VertexNormals
 from mcmc_shape.imaging.potential import EdgePotential
 from mcmc_shape.inference.conflicts import Conflicts
 from mcmc_shape.inference.likelihood import PointLikelihood, Sensitivity
@@ -102,13 +104,11 @@ class EdgeEvaluator(PointLikelihood):
         seen = np.flatnonzero(self.potential.distances.contains(points))
         distances, slopes = self.potential.value_and_gradient(points[seen])
         keep = self.mixture.inlier_chances(distances**2) > 0.5
-        anchors, targets = self._places.select(seen[keep]), (points[seen] - distances[:, None] * slopes)[keep]
-        if normals := VertexNormals.if_any(self.model.mean_shape()):
-            directions = unit_vectors(anchors.interpolate(normals.at(smooth)))
-        else:
-            directions = fitted_normals(smooth, anchors.interpolate(smooth))
-        errors = {"shared_stds": self.std, "shared_length": self.length, "reach": self.mixture.reach}
-        return Contacts(anchors, targets, directions, outliers=int((~keep).sum()), **errors)
+        targets, mean = (points[seen] - distances[:, None] * slopes)[keep], self.model.mean_shape()
+        edges = ScanToModel(MovingSurface(mean.points, mean.surface_cells()), targets)
+        return scan_contacts([edges], shape, smooth, VertexNormals.if_any(mean))._replace(
+            shared_stds=self.std, shared_length=self.length, outliers=int((~keep).sum()), reach=self.mixture.reach
+        )
 
     def describe_contacts(self, contacts: Contacts) -> str:
         count = len(contacts.targets) + contacts.outliers

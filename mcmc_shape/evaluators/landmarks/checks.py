@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from mcmc_shape.evaluators.landmarks.bends import describe_bend
 from mcmc_shape.evaluators.landmarks.starts import aligned_start, best_mode, by_error, leaving_out, rigid_misfit
 from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.geometry.pose import align
-from mcmc_shape.geometry.units import likely_units
+from mcmc_shape.geometry.units import OTHER_SIZE, likely_units
 from mcmc_shape.inference.conflicts import CERTAIN, LIKELY, Conflicts, Rival
 from mcmc_shape.inference.mirrored import mirror_image
 from mcmc_shape.inference.modes import LocalMode
 from mcmc_shape.inference.problem import Problem
+from mcmc_shape.inference.unusualness import shape_percentile
+from mcmc_shape.models.building.outliers import reads_as_code
 from mcmc_shape.models.sample import Sample
 from mcmc_shape.models.unknowns import AMPLITUDE
 from mcmc_shape.proposals.misplacement import misplacement, studentised
@@ -34,6 +37,8 @@ _FAR_OFF = 0.1
 _MISPLACED = "Landmark {!r} lies far from where the others put it. Check it, or leave it out."
 # In prior standard deviations: a size or a discrepancy to look into, and to report.
 _UNUSUAL, _EXTREME = 2.5, 4.0
+# The percentile of a shape to look into.
+_RARE = 99.0
 
 
 def landmark_rivals(problem: Problem, mode: LocalMode) -> list[Rival]:
@@ -41,24 +46,32 @@ def landmark_rivals(problem: Problem, mode: LocalMode) -> list[Rival]:
     if _fits_well(problem, mode):
         return []
     free, best = _with_free_pose(problem, mode)
+    if coded := list(_missing_codes(free, best)):
+        return coded
     rivals = list(_other_unit(free, best)) or [*_mirror(free, best), *_swaps(free, best)]
     return [rival for rival in rivals if rival.log_odds > LIKELY and rival.log_odds > _odds_of_outlier(free, best)]
 
 
 def landmark_conflicts(problem: Problem, mode: LocalMode) -> Conflicts:
     """What else is wrong with the landmarks, given their best mode."""
-    conflicts = Conflicts()
     if _fits_well(problem, mode):
-        return conflicts
+        return Conflicts()
+    conflicts = _symptoms(problem, mode)
+    is_far_out = _amplitude(mode.sample) > _UNUSUAL or shape_percentile(mode.laplace) > _RARE
+    if (conflicts or is_far_out) and (finding := describe_bend(problem)):
+        return Conflicts().add(finding, fatal=conflicts.fatal)
+    return conflicts
+
+
+def _symptoms(problem: Problem, mode: LocalMode) -> Conflicts:
+    conflicts = Conflicts()
     if (name := _far_off(problem, mode.sample)) is not None:
         return conflicts.add(_MISPLACED.format(name))
     free, best = _with_free_pose(problem, mode)
-    # A large discrepancy can shrink the shape, so the size then says little.
-    if free.prior.scale_squares(best.sample.scale) > _EXTREME**2 and _amplitude(best.sample) < _UNUSUAL:
-        return conflicts.add(
-            f"The subject is {best.sample.scale:.3g} times the model's size. Check the unit or, if that is right, "
-            "allow any size with scale=True."
-        )
+    # A large discrepancy, or a large error, can shrink the shape, so the size then says little.
+    is_resized = free.prior.scale_squares(best.sample.scale) > _EXTREME**2
+    if is_resized and _amplitude(best.sample) < _UNUSUAL and _noise_share(free, best) < _ABSURD / 2:
+        return conflicts.add(OTHER_SIZE.format(best.sample.scale))
     term, row = _worst(free, best)
     worst = term.pairs.names[row]
     squares, dof = _misfit(free, best)
@@ -70,10 +83,10 @@ def landmark_conflicts(problem: Problem, mode: LocalMode) -> Conflicts:
             "(leave it out to infer it) or the model does not cover this subject.",
             fatal=excess > 10,
         )
-    if (share := _noise_share(free, best)) > _ABSURD:
+    if (share := _noise_share(free, best)) > _ABSURD / (1 + is_resized):
         return conflicts.add(
             f"The landmarks match the model only with errors of {share:.0%} of its radius, worst of all "
-            f"{worst!r}. Check their labels, order and positions.",
+            f"{worst!r}. The cause is unknown: check their labels, order and positions.",
             fatal=share > 2 * _ABSURD,
         )
     if not _allows_for_misplacement(problem) and _odds_of_outlier(free, best) > CERTAIN:
@@ -103,6 +116,14 @@ def _fits_well(problem: Problem, mode: LocalMode) -> bool:
     if max(_amplitude(sample), math.sqrt(problem.prior.scale_squares(sample.scale))) > _UNUSUAL:
         return False
     return _chance(problem, mode) > _SUSPICIOUS and _noise_share(problem, mode) < _NOISY
+
+
+def _explains(problem: Problem, mode: LocalMode) -> bool:
+    """Whether the landmarks fit well enough at `mode` for the mistake that was undone to be the whole story."""
+    squares, dof = _misfit(problem, mode)
+    size = math.sqrt(problem.prior.scale_squares(mode.sample.scale))
+    is_usual = max(_amplitude(mode.sample), size, math.sqrt(squares / max(dof, 1))) < _EXTREME
+    return is_usual and _noise_share(problem, mode) < _ABSURD
 
 
 def _amplitude(sample: Sample) -> float:
@@ -140,6 +161,24 @@ def _with_free_pose(problem: Problem, mode: LocalMode) -> tuple[Problem, LocalMo
     return plain, best_mode(plain)
 
 
+def _missing_codes(problem: Problem, mode: LocalMode) -> Iterator[Rival]:
+    for term in problem.gaussian:
+        target, mean, model = term.pairs.target, term.part.mean, problem.model
+        coded = reads_as_code(target) & term.noise.seen.all(axis=1)
+        if not coded.any() or (rest := ~coded & term.noise.seen.all(axis=1)).sum() < model.dim:
+            continue
+        pose, others = align(mean[rest], target[rest], center=model.center), term
+        for row in np.flatnonzero(coded).tolist():
+            others = leaving_out(others, row, Sample.from_pose(pose, np.zeros(model.rank)))
+        row, cost = int(coded.argmax()), coded.sum() * model.dim * math.log(_ANYWHERE * model.radius)
+        why = (
+            f"Landmark {term.pairs.names[row]!r} is at {target[row].tolist()}, which is a missing-value code: the "
+            "others fit well without it. Leave it out, or write NA."
+        )
+        if (log_odds := _gain(problem, mode, [term], [others]) - cost) > LIKELY:
+            yield Rival(why, log_odds)
+
+
 def _other_unit(problem: Problem, mode: LocalMode) -> Iterator[Rival]:
     terms, dim = problem.gaussian, problem.model.dim
     size = rms_radius(np.concatenate([term.pairs.target for term in terms]))
@@ -154,8 +193,9 @@ def _other_unit(problem: Problem, mode: LocalMode) -> Iterator[Rival]:
 
 
 def _mirror(problem: Problem, mode: LocalMode) -> Iterator[Rival]:
-    if not rigid_misfit(problem, -1.0) > _FAR_WORSE * rigid_misfit(problem):
-        yield mirror_image(problem, mode, best_mode)
+    is_flat = sum(term.part.n_points for term in problem.gaussian) <= problem.model.dim
+    if not (is_flat or rigid_misfit(problem, -1.0) > _FAR_WORSE * rigid_misfit(problem)):
+        yield mirror_image(problem, mode, best_mode, _explains)
 
 
 def _swaps(problem: Problem, mode: LocalMode) -> Iterator[Rival]:
@@ -176,12 +216,13 @@ def _odds_of_outlier(problem: Problem, mode: LocalMode) -> float:
         return -math.inf
     rest = leaving_out(term, row, mode.sample)
     cost = math.log(term.part.n_points) + (count - rest.noise.count) * math.log(_ANYWHERE * problem.model.radius)
-    return _gain(problem, mode, [term], [rest]) - cost
+    return best_mode(problem.swapping([term], [rest])).log_mass - mode.log_mass - cost
 
 
 def _gain(problem: Problem, mode: LocalMode, old: list[Any], new: list[Any]) -> float:
-    """The log Bayes factor for the terms `new` in place of `old`."""
-    return best_mode(problem.swapping(old, new)).log_mass - mode.log_mass
+    """The log Bayes factor for the terms `new` in place of `old`, if they fit well."""
+    other = best_mode(changed := problem.swapping(old, new))
+    return other.log_mass - mode.log_mass if _explains(changed, other) else -math.inf
 
 
 def _likely_swaps(problem: Problem, term: Any) -> list[np.ndarray]:

@@ -1,55 +1,84 @@
-"""Noticing a scan that contradicts the model, and finding the likely cause."""
+"""Noticing a scan that the model does not fit, and finding the cause: other objects, another unit or another frame."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from mcmc_shape.arrays import Array
-from mcmc_shape.evaluators.surface.placing import place_scan
-from mcmc_shape.evaluators.surface.starts import scans_in
-from mcmc_shape.evaluators.surface.units import bulk_of
+from mcmc_shape.evaluators.surface.clutter import find_subject
+from mcmc_shape.evaluators.surface.frames import against_hints, between_scans, landmarks_are_moved
+from mcmc_shape.evaluators.surface.placing import bulk_of, misfit_at
+from mcmc_shape.evaluators.surface.starts import fits_closely, hints_of, scans_in
+from mcmc_shape.evaluators.surface.units import FAR_CLOSER, other_unit
 from mcmc_shape.geometry.mesh import rms_radius
-from mcmc_shape.geometry.units import UNITS, likely_units
+from mcmc_shape.geometry.units import OTHER_SIZE
 from mcmc_shape.inference.conflicts import Conflicts
 from mcmc_shape.inference.modes import LocalMode
-from mcmc_shape.inference.problem import Problem
-from mcmc_shape.inference.stage import Stage
+from mcmc_shape.inference.stage import Stage, as_sample
+from mcmc_shape.models.sample import Sample
 
-# Inferred noise, as a share of the model's radius, to look into and to report.
-_SUSPICIOUS, _POOR_FIT = 0.015, 0.04
-# The same for the share of outliers.
-_FEW_OUTLIERS, _MANY_OUTLIERS = 0.05, 0.4
-# The ratio of misfits at which another reading of a scan is taken to be the right one.
-_FAR_CLOSER = 0.6
+# The inferred noise, as a share of the model's radius, and the share of outliers, that are looked into.
+_SUSPICIOUS, _FEW_OUTLIERS = 0.015, 0.05
+# No subject differs from the model in size by this factor, unless the user says so.
+_OTHER_SIZE = 3.0
+
+
+def subject_alone(stage: Stage, best: LocalMode) -> tuple[list[Any], list[Sample]] | None:
+    """If the `best` coarse mode leaves much unexplained: the scans without their clutter, and where they then fit."""
+    model, fitted = stage.problem.model, scans_in(best.density.likelihoods)
+    doubted = [scan.outlier_share > 2 * _FEW_OUTLIERS or _is_rough(scan) for scan in fitted]
+    if not any(doubted):
+        return None
+    if stage.terms[1:]:
+        stage.conflicts.merge(between_scans(model, stage.terms))
+    terms, starts = list(stage.terms), []
+    for row, term in enumerate([] if stage.conflicts.fatal else stage.terms):
+        closer = FAR_CLOSER * misfit_at(model, best.sample, term.scan_points)
+        found = find_subject(model, term.target, hints_of(stage), closer) if term.may_be_cropped else None
+        if found:
+            part, share, doubts = found
+            terms[row] = term if share > 1 - _FEW_OUTLIERS else term.kept_to(part.mesh, share)
+            starts += [place.sample for place in part.places]
+            stage.conflicts.extend(doubts)
+    return (terms, [as_sample(stage.problem, start) for start in starts]) if starts else None
 
 
 def scan_conflicts(stage: Stage, modes: Sequence[LocalMode]) -> Conflicts:
     """What is wrong with the scans, given their modes. Quick unless the fit looks poor."""
-    problem = stage.problem
-    conflicts, scans = _poor_fit(modes[0]), _inferred(modes[0])
+    problem, conflicts, scans = stage.problem, _poor_fit(modes[0]), _inferred(modes[0])
     if not scans:
         return conflicts
     noise, bulk = max(scan.inlier_std for scan in scans), bulk_of(scans[0].scan_points[:400])
     rough = bool(conflicts) or noise > _SUSPICIOUS * min(problem.model.radius, 2 * rms_radius(bulk))
     doubtful = (rough or len(modes) > 1) and not problem.prior.scale_precision
-    if doubtful and (advice := _other_unit(problem, bulk, modes[0].sample.scale)):
+    if doubtful and (advice := other_unit(problem.model, bulk, modes[0].sample.scale)):
         return Conflicts().add(advice, fatal=True)
-    poor = bool(conflicts) or noise > _SUSPICIOUS * problem.model.radius
+    if not (conflicts or problem.any_size) and abs(math.log(scale := modes[0].sample.scale)) > math.log(_OTHER_SIZE):
+        return conflicts.add(OTHER_SIZE.format(scale), fatal=True)
+    if (hints := hints_of(stage)) is None:
+        return conflicts
+    poor = bool(conflicts) or any(_is_rough(scan) or scan.outlier_share > 2 * _FEW_OUTLIERS for scan in scans)
+    moved = problem.fixed is None and bool(problem.gaussian) and landmarks_are_moved(hints, modes[0])
     # With a held pose, no mirror image has been tried yet.
     untried = problem.fixed is not None and any(
         scan.shares_errors or scan.outlier_share > _FEW_OUTLIERS for scan in scans
     )
-    if untried or (poor and (problem.gaussian or not stage.pose_is_open)):
-        alone = Stage(replace(problem, terms=[problem.prior, *stage.terms]).with_free_pose(), stage.terms)
-        closest = alone.run()[1][0]
-        if alone.conflicts.fatal:
-            return alone.conflicts
-        if poor and max(scan.inlier_std for scan in _inferred(closest)) < _FAR_CLOSER * noise:
-            held = "fixed pose" if problem.fixed else "landmarks" if problem.gaussian else "start"
-            conflicts.add(f"The scan fits the model far more closely in another pose. Check the {held}.")
-            if held == "landmarks" and any(scan.outlier_share > _MANY_OUTLIERS for scan in scans):
-                conflicts.add("They may have been saved in RAS and the scan in LPS, or the reverse.", fatal=True)
-    return conflicts
+    if not (poor or moved or untried):
+        return conflicts
+    alone = Stage(replace(problem, terms=[problem.prior, *stage.terms]).with_free_pose(), stage.terms)
+    own = alone.run()[1]
+    if alone.conflicts.fatal:
+        return alone.conflicts
+
+    def misfit(mode: LocalMode) -> float:
+        return max(misfit_at(problem.model, mode.sample, scan.scan_points) for scan in stage.terms)
+
+    explains = not alone.conflicts and (moved or (poor and misfit(own[0]) < FAR_CLOSER * misfit(modes[0])))
+    return (explains and against_hints(stage, hints, own)) or conflicts
+
+
+def _is_rough(scan: Any) -> bool:
+    return bool(scan.inlier_std > max(_SUSPICIOUS * scan.model.radius, 1.5 * scan.least_std))
 
 
 def _inferred(mode: LocalMode) -> list[Any]:
@@ -57,28 +86,12 @@ def _inferred(mode: LocalMode) -> list[Any]:
     return [term for term in scans_in(mode.density.likelihoods) if term.noise_std]
 
 
-def _other_unit(problem: Problem, points: Array, scale: float) -> str | None:
-    """What to say if the scan, in another unit, lies far closer to the mean shape than at the fitted `scale`."""
-    model, size = problem.model, rms_radius(points)
-    if len(points) < 30:
-        return None
-
-    def misfit(factor: float) -> float:
-        return place_scan(model, points, points[:0], points[:0], 1, factor)[0][1] * factor / size
-
-    factors = [own for factor in UNITS for own in (factor, 1 / factor) if 0.2 < size / own / model.radius < 1.3]
-    if not factors or (as_given := misfit(scale)) < 0.03:
-        return None
-    least, factor = min((misfit(factor), factor) for factor in factors)
-    return likely_units(factor)[1] if least < _FAR_CLOSER * as_given else None
-
-
 def _poor_fit(mode: LocalMode) -> Conflicts:
-    conflicts, radius = Conflicts(), mode.density.prior.model.radius
-    for term in _inferred(mode):
-        if term.inlier_std > max(_POOR_FIT * radius, 1.5 * (term.std or 0)) or term.outlier_share > _MANY_OUTLIERS:
-            conflicts.add(
-                f"The model does not fit the scan: {term.outlier_share:.0%} of its points lie far from the fit, and "
-                f"the rest are {term.inlier_std:.3g} off. Check the unit, and that it shows this anatomy alone."
-            )
+    conflicts = Conflicts()
+    for term in (term for term in _inferred(mode) if not fits_closely(term)):
+        conflicts.add(
+            f"The model does not fit the scan: {term.outlier_share:.0%} of its points lie far from the fit, and the "
+            f"rest are {term.inlier_std:.3g} off. The cause is unknown: look for other anatomy that touches the "
+            "subject, a bent joint or a deformity, and check the side and the size."
+        )
     return conflicts

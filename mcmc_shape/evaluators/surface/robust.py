@@ -8,6 +8,8 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 
+LEAST_NOISE = 0.002
+"""The least noise that a search believes, as a share of the model's radius."""
 _WIDE = 3.0
 _FIRST_SHARES = (0.85, 0.1, 0.05)
 _EM_STEPS = 12
