@@ -151,11 +151,12 @@ def fit(
 
 
 def _mirror_probability(found: Initialisation) -> float | None:
-    """From the odds that the likelihoods give, if the data are of one kind. A likely mirror image is a conflict."""
+    """From the likelihoods' own odds, or else those of the search's last mirror test. A likely mirror is a conflict."""
     problem = found.problem
-    if problem.black_box or not problem.only_gaussian:
-        return None
-    if (log_odds := problem.likelihoods[0].mirror_log_odds(problem, found.modes[0])) is None:
+    log_odds = {rival.finding: rival.log_odds for rival in found.conflicts.rivals}.get(MIRRORED)
+    if problem.only_gaussian and not problem.black_box:
+        log_odds = problem.likelihoods[0].mirror_log_odds(problem, found.modes[0])
+    if log_odds is None or log_odds == -np.inf:
         return None
     if log_odds > LIKELY and not found.conflicts:
         warnings.warn(found.conflicts.add(f"Probably: {MIRRORED}")[-1], DataConflictWarning, stacklevel=3)

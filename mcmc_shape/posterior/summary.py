@@ -137,13 +137,14 @@ def _misplaced(posterior: Any) -> Iterator[str]:
 
 
 def _landmarks(posterior: Any) -> list[dict[str, Any]]:
-    rows = []
+    # The fixed-pose posterior knows only the landmarks, so beside a scan or an image it says nothing of the pose.
+    rows, alone = [], not (posterior.planes or any(getattr(own, "sees_boundary", 0) for own in posterior.likelihoods))
     for term in posterior.landmarks:
-        pairs = term.pairs
-        means, compared = posterior.point_mean(pairs.anchors), posterior.compare_fixed_pose(pairs.anchors)
+        pairs, means = term.pairs, posterior.point_mean(term.pairs.anchors)
+        compared = posterior.compare_fixed_pose(pairs.anchors) if alone else [posterior.point_covariance(pairs.anchors)]
         gaps = np.einsum("kij,kj->ki", pairs.noise.axes, means - pairs.target) * np.isfinite(pairs.noise.variances)
-        for name, mean, gap, free, fixed in zip(pairs.names, means, gaps, *compared, strict=True):
-            sd, fixed_sd = (math.sqrt(np.trace(covariance) / len(mean)) for covariance in (free, fixed))
+        for name, mean, gap, *covariances in zip(pairs.names, means, gaps, *compared, strict=True):
+            sd, fixed_sd, *_ = *(math.sqrt(np.trace(own) / len(mean)) for own in covariances), None
             distance = float(np.linalg.norm(gap))
             rows.append(
                 {"name": name, "mean": mean.tolist(), "distance": distance, "sd": sd, "fixed_pose_sd": fixed_sd}

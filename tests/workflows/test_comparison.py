@@ -7,7 +7,7 @@ from scipy import special
 
 import mcmc_shape as ms
 from tests.support.problems import FIXED, PLAIN, LandmarkProblem
-from tests.support.scans import oval
+from tests.support.scans import cloud, oval
 
 MODEL, IDS, SEEN = PLAIN.model, PLAIN.ids, PLAIN.seen
 STIFF = ms.ShapeModel(MODEL.mean, 0.3 * MODEL.basis[..., :4], MODEL.cells)
@@ -126,3 +126,16 @@ def test_three_landmarks_cannot_tell_the_side_and_many_precise_ones_can():
     assert "probability of 50%" in replace(PLAIN, count=3).fit(draws=20).verdict
     for problem in (replace(PLAIN, count=12, std=0.2), FIXED):
         assert "mirror" not in problem.fit(draws=20).verdict
+
+
+def test_a_scan_of_a_symmetric_shape_cannot_tell_the_side_and_another_can(rng):
+    model, scan = oval()
+    angles = np.linspace(0, 2 * np.pi, model.n_points, endpoint=False)
+    ellipse = ms.ShapeModel(np.column_stack([28 * np.cos(angles), 12 * np.sin(angles)]), model.basis, model.cells)
+    either, clear = (
+        ms.fit(own, ms.SurfaceEvaluator(own, points), draws=10, discrepancy=False, seed=0)
+        for own, points in [(ellipse, cloud(ellipse.mean_shape(), 120, 0.2, rng)), (model, scan)]
+    )
+    assert 0.1 < either.record.mirror_probability < 0.9
+    assert "cannot rule out a mirror image" in either.verdict
+    assert "mirror" not in clear.verdict
