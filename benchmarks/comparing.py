@@ -90,6 +90,12 @@ def discriminant(training, labels, specimen):
     return softmax(-0.5 * np.vecdot(new - centres, np.linalg.solve(cov, (new - centres).T).T))
 
 
+def quick_fit(term):
+    """A wrong species can take long to converge, and its evidence does not need that."""
+    posterior = ms.fit(term.model, term, draws=1000, **QUIET)
+    return posterior if posterior.diagnostics.worst_rhat <= 1.2 else ms.fit(term.model, term, draws=8000, **QUIET)
+
+
 def species(count=7):
     """`count` crania of each species are held out, each with another random half of its landmarks."""
     (shapes, labels), rng = guenons(), np.random.default_rng(0)
@@ -98,19 +104,17 @@ def species(count=7):
     models, found = [ms.build_model(shapes[rest[labels[rest] == own]]) for own in range(6)], {"compare": [], "LDA": []}
     for row in held:
         ids, start = np.sort(rng.choice(shapes.shape[1], shapes.shape[1] // 2, replace=False)), time.process_time()
-        fits = [
-            ms.fit(own, ms.CorrespondenceEvaluator(own, ids, shapes[row, ids]), draws=1000, **QUIET) for own in models
-        ]
+        fits = [quick_fit(ms.CorrespondenceEvaluator(own, ids, shapes[row, ids])) for own in models]
         found["compare"].append(list(ms.compare(dict(enumerate(fits))).values()))
         found["LDA"].append(discriminant(shapes[rest][:, ids], labels[rest], shapes[row, ids]))
         shown = (f"{name} {np.round(own[-1], 4).tolist()}" for name, own in found.items())
         print(labels[row], *shown, f"{time.process_time() - start:.1f} s", file=sys.stderr, flush=True)
-    print("Method | Right | Mean confidence | Log loss | Brier score | Right of those over 90%")
+    print("Method | Right | Mean confidence | Brier score | Right of those over 90%")
     for name, table in found.items():
         table, truth = np.array(table), np.eye(6)[labels[held]]
         right, sure = table.argmax(axis=1) == labels[held], table.max(axis=1) > 0.9
-        loss, brier = -np.log(np.vecdot(table, truth)).mean(), ((table - truth) ** 2).sum(axis=1).mean()
-        shown = f"{right.sum()} of {len(right)}", f"{table.max(axis=1).mean():.0%}", f"{loss:.2f}", f"{brier:.3f}"
+        brier = ((table - truth) ** 2).sum(axis=1).mean()
+        shown = f"{right.sum()} of {len(right)}", f"{table.max(axis=1).mean():.0%}", f"{brier:.3f}"
         print(name, *shown, f"{right[sure].sum()} of {sure.sum()}", sep=" | ")
 
 
