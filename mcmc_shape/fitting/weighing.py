@@ -16,7 +16,7 @@ from mcmc_shape.inference.boundary import BoundaryLikelihood, planes_in
 from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.inference.modes import LocalMode
 from mcmc_shape.inference.problem import Problem
-from mcmc_shape.inference.regions import Regions, WeighedPlanes, Within, nearest_planes, shape_at
+from mcmc_shape.inference.regions import Regions, WeighedPlanes, Within, nearest_planes, shape_at, with_planes
 from mcmc_shape.models.sample import Samples
 from mcmc_shape.sampling.chains import Chains
 from mcmc_shape.sampling.evaluators import checked_log_densities
@@ -109,7 +109,7 @@ def weigh(
     log_factors = np.zeros(len(plans))
     if planes:
         log_factors = np.log(np.maximum(shares, 1e-300)) - values + np.logaddexp.reduce(values)
-        whole = _with_planes(whole, WeighedPlanes(planes, whole.unknowns, log_factors))
+        whole = with_planes(whole, WeighedPlanes(planes, whole.unknowns, log_factors))
     return Weighed(plans, evidences, shares, bool(rough or not separate.comparable), log_factors, whole)
 
 
@@ -186,12 +186,8 @@ def _about(found: Initialisation, mode: LocalMode, region: Within) -> Initialisa
     if planes := planes_in(problem.terms):
         own = nearest_planes(planes, mode.sample.points(problem.model))
         notes = next(term for term in problem.terms if isinstance(term, BoundaryLikelihood)).describe()
-        problem = _with_planes(problem, BoundaryLikelihood([own], problem.unknowns, notes))
+        problem = with_planes(problem, BoundaryLikelihood([own], problem.unknowns, notes))
         mode = replace(mode, density=SmoothDensity([mode.density.prior, *problem.likelihoods]))
     if problem.black_box:
         laplace = refine(replace(problem, terms=[region, *problem.terms]), mode).laplace
     return replace(found, problem=problem, modes=[mode], laplace=laplace)
-
-
-def _with_planes(problem: Problem, likelihood: BoundaryLikelihood) -> Problem:
-    return problem.swapping([term for term in problem.terms if isinstance(term, BoundaryLikelihood)], [likelihood])

@@ -16,8 +16,8 @@ from mcmc_shape.models.sample import Sample
 from mcmc_shape.models.tangent_planes import TangentPlanes
 
 _RESAMPLES = 20_000
-# As a share of the radius: points this close differ only by rounding.
-_SAME_POINT = 1e-6
+# As a share of their extent: points this close differ only by rounding.
+SAME_POINT = 1e-6
 
 
 class Contributions(NamedTuple):
@@ -53,7 +53,7 @@ def point_table(fits: Sequence[Contributions]) -> Array | None:
     if len(totals) > 1:
         return None
     ((total, _),), known, columns = totals, fits[0].points, [np.arange(len(fits[0].points))]
-    tolerance = _SAME_POINT * np.ptp(known, axis=0).max()
+    tolerance = SAME_POINT * np.ptp(known, axis=0).max()
     for own in fits[1:]:
         gaps, rows = KDTree(known).query(own.points)
         new = gaps > tolerance

@@ -7,6 +7,7 @@ import numpy as np
 
 from mcmc_shape.arrays import Array
 from mcmc_shape.inference.boundary import BoundaryLikelihood
+from mcmc_shape.inference.problem import Problem
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.quadrature import spread_points
 from mcmc_shape.models.sample import Sample, Samples
@@ -69,3 +70,7 @@ def nearest_planes(planes: Sequence[TangentPlanes], points: Array) -> TangentPla
 def shape_at(model: Model, sample: Sample, planes: Sequence[TangentPlanes]) -> Array:
     """The subject's vertices at a mode. Those where its planes were laid have the discrepancy too."""
     return nearest_planes(planes, sample.points(model)).surface if planes else sample.points(model)
+
+
+def with_planes(problem: Problem, likelihood: BoundaryLikelihood) -> Problem:
+    return problem.swapping([term for term in problem.terms if isinstance(term, BoundaryLikelihood)], [likelihood])

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_shape.inference.bagging import Contributions
-from mcmc_shape.inference.boundary import BoundaryLikelihood
+from mcmc_shape.inference.boundary import BoundaryLikelihood, planes_in
 from mcmc_shape.inference.problem import Problem
+from mcmc_shape.inference.regions import nearest_planes
 from mcmc_shape.inference.rest_of_prior import RestOfPrior
 from mcmc_shape.models.sample import Sample
+from mcmc_shape.models.tangent_planes import TangentPlanes
 from mcmc_shape.posterior.integral import Integral
 from mcmc_shape.sampling.chains import Chains
 from mcmc_shape.sampling.evidence import Evidence
@@ -48,10 +49,10 @@ class Fitted:
         return Evidence(found.value, math.hypot(found.error, *errors))
 
     @property
-    def contributions(self) -> Contributions | None:
-        """Of the points of scans and images, at the best mode."""
-        fits = [Contributions.of(planes, self.best) for term in self._boundary for planes in term.planes]
-        return max(fits, key=lambda own: own.values.sum(), default=None)
+    def planes(self) -> TangentPlanes | None:
+        """Those of scans and images, at the best mode."""
+        planes = planes_in(self.sampled.terms)
+        return nearest_planes(planes, self.best.points(self.sampled.model)) if planes else None
 
     @property
     def _boundary(self) -> list[BoundaryLikelihood]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mcmc_shape.arrays import Array
+from mcmc_shape.inference.bagging import SAME_POINT
 from mcmc_shape.inference.likelihood import PointLikelihood
 from mcmc_shape.inference.prior import PriorEvaluator
 from mcmc_shape.inference.regions import Regions
@@ -20,8 +21,6 @@ from mcmc_shape.sampling.protocols import name_of, offers
 # Each draw inverts a matrix with a row for every coordinate, so the draws are thinned to about this many operations.
 _MOST_OPERATIONS, _FEWEST_DRAWS, _MOST_COORDINATES = 2e10, 200, 900
 _MOST_NUMBERS = 6_000_000
-# As a share of the radius: points this close differ only by rounding.
-_SAME_POINT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +99,7 @@ def _boundary(posterior: Any) -> Data | None:
 
     targets = [np.concatenate([own.contacts.targets for own in planes.sources]) for planes in posterior.planes]
     gaps, columns = map(np.array, zip(*(KDTree(own).query(targets[0]) for own in targets), strict=True))
-    if not (shared := (gaps <= _SAME_POINT * posterior.model.radius).all(axis=0)).any():
+    if not (shared := (gaps <= SAME_POINT * posterior.model.radius).all(axis=0)).any():
         return None
     observed, surfaces = targets[0][shared], [planes.surface for planes in posterior.planes]
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from mcmc_shape.arrays import Array
-from mcmc_shape.inference.bagging import bootstrap_covariance, point_table, probabilities
+from mcmc_shape.inference.bagging import Contributions, bootstrap_covariance, point_table, probabilities
 from mcmc_shape.inference.boundary import BoundaryLikelihood
+from mcmc_shape.inference.common_points import with_fewer_points
 from mcmc_shape.inference.conflicts import CERTAIN
 from mcmc_shape.inference.rest_of_prior import RestOfPrior
 from mcmc_shape.posterior.evidence import Fitted, fitted
@@ -20,6 +21,11 @@ from mcmc_shape.sampling.protocols import name_of, offers
 _MOST_RHAT = 1.2
 # Decimal places of the data's extent that tell one coordinate from another.
 _DIGITS = 9
+_OTHER_POINTS = (
+    "These fits cannot be compared: they were not fitted to the same points of the same scan. Give each "
+    'SurfaceEvaluator the same scan and the same max_points, with direction="target_to_model". An image is '
+    "read along each model's own boundary, so compare the models on a surface made from it."
+)
 
 
 class Comparison(dict[Any, float]):
@@ -55,8 +61,9 @@ def compare(posteriors: Mapping[Any, Posterior], prior: Mapping[Any, float] | No
     for name, fit in zip(names[1:], fits[1:], strict=True):
         if reason := _difference(posteriors[names[0]], posteriors[name]) or _other_terms(fits[0], fit):
             raise ValueError(f"{names[0]!r} and {name!r} cannot be compared: {reason}")
-    chance = _chance(fits)
+    changes, chance = _on_common_points(fits)
     values, errors = np.array([posterior.integral for posterior in posteriors.values()]).T
+    values += changes
     if not np.isfinite(errors).all():
         raise ValueError(f"The evidence of {names[errors.argmax()]!r} could not be estimated. Allow it more draws.")
     # A wrong model often mixes badly. That does not matter if it is far behind.
@@ -64,7 +71,9 @@ def compare(posteriors: Mapping[Any, Posterior], prior: Mapping[Any, float] | No
         _check_chains(names[row], posteriors[names[row]])
     shares = probabilities(values + log_prior, chance + np.diag(errors**2))
     found = Comparison(zip(names, shares.tolist(), strict=True))
-    found.evidences, found.notes = {name: own.log_evidence() for name, own in posteriors.items()}, []
+    pairs = zip(posteriors.items(), values.tolist(), strict=True)
+    found.evidences = {name: own.log_evidence()._replace(value=value) for (name, own), value in pairs}
+    found.notes = ["The evidences are for the points of the scan that all the fits used."] * bool(changes.any())
     if not (best := posteriors[winner := names[shares.argmax()]]).trusted:
         found.notes.append(f"Even the fit of {winner!r} is not trusted, so none may be right. {best.verdict}")
     return found
@@ -183,15 +192,20 @@ def _unexplained(fit: Fitted) -> list[Any]:
     ]
 
 
-def _chance(fits: list[Fitted]) -> Array:
-    """The covariance of the log evidences over other points of the same scans."""
-    found = [own for fit in fits if (own := fit.contributions) is not None]
-    if not found:
-        return np.zeros((len(fits), len(fits)))
-    if len(found) < len(fits) or (table := point_table(found)) is None:
-        raise ValueError(
-            "These fits cannot be compared: they were not fitted to the same points of the same scan. Give each "
-            'SurfaceEvaluator the same scan and the same max_points, with direction="target_to_model". An image is '
-            "read along each model's own boundary, so compare the models on a surface made from it."
-        )
-    return bootstrap_covariance(table)
+def _on_common_points(fits: list[Fitted]) -> tuple[Array, Array]:
+    """For scans: what keeping to the points that all fits used adds to each log evidence, and the covariance of those
+    over other points of the same scan."""
+    changes, planes = np.zeros(len(fits)), [own for fit in fits if (own := fit.planes)]
+    if not planes:
+        return changes, np.zeros((len(fits), len(fits)))
+    if len(planes) < len(fits):
+        raise ValueError(_OTHER_POINTS)
+    found = [Contributions.of(own, fit.best) for own, fit in zip(planes, fits, strict=True)]
+    totals = np.array([len(own.points) + own.outliers for own in found])
+    for row in np.flatnonzero(totals > totals.min()):
+        if not (fewer := with_fewer_points(fits[row].sampled, planes[row], fits[row].best, found[totals.argmin()])):
+            raise ValueError(_OTHER_POINTS)
+        changes[row], found[row] = fewer
+    if (table := point_table(found)) is None:
+        raise ValueError(_OTHER_POINTS)
+    return changes, bootstrap_covariance(table)

@@ -98,13 +98,23 @@ def test_a_scan_tells_the_side_and_another_scan_is_refused():
     model, scan = oval()
 
     def fit_scan(model, scan):
-        options = {"start": ms.Pose([3.0, -2.0], [1.0], model.center), "draws": 100, "strict": False, "seed": 0}
+        options = {
+            "start": ms.Pose([3.0, -2.0], [1.0], model.center),
+            "draws": 100,
+            "strict": False,
+            "progress": False,
+            "seed": 0,
+        }
         return ms.fit(model, ms.SurfaceEvaluator(model, scan), **options)
 
     with pytest.warns(ms.DataConflictWarning):
         fits = {"own": fit_scan(model, scan), "other": fit_scan(ms.mirror_model(model), scan)}
     assert ms.compare(fits)["own"] > 0.99
     assert fits["own"].log_evidence().error > 1 > fits["own"].integral.error
+    fewer = fit_scan(model, fits["own"].planes[0].sources[0].contacts.targets[:60])
+    found = ms.compare({"all": fits["own"], "fewer": fewer})
+    assert abs(fits["own"].integral.value - fewer.integral.value) > 5
+    assert found.evidences["all"].value == pytest.approx(fewer.integral.value, abs=2)
     with pytest.raises(ValueError, match="same points of the same scan"):
         ms.compare({"own": fits["own"], "moved": fit_scan(model, scan + 0.1)})
 
