@@ -1,12 +1,13 @@
 """How often the interval of a group difference holds, in simulated studies of the generated bone.
 
-python -m benchmarks.groups
+python -m benchmarks.groups [fits] [exact]
 
 A fit takes far longer than a comparison, so each kind of subject is fitted POOL times, and each study draws its
-subjects from those pools with replacement. The truth is the difference between the pools' true means.
+subjects from those pools with replacement. The truth is the difference between the pools' true means. All those
+studies share one effect. With the exact posteriors of a linear model, each study has its own subjects and effect.
 """
 
-import time
+import sys
 import warnings
 from functools import cache
 
@@ -16,8 +17,9 @@ import mcmc_shape as ms
 from mcmc_shape.cohort.contrast import Contrast
 from mcmc_shape.cohort.moments import Reducer
 from mcmc_shape.geometry.pose import align
+from tests.support.groups import BASIS, moments
 
-STUDIES, POOL, GROUP = 200, 200, 12
+STUDIES, POOL, GROUP = 200, 120, 10
 # The noise of the seven landmarks, in mm.
 QUALITIES = {"good": 1.0, "poor": 8.0}
 MEASURES = {
@@ -29,7 +31,6 @@ MEASURES = {
 DESIGNS = {
     "No effect, good data": ("control", "good", "control", "good"),
     "No effect, good and poor": ("control", "good", "control", "poor"),
-    "Effect, good data": ("control", "good", "patient", "good"),
     "Effect, poor data": ("control", "poor", "patient", "poor"),
     "Effect, good and poor": ("control", "good", "patient", "poor"),
 }
@@ -90,15 +91,34 @@ def study(design, rng):
     return *held, band, *((low < truth[:count]) & (truth[:count] < high)), *(errors / contrast.std)[:count]
 
 
-def main():
+def fits():
     print("Design", *MEASURES, "whole map", *(f"{name} by Welch" for name in MEASURES), "bias in stds", sep=" | ")
     for number, (name, design) in enumerate(DESIGNS.items()):
         rng = np.random.default_rng(number)
         found = np.mean([study(design, rng) for _ in range(STUDIES)], axis=0)
         print(name, *(f"{share:.1%}" for share in found[:-3]), found[-3:].round(2), sep=" | ", flush=True)
-    print(f"{time.process_time():.0f} CPU s")
+
+
+def exact():
+    """A curve of 30 values, seen at ten with little or much noise, or only in its first half."""
+    print("Second group's data | Effect | First half | Second half | Whole curve")
+    good, poor, half = (np.arange(0, 30, 3), 0.1), (np.arange(0, 30, 3), 2.0), (np.arange(0, 15, 2), 0.3)
+    for name, data in {"good": good, "poor": poor, "poor, paired": poor, "first half only": half}.items():
+        for effect in (0.0, 0.7):
+            rng, rows, paired = np.random.default_rng(STUDIES), [], "paired" in name
+            for _ in range(STUDIES):
+                offset, change = rng.normal(0, [[0.7], [effect]], (2, 12))
+                first = rng.normal(offset, 1, (GROUP, 12))
+                second = rng.normal(first + change, 0.3) if paired else rng.normal(offset + change, 1, first.shape)
+                contrast = Contrast(moments(first, *good, rng), moments(second, *data, rng), paired=paired)
+                errors = np.abs(np.nan_to_num(contrast.mean - BASIS @ change))
+                held, band = errors < contrast.half_widths(0.9), contrast.joint(slice(None), 0.9, rng)[0]
+                rows.append([held[:15].mean(), held[15:].mean(), (errors < band).all()])
+            print(name, effect, *(f"{share:.1%}" for share in np.mean(rows, axis=0)), sep=" | ", flush=True)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main()
+    for part in (fits, exact):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()

@@ -134,7 +134,8 @@ def _without_data(posterior: Posterior, rng: np.random.Generator) -> Posterior:
         )
     samples = posterior.samples[np.linspace(0, len(posterior.samples) - 1, _DRAWS).astype(int)]
     extras, scale = samples.extras.copy(), samples.scale
-    extras[:, samples.unknowns.field] = rng.standard_normal(extras[:, samples.unknowns.field].shape)
+    discrepancy = extras[:, len(samples.unknowns.names) :]
+    discrepancy[:] = rng.standard_normal(discrepancy.shape)
     if posterior.record.free_scale:
         prior = PriorEvaluator.from_settings(posterior.model, **posterior.record.prior)
         logs = np.log(scale) - prior.usual_log_scale

@@ -44,12 +44,13 @@ def plot_landmarks(
         )
         offset = plane @ (seen[row] - means[row])
         ax.fill(*outer.T, facecolor=(style.BLUE, 0.25), edgecolor=style.BLUE)
-        ax.fill(*inner.T, fill=False, edgecolor=style.ORANGE, linestyle="--", linewidth=1.3)
+        if scenes.has_only_landmarks:
+            ax.fill(*inner.T, fill=False, edgecolor=style.ORANGE, linestyle="--", linewidth=1.3)
         ax.plot(0, 0, "+", color=style.BLUE)
         ax.plot(*offset, "o", color=style.RED, markersize=4)
         residual = f"off by {gaps[row]:.3g} {posterior.model.unit or ''}" if np.isfinite(gaps[row]) else "partly seen"
         canvas.tidy(ax, f"{names[row][:22]}\n{residual}").set_aspect("equal")
-        reach = max(reach, 1.12 * np.nanmax(np.abs([*outer, *inner, offset])))
+        reach = max(reach, 1.12 * np.nanmax(np.abs([*outer, *(inner if scenes.has_only_landmarks else []), offset])))
     axes[0].set(xlim=(-reach, reach), ylim=(reach, -reach) if style.y_runs_down(posterior.model) else (-reach, reach))
     details.supxlabel(style.with_unit("Offset from the mean", scenes.unit), fontsize="small", parse_math=False)
     handles = [
@@ -57,6 +58,6 @@ def plot_landmarks(
         Line2D([], [], color=style.ORANGE, linestyle="--", label="If the pose were known"),
         Line2D([], [], color=style.RED, marker="o", markersize=4, linestyle="", label="As seen"),
     ]
-    canvas.legend_below(figure, handles)
+    canvas.legend_below(figure, handles if scenes.has_only_landmarks else handles[::2])
     canvas.warn(figure, style.caution(posterior))
     return figure

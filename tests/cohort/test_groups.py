@@ -10,6 +10,7 @@ from scipy.spatial import ConvexHull
 
 import mcmc_shape as ms
 from mcmc_shape.cli.app import app
+from mcmc_shape.cohort.moments import Reducer, _without_data
 
 CORNERS = np.array([[x, y, z] for x in (-20, 20) for y in (-15, 15) for z in (-50, 50)], float)
 NAMES = list("abcdefgh")
@@ -55,6 +56,20 @@ def test_a_mirrored_model_is_the_other_side():
     assert abs(found["length"].mean) < 0.02
     assert found["length"].std < 0.02
     assert np.abs(found.map.point_data["difference"]).max() < 0.02
+
+
+def test_data_that_say_nothing_leave_the_posterior_as_its_prior():
+    model = box().changed(discrepancy_std=None)
+    found = []
+    for std in (1e3, 1e-2):
+        term = ms.CorrespondenceEvaluator(model, ms.Landmarks(CORNERS, NAMES), ms.Landmarks(CORNERS, NAMES), std=std)
+        posterior = ms.fit(model, term, pose="fixed", draws=250, seed=0)
+        found.append(Reducer(posterior, LENGTH, mapped=True, scale=False, seed=0)(posterior).variances)
+    np.testing.assert_allclose(found[0][0], found[0][1], rtol=0.35)
+    assert (found[1][0] < 1e-3 * found[1][1]).all()
+    prior = _without_data(posterior, np.random.default_rng(0)).samples
+    assert prior.unknowns.local.stop > prior.unknowns.local.start
+    np.testing.assert_allclose(prior.extras[:, len(prior.unknowns.names) :].std(axis=0), 1, atol=0.12)
 
 
 def test_bad_input_is_refused():
