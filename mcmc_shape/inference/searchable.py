@@ -62,8 +62,8 @@ class Searchable:
         """This likelihood for the mirror image of its data in a plane. None rules out the mirror test."""
         return None
 
-    def without_clutter(self, stage: Any, modes: Sequence[Any]) -> tuple[list[Any], list[Sample]] | None:
-        """If the data show more than the subject: this kind's likelihoods kept to that, and new starts."""
+    def without_clutter(self, stage: Any, modes: Sequence[Any]) -> list[Any] | None:
+        """If the data show more than the subject: this kind's likelihoods kept to that. The search begins anew."""
         return None
 
     def rivals(self, stage: Any, modes: Sequence[Any]) -> list[Rival]:

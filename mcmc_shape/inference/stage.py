@@ -82,8 +82,8 @@ class Stage:
         modes = list(starts) if isinstance(starts[0], LocalMode) else multi_start(self.problem, starts)
         if (kept := kind.without_clutter(self, modes)) is None:
             return self._concluded(kind, modes)
-        stage = replace(self, problem=self.problem.swapping(self.terms, kept[0]), terms=kept[0])
-        return stage._concluded(kept[0][0], multi_start(stage.problem, kept[1]))
+        stage = replace(self, problem=self.problem.swapping(self.terms, kept), terms=kept)
+        return stage._concluded(kept[0], multi_start(stage.problem, kept[0].starts(stage)))
 
     def _concluded(self, kind: Searchable, modes: list[LocalMode]) -> tuple[Problem, list[LocalMode]]:
         explained = Conflicts().add_likeliest([] if self.conflicts.fatal else kind.rivals(self, modes))

@@ -14,33 +14,35 @@ from mcmc_shape.geometry.mesh import rms_radius
 from mcmc_shape.geometry.units import OTHER_SIZE
 from mcmc_shape.inference.conflicts import Conflicts
 from mcmc_shape.inference.modes import LocalMode
-from mcmc_shape.inference.stage import Stage, as_sample
-from mcmc_shape.models.sample import Sample
+from mcmc_shape.inference.stage import Stage
 
 # The inferred noise, as a share of the model's radius, and the share of outliers, that are looked into.
 _SUSPICIOUS, _FEW_OUTLIERS = 0.015, 0.05
+# A mean distance, as such a share, that is more than a stiff model's lack of detail.
+_FAR = 0.04
 # No subject differs from the model in size by this factor, unless the user says so.
 _OTHER_SIZE = 3.0
 
 
-def subject_alone(stage: Stage, best: LocalMode) -> tuple[list[Any], list[Sample]] | None:
-    """If the `best` coarse mode leaves much unexplained: the scans without their clutter, and where they then fit."""
+def subject_alone(stage: Stage, best: LocalMode) -> list[Any] | None:
+    """If the `best` coarse mode leaves much unexplained: the scans without their clutter, if they have any."""
     model, fitted = stage.problem.model, scans_in(best.density.likelihoods)
     doubted = [scan.outlier_share > 2 * _FEW_OUTLIERS or _is_rough(scan) for scan in fitted]
     if not any(doubted):
         return None
     if stage.terms[1:]:
         stage.conflicts.merge(between_scans(model, stage.terms))
-    terms, starts = list(stage.terms), []
+    terms = list(stage.terms)
     for row, term in enumerate([] if stage.conflicts.fatal else stage.terms):
-        closer = FAR_CLOSER * misfit_at(model, best.sample, term.scan_points)
-        found = find_subject(model, term.target, hints_of(stage), closer) if term.may_be_cropped else None
-        if found:
-            part, share, doubts = found
-            terms[row] = term if share > 1 - _FEW_OUTLIERS else term.kept_to(part.mesh, share)
-            starts += [place.sample for place in part.places]
+        misfit = misfit_at(model, best.sample, term.scan_points)
+        may_touch = misfit > _FAR * model.radius or fitted[row].outlier_share > 2 * _FEW_OUTLIERS
+        if not term.may_be_cropped:
+            continue
+        if found := find_subject(model, term.target, hints_of(stage), FAR_CLOSER * misfit, may_touch=may_touch):
+            part, doubts = found
+            terms[row] = term if part.share > 1 - _FEW_OUTLIERS else term.kept_to(part.mesh, part.share)
             stage.conflicts.extend(doubts)
-    return (terms, [as_sample(stage.problem, start) for start in starts]) if starts else None
+    return None if terms == stage.terms else terms
 
 
 def scan_conflicts(stage: Stage, modes: Sequence[LocalMode]) -> Conflicts:

@@ -51,13 +51,23 @@ class Part:
             return []
         if not _SMALLEST < rms_radius(self.points) / self.model.radius < 2:
             return []
-        return [place for place in place_scan(self.model, self.points) if place.fits_well]
+        return [place for place in place_scan(self.model, self.points, effort="least") if place.fits_well]
 
     @cached_property
     def place(self) -> Place | None:
         """The best of those that agree with the hints."""
         allowed = [place for place in self.places if self._miss(place) < _AS_HINTED * self.model.radius]
         return min(allowed, key=self.roughness, default=None)
+
+    @property
+    def is_mirrored(self) -> bool:
+        """Whether its mirror image fits well."""
+        flipped = self.points * np.append(-1.0, np.ones(self.model.dim - 1))
+        return len(flipped) >= _FEWEST_POINTS and place_scan(self.model, flipped, effort="least")[0].fits_well
+
+    @property
+    def share(self) -> float:
+        return pieces.extent(self.scan, self.kept) / pieces.extent(self.scan, np.ones_like(self.kept))
 
     def roughness(self, place: Place) -> float:
         return (place.misfit + LANDMARK_WEIGHT * self._miss(place)) / place.thickness
@@ -71,11 +81,12 @@ class Part:
 
 
 def find_subject(
-    model: Model, target: Mesh, hints: Hints | None, misfit: float
-) -> tuple[Part, float, list[str]] | None:
-    """The part of a scan that is the subject, its share of the scan, and any doubts.
+    model: Model, target: Mesh, hints: Hints | None, misfit: float, *, may_touch: bool
+) -> tuple[Part, list[str]] | None:
+    """The part of a scan that is the subject, and any doubts.
 
-    None, unless some part fits well, and more closely than `misfit`.
+    None, unless some part fits well, and more closely than `misfit`. If the subject `may_touch` the rest, sections of
+    the largest object are tried too.
     """
     scan = pieces.welded(target)
     clear = pieces.off_tables(scan, sketch_of(model).surface_points)
@@ -89,8 +100,11 @@ def find_subject(
         found = [(part.roughness(part.place), part) for part in parts if part.place and part.place.misfit < misfit]
         return min(found, key=lambda own: own[0], default=(0, None))[1], parts
 
-    best, parts = tried([*objects, *[clear] * (len(objects) > 1)])
-    if best is None:  # The subject may touch the rest.
+    # All of the scan has been tried already.
+    best, parts = tried([kept for kept in [*objects, *[clear] * (len(objects) > 1)] if not kept.all()])
+    if best is None and may_touch:
+        if (largest := Part(model, scan, objects[0], hints)).is_mirrored:  # Its sections might pass for this side's.
+            return largest, []
         best, more = tried(pieces.sections(scan, objects[0], model.radius))
         parts += more
     if best is None:
@@ -99,8 +113,7 @@ def find_subject(
     others = [
         part for part in parts if part.places and subject.kept[part.kept].mean() < 0.5 > part.kept[best.kept].mean()
     ]
-    share = pieces.extent(scan, subject.kept) / pieces.extent(scan, np.ones_like(clear))
-    return subject, share, [doubt for part in others for doubt in _doubts(best, subject, part)][:1]
+    return subject, [doubt for part in others for doubt in _doubts(best, subject, part)][:1]
 
 
 def _grown(part: Part, clear: Array, labels: Array) -> Part:
@@ -134,6 +147,6 @@ def _doubts(best: Part, subject: Part, other: Part) -> list[str]:
             "joint, a displaced fragment, or pieces in different frames. Only one part was fitted. "
             "Align them, or crop the scan to one."
         ]
-    if other.place and pieces.extent(other.scan, other.kept) > 0.5 * pieces.extent(subject.scan, subject.kept):
+    if other.place and other.share > 0.5 * subject.share:
         return ["The scan shows two objects that fit the model about equally well. Crop it, or add landmarks."]
     return []

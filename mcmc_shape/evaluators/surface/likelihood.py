@@ -147,7 +147,7 @@ class SurfaceEvaluator(DistanceDensity):
         other._sides = [replace(self._sides[0], distances=ScanToModel(self._pairing.model_surface, places))]
         return other
 
-    def without_clutter(self, stage: Stage, modes: Sequence[LocalMode]) -> tuple[list[Any], list[Sample]] | None:
+    def without_clutter(self, stage: Stage, modes: Sequence[LocalMode]) -> list[Any] | None:
         return subject_alone(stage, modes[0])
 
     def rivals(self, stage: Stage, modes: Sequence[LocalMode]) -> list[Rival]:

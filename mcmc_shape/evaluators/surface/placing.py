@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from mcmc_shape.geometry.scan import Neighbours
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.quadrature import spread_points
 from mcmc_shape.models.sample import Sample
+
+Effort: TypeAlias = Literal["least", "usual", "most"]
 
 
 class _Round(NamedTuple):
@@ -78,11 +80,12 @@ class Hints:
 
 
 def place_scan(
-    model: Model, scan_points: Array, scale: float = 1.0, hints: Hints | None = None, *, persist: bool = False
+    model: Model, scan_points: Array, scale: float = 1.0, hints: Hints | None = None, *, effort: Effort = "usual"
 ) -> list[Place]:
     """The distinct places where a subject of about this `scale` fits, the best first. `hints` narrow the search.
 
-    With `persist`, a fit that is not sound is tried again from other shapes.
+    With the "usual" `effort`, a model whose parts can slip is tried from random shapes too; with the "most", so is
+    any fit that is not sound.
     """
     sketch, points = sketch_of(model), bulk_of(scan_points[:600])
     middle = points.mean(axis=0)
@@ -106,11 +109,12 @@ def place_scan(
     near = misses(seeds)
     placements = survivors(seeds.select(near <= 2 * near.min() + 0.3 * rms_radius(points)), _RIGID)[0]
     rng, thickness = np.random.default_rng(0), float(principal_spreads(points)[-1])
+    slips = effort != "least" and sketch.can_slip
     for hop, spread in enumerate(_SPREADS):
-        placements = _reshaped(sketch, placements, spread, rng) if hop or sketch.can_slip else placements
+        placements = _reshaped(sketch, placements, spread, rng) if hop or slips else placements
         for plan in _SUPPLE:
             placements, misfits = survivors(placements, plan)
-        if not (sketch.can_slip or (persist and misfits[0] > SOUND * thickness)):
+        if not (slips or (effort == "most" and misfits[0] > SOUND * thickness)):
             break
     places, sizes = [], (scale * thickness, scale * model.radius)
     for rotation, centre, weights, misfit in zip(*placements, misfits, strict=True):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mcmc_shape.evaluators.surface.placing import Hints, bulk_of, mixed, place_scan
+from mcmc_shape.evaluators.surface.placing import Effort, Hints, bulk_of, mixed, place_scan
 from mcmc_shape.evaluators.surface.sketch import sketch_of
 from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.geometry.mesh import rms_radius
@@ -36,7 +36,7 @@ def scan_starts(stage: Stage) -> list[Sample]:
     if not starts and len(np.unique(scan, axis=0)) <= 2 * stage.problem.model.dim:
         raise ValueError("The scan has too few distinct points to find the pose from. Add landmarks, or give a start.")
     # The first start sets the noise for all, and one from loose landmarks may miss the scan altogether.
-    return _placed(stage.problem, persist=True) + starts if rms_radius(scan) > 0 else starts
+    return _placed(stage.problem, effort="most") + starts if rms_radius(scan) > 0 else starts
 
 
 def scan_rivals(stage: Stage, best: LocalMode) -> list[Rival]:
@@ -116,14 +116,14 @@ def _looks_everywhere(stage: Stage) -> bool:
     return stage.pose_is_open or (is_free and sketch_of(stage.problem.model).can_slip)
 
 
-def _placed(problem: Problem, *, persist: bool = False) -> list[Sample]:
+def _placed(problem: Problem, *, effort: Effort = "usual") -> list[Sample]:
     model, scans = problem.model, scans_in(problem.terms)
     scan = mixed([surface.scan_points for surface in scans])[:600]
     ratio = rms_radius(bulk_of(scan)) / model.radius
     # A smaller scan is more likely a part of the subject, but a larger one can only be of a larger subject.
     scales = [1.0, ratio] if ratio and (problem.any_size or (problem.free_scale and ratio > _LARGER)) else [1.0]
     found = [
-        place for scale in scales for place in place_scan(model, scan, scale, landmark_hints(problem), persist=persist)
+        place for scale in scales for place in place_scan(model, scan, scale, landmark_hints(problem), effort=effort)
     ]
     found.sort(key=lambda place: place.misfit)
     starts = [as_sample(problem, sample) for sample, misfit, *_ in found if misfit < 2.5 * found[0].misfit]

@@ -44,7 +44,7 @@ def other_unit(model: Model, points: Array, scale: float | None = None) -> str |
     factors = [own for factor in UNITS for own in (factor, 1 / factor) if 0.2 < size / own < 1.3]
     if len(points) < _FEWEST_POINTS or not factors:
         return None
-    as_given = np.inf if scale is None else place_scan(model, points, scale)[0].misfit
+    as_given = np.inf if scale is None else place_scan(model, points, scale, effort="least")[0].misfit
     place, factor = min(((place_scan(model, points, own)[0], own) for own in factors), key=lambda own: own[0].misfit)
     return likely_units(factor)[1] if place.fits_well and place.misfit < FAR_CLOSER * as_given else None
 
