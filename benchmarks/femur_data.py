@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import mcmc_shape as ms
-from benchmarks.measuring import data_folder
+from benchmarks.measuring import data_folder, femur_model
 from mcmc_shape.geometry.closest import FixedSurface
 
 SIX = ["SFH", "SGT", "LT", "MEC", "LEC", "ICN"]
@@ -48,11 +48,14 @@ def femurs():
 
 
 @cache
-def _published():
-    """The model, its landmarks, and where the template's vertices lie on it."""
+def _published(kind):
+    """The model, its landmarks, and where the template's vertices lie on it. The kernel model has other landmarks."""
     folder, names = data_folder() / "femurs", _template_landmarks()
-    model, marks = ms.read_model(folder / "llp26_femur.h5"), ms.read_landmarks(folder / "llp26_femur.json")
     template = ms.read_mesh(folder / "template.ply")
+    if kind == "kernel":
+        laid = ms.register(template, [(model := femur_model(51)).mean_shape()], progress=False).shapes[0].points
+        return model, ms.Landmarks(laid[[*names.values()]], [*names]), laid
+    model, marks = ms.read_model(folder / "llp26_femur.h5"), ms.read_landmarks(folder / "llp26_femur.json")
     on_template = ms.Landmarks(template.points[[*names.values()]], [*names])
     laid = ms.register(template, [model.mean_shape()], on_template, [marks], progress=False)
     return model, marks, laid.shapes[0].points
@@ -64,9 +67,9 @@ def _template_landmarks():
 
 @cache
 def model_without(kind, person):
-    """A model of one of the kinds in MODELS, its landmarks, and where the template's vertices lie on it."""
-    if kind == "published":
-        return _published()
+    """A model of one of the kinds in MODELS or "kernel", its landmarks, and where the template's vertices lie on it."""
+    if kind in ("published", "kernel"):
+        return _published(kind)
     others = [shape for name, shape in registered().items() if not name.startswith(person)]
     model, names = ms.build_model(others, residual=kind == "built"), _template_landmarks()
     return model, ms.Landmarks(model.mean[[*names.values()]], [*names]), model.mean

@@ -51,7 +51,7 @@ def one_fit(kind, femur, task):
     posterior = ms.fit(model, *evaluators(model, marks, femur, task), seed=0, progress=False)
     seconds, shape = time.process_time() - start, posterior.uncertainty()
     scored, regions = np.flatnonzero(within(femur, shape.points, TASKS[task][2])), np.nan
-    if kind != "published":
+    if kind in ("imported", "built"):
         regions = posterior.covers(femur.registered[scored[::4]], scored[::4]).mean()
     truth, held = ms.Mesh(femur.scan.points, femur.scan.cells), []
     for function, value in [(length, length(truth)), (ms.Volume(), abs(ms.Volume()(truth)))]:
@@ -64,7 +64,7 @@ def one_fit(kind, femur, task):
 def main():
     warnings.simplefilter("ignore")
     print("Model | Task | Error, mm | Band | Score, mm | Regions | Length | Volume | Trusted | Median CPU s | Longest")
-    for kind in [own for own in MODELS if own in sys.argv] or MODELS:
+    for kind in [own for own in (*MODELS, "kernel") if own in sys.argv] or MODELS:
         for task in [own for own in TASKS if own in sys.argv] or TASKS:
             rows = np.array([one_fit(kind, femur, task) for femur in femurs()])
             error, band, score, regions = rows[:, :4].mean(axis=0)

@@ -10,6 +10,7 @@ import warnings
 
 import igl
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 import mcmc_shape as ms
@@ -143,6 +144,25 @@ def strict_coverage(posterior, points):
     return ((inside >= 0.05) & (inside <= 0.95)).mean()
 
 
+def crosses_itself(shape):
+    """Whether an edge passes through a triangle with which it shares no vertex."""
+    corners = shape.points[shape.cells]
+    middles = corners.mean(axis=1)
+    pairs = KDTree(middles).query_pairs(
+        2 * np.linalg.norm(corners - middles[:, None], axis=2).max(), output_type="ndarray"
+    )
+    pairs = pairs[(shape.cells[pairs[:, 0], :, None] != shape.cells[pairs[:, 1], None]).all(axis=(1, 2))]
+    low, high = corners.min(axis=1), corners.max(axis=1)
+    pairs = pairs[(low[pairs] <= high[pairs[:, ::-1]]).all(axis=(1, 2))]
+    for edges, faces in (corners[pairs.T], corners[pairs.T[::-1]]):
+        for start, end in zip(edges.swapaxes(0, 1), np.roll(edges, 1, axis=1).swapaxes(0, 1), strict=True):
+            system = np.stack([faces[:, 1] - faces[:, 0], faces[:, 2] - faces[:, 0], start - end], axis=2)
+            u, v, t = np.linalg.solve(system, (start - faces[:, 0])[..., None])[..., 0].T
+            if ((u > 0) & (v > 0) & (u + v < 1) & (t > 0) & (t < 1)).any():
+                return True
+    return False
+
+
 def cut_vertebrae(count):
     for name, model, on_model, scan, marks in each_vertebra(count):
         front, seen, rear = without_rear(on_model, scan, marks)
@@ -151,7 +171,7 @@ def cut_vertebrae(count):
         print(
             f"{name}: {distances(hidden, posterior.mean_shape()).mean():.2f} mm off, {covered:.0%} inside a band "
             f"{width:.1f} mm wide, strictly {strict_coverage(posterior, hidden[::10]):.0%}, {cpu:.0f} CPU s, "
-            f"converged {posterior.converged}",
+            f"converged {posterior.converged}, {sum(map(crosses_itself, posterior.shapes(10)))} of 10 cross themselves",
             flush=True,
         )
 
