@@ -147,13 +147,11 @@ def strict_coverage(posterior, points):
 def crosses_itself(shape):
     """Whether an edge passes through a triangle with which it shares no vertex."""
     corners = shape.points[shape.cells]
-    middles = corners.mean(axis=1)
-    pairs = KDTree(middles).query_pairs(
-        2 * np.linalg.norm(corners - middles[:, None], axis=2).max(), output_type="ndarray"
-    )
-    pairs = pairs[(shape.cells[pairs[:, 0], :, None] != shape.cells[pairs[:, 1], None]).all(axis=(1, 2))]
-    low, high = corners.min(axis=1), corners.max(axis=1)
+    middles, low, high = corners.mean(axis=1), corners.min(axis=1), corners.max(axis=1)
+    near = KDTree(middles).query_ball_point(middles, 2 * np.linalg.norm(corners - middles[:, None], axis=2).max(axis=1))
+    pairs = np.column_stack([np.repeat(np.arange(len(near)), [*map(len, near)]), np.concatenate(near)])
     pairs = pairs[(low[pairs] <= high[pairs[:, ::-1]]).all(axis=(1, 2))]
+    pairs = pairs[(shape.cells[pairs[:, 0], :, None] != shape.cells[pairs[:, 1], None]).all(axis=(1, 2))]
     for edges, faces in (corners[pairs.T], corners[pairs.T[::-1]]):
         for start, end in zip(edges.swapaxes(0, 1), np.roll(edges, 1, axis=1).swapaxes(0, 1), strict=True):
             system = np.stack([faces[:, 1] - faces[:, 0], faces[:, 2] - faces[:, 0], start - end], axis=2)

@@ -25,7 +25,9 @@ from mcmc_shape.models.unknowns import AMPLITUDE, Prior, Unknowns
 _EARLY, _LATE = 0.25, np.array([0.5, 1.0])
 # Data that reach fewer of the model's regions than this share need fewer planes to be as dense.
 _REGIONS, _ENOUGH_SEEN = 50, 0.75
-_MOST_MODES, _MOST_EARLY_ROUNDS = 8, 8
+_MOST_MODES, _MOST_EARLY_ROUNDS, _MOST_LAST_ROUNDS = 8, 8, 2
+# The ratio of mean squared distances, from new planes and from the old, at which the old are stale.
+_STALE = 2.0
 # As a share of the radius: a move of the anchors so small that new planes would be much the same.
 _SETTLED = 0.01
 
@@ -66,6 +68,7 @@ def linearised(problem: Problem, modes: list[LocalMode]) -> tuple[Problem, list[
     seen = min(_seen_share(ends[0].planes) / _ENOUGH_SEEN, 1.0)
     for share in seen * _LATE:
         ends = [_round(problem, terms, end.mode.sample, end.shape, share) for end in ends]
+    ends = [_relaid(problem, terms, end, share) for end in ends]
     # Finer detail tells more of the model's mesh in each place than of the subject's place, so it rules out no mode.
     ends = _distinct(ends, math.inf)
     notes = [term.describe_contacts(own.contacts) for term, own in zip(terms, ends[0].planes.sources, strict=True)]
@@ -100,16 +103,36 @@ def _settled(problem: Problem, terms: list[Any], sample: Sample) -> _Round:
     return end
 
 
+def _relaid(problem: Problem, terms: list[Any], end: _Round, share: float) -> _Round:
+    """More rounds, while the subject lies much further from the data than from the planes that stand for them."""
+    for _ in range(_MOST_LAST_ROUNDS):
+        sample = end.mode.sample
+        fresh = _planes(problem, terms, sample, end.shape, share)
+        if _misfit(fresh, sample, end.shape) < _STALE * _misfit(end.planes, sample, end.shape):
+            break
+        end = _round(problem, terms, sample, end.shape, share)
+    return end
+
+
+def _misfit(planes: TangentPlanes, sample: Sample, shape: Array) -> float:
+    points, levels = planes.anchors.interpolate(shape)[None], planes.levels(sample.__getitem__, 1)
+    return float(np.mean(planes.distances(points, levels) ** 2))
+
+
 def _round(problem: Problem, terms: list[Any], sample: Sample, shape: Array, share: float) -> _Round:
-    priors, field = problem.unknowns.priors, problem.unknowns.discrepancy
-    assert field
-    amplitude = AMPLITUDE if AMPLITUDE in priors else math.sqrt(field.kernel.variance)
-    sources = [_source(term, shape, sample, share) for term in terms]
-    planes = TangentPlanes(problem.model, field, sources, amplitude, shape, sample.scale)
+    planes = _planes(problem, terms, sample, shape, share)
     likelihood = BoundaryLikelihood([planes], problem.unknowns)
     problem = replace(problem, terms=[*problem.terms, likelihood])
     mode = optimise_with_noise(problem.smooth, problem.chart(sample), tolerance=0.1, most_steps=10)
     return _Round(mode, likelihood, likelihood.expected_shape(mode.sample))
+
+
+def _planes(problem: Problem, terms: list[Any], sample: Sample, shape: Array, share: float) -> TangentPlanes:
+    priors, field = problem.unknowns.priors, problem.unknowns.discrepancy
+    assert field
+    amplitude = AMPLITUDE if AMPLITUDE in priors else math.sqrt(field.kernel.variance)
+    sources = [_source(term, shape, sample, share) for term in terms]
+    return TangentPlanes(problem.model, field, sources, amplitude, shape, sample.scale)
 
 
 def _source(term: Any, shape: Array, sample: Sample, share: float) -> Source:
