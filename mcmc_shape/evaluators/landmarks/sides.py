@@ -11,7 +11,7 @@ from mcmc_shape.inference.mirrored import mirror_plane
 from mcmc_shape.inference.modes import LocalMode, optimise_with_noise
 from mcmc_shape.inference.problem import Problem
 
-_MOST_STEPS = 6
+_MOST_STEPS = 3
 
 
 def mirror_log_odds(problem: Problem, best: LocalMode) -> float | None:
