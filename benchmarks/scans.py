@@ -138,12 +138,6 @@ def band_coverage(posterior, points):
     return (np.sqrt(squares) <= reach).mean(), 2 * reach.mean()
 
 
-def strict_coverage(posterior, points):
-    """The share that at least 5% of the drawn shapes enclose, and at least 5% do not. Thin parts make this harsh."""
-    inside = np.mean([igl.winding_number(s.points, s.cells, points) > 0.5 for s in posterior.shapes(200)], axis=0)
-    return ((inside >= 0.05) & (inside <= 0.95)).mean()
-
-
 def crosses_itself(shape):
     """Whether an edge passes through a triangle with which it shares no vertex."""
     corners = shape.points[shape.cells]
@@ -168,7 +162,7 @@ def cut_vertebrae(count):
         covered, width = band_coverage(posterior, hidden)
         print(
             f"{name}: {distances(hidden, posterior.mean_shape()).mean():.2f} mm off, {covered:.0%} inside a band "
-            f"{width:.1f} mm wide, strictly {strict_coverage(posterior, hidden[::10]):.0%}, {cpu:.0f} CPU s, "
+            f"{width:.1f} mm wide, {cpu:.0f} CPU s, "
             f"converged {posterior.converged}, {sum(map(crosses_itself, posterior.shapes(10)))} of 10 cross themselves",
             flush=True,
         )

@@ -28,6 +28,7 @@ from mcmc_shape.models.unknowns import NO_UNKNOWNS
 from mcmc_shape.posterior.evidence import Fitted
 from mcmc_shape.posterior.posterior import Posterior
 from mcmc_shape.posterior.record import Record
+from mcmc_shape.posterior.sliding import slid_off
 from mcmc_shape.sampling.protocols import EvaluatorLike, Loggers, ProposalLike, as_loggers, as_proposal, name_of
 
 _SAMPLERS = ("auto", "hamiltonian", "closest_point", "crank_nicolson", "tutorial", "emcee")
@@ -132,6 +133,7 @@ def fit(
             )
             posterior = Posterior(model, run.chains, record, sampled.gaussian, planes_in(sampled.terms))
             posterior.likelihoods, posterior.target = found.data, sampled.target
+            record.conflicts.extend(slid_off(posterior) if posterior.planes and not record.conflicts else [])
             posterior.fitted = Fitted(problem, sampled, prepared.best, prepared.integral)
             return posterior
 

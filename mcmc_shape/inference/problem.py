@@ -125,6 +125,7 @@ class Problem:
         lines += [rest.prior.describe_size() for rest in rests if rest.scale and self.free_scale]
         lines += [f"{name} ~ {prior.text}" for name, prior in self.unknowns.priors.items()]
         if field := self.unknowns.discrepancy:
+            lines += [f"local modes: {field.local.size} standard normals"] if field.local else []
             held = f"sampled at {len(field.nodes)} places and " * bool(len(field.nodes))
             lines += [f"discrepancy: a Gaussian field, {held}integrated out elsewhere"] * bool(field.kernel.variance)
         named = [term for term in self.terms if term is not self.prior and term not in rests]

@@ -18,10 +18,14 @@ from mcmc_shape.geometry.anchors import Anchors
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.discrepancy import Discrepancy
 from mcmc_shape.models.fields import FieldKernel
+from mcmc_shape.models.unknowns import NORMALS, Prior
 
 _VERTICES_AT_ONCE = 2500
 # Shared errors are not smooth: they have equal parts at these multiples of their length.
 _SHARED_LENGTHS = np.array([2, 1, 0.5, 0.25])
+
+BULGE = Prior(1 + 0.5 * NORMALS, "norm(1, 0.5)", "boundary")
+"""Anatomy is smooth between the vertices, but a scan that was made from a mesh like the model's shows flat cells."""
 
 
 class Contacts(NamedTuple):

@@ -312,7 +312,7 @@ class Posterior:
     def alternatives(self) -> list[tuple[float, Mesh]]:
         """If the data fit in several separate places: each one's probability, and the best shape in it."""
         pairs = zip(self.record.alternatives, mode_shapes(self), strict=True)
-        return [(entry["share"], Mesh(points, self.model.cells)) for entry, points in pairs]
+        return [(entry["share"], self._subjects.shape(points, slice(None))) for entry, points in pairs]
 
     def shapes(self, count: int) -> list[Mesh]:
         """Up to `count` possible subjects, spread evenly over the draws."""

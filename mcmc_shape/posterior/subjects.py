@@ -17,7 +17,7 @@ from mcmc_shape.models.discrepancy import Discrepancy
 from mcmc_shape.models.fields import FieldKernel
 from mcmc_shape.models.linear import ShapeModel
 from mcmc_shape.models.sample import Samples
-from mcmc_shape.models.tangent_planes import TangentPlanes
+from mcmc_shape.models.tangent_planes import BULGE, TangentPlanes
 from mcmc_shape.posterior.boundary import Conditioned
 from mcmc_shape.posterior.integrated import IntegratedOut
 from mcmc_shape.posterior.random_fields import RandomFields
@@ -191,8 +191,8 @@ class Subjects:
 
     @cached_property
     def _bulges(self) -> Array:
-        names = [own.bulge for planes in self._planes for own in planes.sources if isinstance(own.bulge, str)]
-        return self.samples[names[0]] if names else np.zeros(len(self.samples))
+        prior = self.samples.unknowns.priors.get("bulge")
+        return self.samples["bulge"] if prior and prior.text == BULGE.text else np.zeros(len(self.samples))
 
     @cached_property
     def _normals(self) -> Array | None:

@@ -66,10 +66,10 @@ def compare(posteriors: Mapping[Any, Posterior], prior: Mapping[Any, float] | No
     values += changes
     if not np.isfinite(errors).all():
         raise ValueError(f"The evidence of {names[errors.argmax()]!r} could not be estimated. Allow it more draws.")
-    # A wrong model often mixes badly. That does not matter if it is far behind.
-    for row in np.flatnonzero(values + 4 * errors > values.max() - CERTAIN):
-        _check_chains(names[row], posteriors[names[row]])
     shares = probabilities(values + log_prior, chance + np.diag(errors**2))
+    # A wrong model often mixes badly. That does not matter if it is far behind.
+    for row in np.flatnonzero((values + 4 * errors > values.max() - CERTAIN) | (shares > math.exp(-CERTAIN))):
+        _check_chains(names[row], posteriors[names[row]])
     found = Comparison(zip(names, shares.tolist(), strict=True))
     pairs = zip(posteriors.items(), values.tolist(), strict=True)
     found.evidences = {name: own.log_evidence()._replace(value=value) for (name, own), value in pairs}
@@ -206,6 +206,9 @@ def _on_common_points(fits: list[Fitted]) -> tuple[Array, Array]:
         if not (fewer := with_fewer_points(fits[row].sampled, planes[row], fits[row].best, found[totals.argmin()])):
             raise ValueError(_OTHER_POINTS)
         changes[row], found[row] = fewer
+    # Each model spreads its outliers over its own radius, which would favour the smaller.
+    reaches = np.array([own.sources[0].contacts.reach or 1.0 for own in planes])
+    changes += np.log(reaches / reaches.max()) * [own.outliers for own in found]
     if (table := point_table(found)) is None:
         raise ValueError(_OTHER_POINTS)
     return changes, bootstrap_covariance(table)

@@ -175,6 +175,18 @@ def test_a_scan_says_the_same_in_two_parts_as_in_one(rng):
     assert largest_z(parts.reshape(*parts.shape[:2], -1), mean, std, 0.05 * std, 0.05 * std) < MOST_Z
 
 
+def test_a_model_that_slides_off_the_end_of_a_scan_is_not_trusted(rng):
+    def sides(x):
+        return np.c_[x, -12 - 0.01 * x], np.c_[x, 12 + 0.01 * x + 14 * np.exp(-(((x - 95) / 12) ** 2))][::-1]
+
+    bar, ids = np.vstack(sides(np.linspace(-100, 100, 41))), np.arange(82)
+    model = ms.ShapeModel(bar, np.dstack([bar * [0.03, 0], bar * [0, 0.02]]), np.c_[ids, np.roll(ids, -1)])
+    scan = ms.SurfaceEvaluator(model, rng.normal(np.vstack(sides(np.linspace(-85, -25, 150))), 0.15))
+    assert "no longer reach" in ms.fit(model, scan, start=bar, draws=100, seed=0).verdict
+    held = ms.CorrespondenceEvaluator(model, [10, 70], bar[[10, 70]], 1.0)
+    assert not ms.fit(model, scan, held, draws=100, seed=0).record.conflicts
+
+
 def hollow(shape, thickness):
     inner = shape.points - thickness * shape.normals()
     return ms.Mesh(np.vstack([shape.points, inner]), np.vstack([shape.cells, shape.cells[:, ::-1] + shape.n_points]))

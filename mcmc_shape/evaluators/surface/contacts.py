@@ -9,13 +9,10 @@ from mcmc_shape.geometry.bulge import sagittas
 from mcmc_shape.geometry.mesh import unit_vectors
 from mcmc_shape.geometry.normals import VertexNormals, fitted_normals
 from mcmc_shape.models.tangent_planes import Contacts
-from mcmc_shape.models.unknowns import NORMALS, Prior
+from mcmc_shape.models.unknowns import Prior
 
 # As shares of the radius: the least noise, and the median of any more. Then the std of that one's logarithm.
 _FINEST, _USUAL_NOISE, _NOISE_SPREAD = 0.0005, 0.006, 1.2
-
-BULGE = Prior(1 + 0.5 * NORMALS, "norm(1, 0.5)", "boundary")
-"""Anatomy is smooth between the vertices, but a scan that was made from a mesh like the model's shows flat cells."""
 
 
 def scan_contacts(sides: list[Distances], shape: Array, smooth: Array, normals: VertexNormals | None) -> Contacts:

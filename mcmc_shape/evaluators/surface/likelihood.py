@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from mcmc_shape.arrays import Array, as_ids, as_positive
 from mcmc_shape.evaluators.surface.checks import scan_conflicts, subject_alone
-from mcmc_shape.evaluators.surface.contacts import BULGE, noise_prior, scan_contacts
+from mcmc_shape.evaluators.surface.contacts import noise_prior, scan_contacts
 from mcmc_shape.evaluators.surface.density import DistanceDensity
 from mcmc_shape.evaluators.surface.distances import ScanToModel
 from mcmc_shape.evaluators.surface.overlap import Overlap, Pairing
@@ -31,7 +31,7 @@ from mcmc_shape.inference.problem import Problem
 from mcmc_shape.inference.stage import Stage
 from mcmc_shape.models.base import Model
 from mcmc_shape.models.sample import Sample
-from mcmc_shape.models.tangent_planes import Contacts
+from mcmc_shape.models.tangent_planes import BULGE, Contacts
 from mcmc_shape.models.unknowns import is_distribution
 
 DIRECTIONS = ("target_to_model", "model_to_target", "both")

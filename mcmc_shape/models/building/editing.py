@@ -40,6 +40,8 @@ def truncate_model(
     kept = vectors[:, :count]
     kept = kept * np.sign(kept[np.abs(kept).argmax(axis=0), np.arange(count)])
     mesh, basis = model.mean_shape(), (columns @ kept).reshape(*model.mean.shape, -1)
+    if count < len(values):  # What made local modes needless may be among the modes that go.
+        model = model.changed(local_share=model.local_share or None)
     if not residual or count == len(values):
         return _with_basis(model, basis)
     step = step_variance(mesh, model.basis) - step_variance(mesh, basis)
