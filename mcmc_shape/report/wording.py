@@ -14,7 +14,6 @@ _PHRASES = {
     "pass `.points` and `cells=`": "add --by-order",
     "pass `.points`": "add --by-order",
     "give the model's landmarks": "give --model-landmarks",
-    "needs the model's landmarks": "needs --model-landmarks",
     # Building
     " (counting from 0)": "",
     "pass check=False": "add --no-check",
