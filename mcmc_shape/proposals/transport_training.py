@@ -29,6 +29,8 @@ _STEP_SHARES = (1.0, 0.4)
 _PROBES_PER_TERM, _PROBES_PER_DIMENSION, _PROBES_AT_ONCE = 2, 3, 16
 # A map that moves typical points by less than this many standard deviations is not worth its cost.
 _SLIGHT, _SLIGHT_TWIST = 0.5, 1.5
+# In stds: where a named parameter's line is probed, and the spread along it that calls for a stretch.
+_LINE, _SKEWED = np.sinh(np.linspace(-2.8, 2.8, 15)), 1.15
 _EAGERNESS, _WIDENING_POWER = 1.3, 0.4
 
 Map = TypeVar("Map", Bend, Stretch)
@@ -46,7 +48,8 @@ def fit_transport(laplace: Laplace, guide: SurrogateGradient, rng: np.random.Gen
     strains = [float(np.median(np.mean((own - np.median(own, axis=0)) ** 2, axis=1))) for own in forces]
     if min(strains) < _LITTLE_STRAIN:
         best, same = int(np.argmin(strains)), np.eye(len(ridge.mean))
-        return plain[best].with_layers(Stretch(forces[best].mean(axis=0), same, same))
+        shift, few = Stretch(forces[best].mean(axis=0), same, same), probes[:: _PROBES_AT_ONCE // 2]
+        return plain[best].with_layers(_fitted_to_named(plain[best], guide, shift, few))
     if strains[-1] < strains[0] / 2:
         return plain[1].with_layers(_stretch(plain[1], guide, rng))
     layers: list[Layer] = []
@@ -67,6 +70,25 @@ def fit_transport(laplace: Laplace, guide: SurrogateGradient, rng: np.random.Gen
         bend = _least_strained([bend, *tries], ridge.with_layers(*layers), guide, rng)
     ridge = ridge.with_layers(bend, *layers)
     return ridge.with_layers(_stretch(ridge, guide, rng), *ridge.layers)
+
+
+def _fitted_to_named(ridge: TransportMap, guide: SurrogateGradient, stretch: Stretch, probes: Array) -> Stretch:
+    """`stretch`, with each named parameter's mean and spread as they are along its lines through the `probes`.
+
+    A std that the data press towards its least value has a long tail there, which its curvature does not show.
+    """
+    first, unknowns = ridge.chart.first_extra, ridge.chart.origin.unknowns
+    for column in range(first, first + len(unknowns.priors)):
+        line, rest = ridge.axes[:, column] / np.linalg.norm(ridge.axes[:, column]), ridge.with_layers(stretch)
+        places = probes + (_LINE[:, None] - probes @ line)[..., None] * line
+        slopes = (_forces(rest, guide, np.concatenate(places)) @ line).reshape(len(_LINE), -1).mean(axis=1) - _LINE
+        logs = np.append(0.0, np.cumsum((slopes[1:] + slopes[:-1]) / 2 * np.diff(_LINE)))
+        weights = np.exp(logs - logs.max()) * np.gradient(_LINE)
+        mean = np.average(_LINE, weights=weights)
+        std = np.sqrt(np.average((_LINE - mean) ** 2, weights=weights))
+        if std > _SKEWED:
+            stretch = stretch.after(mean * line, np.eye(len(line)) + (std - 1) * np.outer(line, line))
+    return stretch
 
 
 def widened(ridge: TransportMap, draws: Samples) -> TransportMap:
