@@ -42,7 +42,7 @@ class Conditioned:
         if not scatter:
             return self._expected(rows) + self._usual_bend
         for own in _parts(rows[~self._is_drawn[rows]]):
-            self._draw(own)
+            self._drawn[own], self._is_drawn[own] = sum(self._draw(own)), True
         return self._drawn[rows]
 
     @cached_property
@@ -57,10 +57,10 @@ class Conditioned:
 
     @cached_property
     def _usual_bend(self) -> Array:
-        return self._draw(self.rows[:: -(-len(self.rows) // _DRAWS_FOR_CURVATURE)]).mean(axis=0)
+        return self._draw(self.rows[:: -(-len(self.rows) // _DRAWS_FOR_CURVATURE)])[1].mean(axis=0)
 
-    def _draw(self, rows: Array) -> Array:
-        """Keep the pulls of these rows. Returns the part that bends each slide from its plane to the surface."""
+    def _draw(self, rows: Array) -> tuple[Array, Array]:
+        """The pulls for the planes, and those that bend each slide from its plane to the surface."""
         samples, planes, spectrum = self._samples[rows], self.planes, self.planes.spectrum
         levels, prior = planes.levels(samples.__getitem__, len(rows)), self._prior(planes.vertices, rows)
         between = planes.shares @ prior.swapaxes(0, 1).reshape(len(planes.vertices), -1)
@@ -68,15 +68,9 @@ class Conditioned:
         errors = self._normals(rows, len(planes.normals)) @ spectrum.axes * np.sqrt(planes.noise(levels))
         gains = levels.amplitude**2 / planes.variances(levels)
         pulls = ((planes.distances(points, levels) @ spectrum.basis - errors) * gains) @ spectrum.basis.T
-        bends = np.zeros(pulls.shape)
-        if self._surface is not None:
-            bends = planes.pulls(-self._curvature(points + planes.moves(self._coupling, pulls)), levels)
-        self._drawn[rows], self._is_drawn[rows] = pulls + bends, True
-        return bends
-
-    @cached_property
-    def _coupling(self) -> Array:
-        return self.planes.coupling.astype(np.float32)
+        if self._surface is None:
+            return pulls, np.zeros(pulls.shape)
+        return pulls, planes.pulls(-self._curvature(points + planes.moves(planes.coupling, pulls)), levels)
 
     def _curvature(self, points: Array) -> Array:
         """How much further (b, q) outside the surface these points lie than outside its tangent planes.

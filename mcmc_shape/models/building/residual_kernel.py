@@ -179,8 +179,9 @@ def _cut_factor(fitted: FittedKernel, fields: Array, evidence: _Evidence) -> flo
         for index, factor in enumerate(_FACTORS):
             covariance = fixed + np.tensordot(_factors(kernel, factor), scales, 1)
             scores[index] += held_out.shape[1] * _hidden_score(np.linalg.inv(covariance), frame @ held_out, rows, dim)
-    between = np.geomspace(_FACTORS[0], _FACTORS[-1], 161)
-    return float(between[CubicSpline(np.log(_FACTORS), scores)(np.log(between)).argmin()])
+    curve = CubicSpline(np.log(_FACTORS), scores)
+    flat = curve.derivative().roots(extrapolate=False)
+    return float(np.exp(min([*curve.x, *flat[np.isfinite(flat)]], key=curve)))
 
 
 def _hidden_score(precision: Array, shapes: Array, rows: Array, dim: int) -> float:
