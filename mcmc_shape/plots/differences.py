@@ -9,11 +9,14 @@ from mcmc_shape.plots.painting import VIEWS, paint
 from mcmc_shape.plots.scene import ColourScale, Scene, layer_of, principal_frame
 from mcmc_shape.plots.wireframes import Links, paint_moves, wireframe
 
+_VAGUE = 3.0
+
 
 def plot_difference(comparison: Any, *, links: Links | None = None, figure: Any = None) -> Any:
     """The map of `compare_groups`, beside the least difference within its simultaneous band. Returns the figure.
 
-    Landmarks get arrows, magnified to be seen, and a wireframe of `links`. What the data leave unknown is shown as 0.
+    Landmarks get arrows, magnified to be seen, and a wireframe of `links`. What the data leave unknown is shown as 0,
+    as is an estimate that may be 0 and is over three times as unsure as usual.
     """
     mesh = getattr(comparison, "map", None)
     if mesh is None:
@@ -25,6 +28,8 @@ def plot_difference(comparison: Any, *, links: Links | None = None, figure: Any 
     )
     data = mesh.point_data
     shown = np.array([np.nan_to_num(data["difference"]), np.clip(0.0, data["low"], data["high"])])
+    # Undoing the prior's pull magnifies the noise where the data say little, and that would rule the scale.
+    shown[0, (data["std"] > _VAGUE * np.nanmedian(data["std"])) & (shown[1] == 0)] = 0.0
     titles = ["Estimate", f"At least, by the simultaneous {100 * comparison.level:g}% band"]
     reach = float(np.abs(shown[0]).max()) or 1.0
     figure.suptitle(f"{second} minus {first}", fontsize="medium", parse_math=False)
