@@ -17,7 +17,7 @@ from mcmc_shape.inference.density import SmoothDensity
 from mcmc_shape.inference.modes import LocalMode
 from mcmc_shape.inference.problem import Problem
 from mcmc_shape.inference.regions import Regions, WeighedPlanes, Within, nearest_planes, shape_at, with_planes
-from mcmc_shape.models.sample import Samples
+from mcmc_shape.models.sample import VARYING, Samples
 from mcmc_shape.sampling.chains import Chains
 from mcmc_shape.sampling.evaluators import checked_log_densities
 from mcmc_shape.sampling.evidence import Evidence
@@ -31,7 +31,6 @@ _PROBES = 200
 _TOLERANCE = 0.03
 # Probabilities are rough if their Monte Carlo error exceeds the first, or chance moves their log odds by the second.
 _ROUGH_PROBABILITY, _ROUGH_ODDS = 0.05, 3.0
-_VARYING = ("translation", "rotation", "coefficients", "scale", "extras")
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +154,7 @@ class ModeSampler:
 
     def state(self) -> dict[str, Any]:
         waiting = [
-            [own.states.log_density.tolist(), {name: getattr(own.states.samples, name).tolist() for name in _VARYING}]
+            [own.states.log_density.tolist(), {name: getattr(own.states.samples, name).tolist() for name in VARYING}]
             for own in self._samplers
         ]
         return {**self._samplers[0].state(), "waiting": waiting}

@@ -110,7 +110,7 @@ def _relaid(problem: Problem, terms: list[Any], end: _Round, share: float) -> _R
         fresh = _planes(problem, terms, sample, end.shape, share)
         if _misfit(fresh, sample, end.shape) < _STALE * _misfit(end.planes, sample, end.shape):
             break
-        end = _round(problem, terms, sample, end.shape, share)
+        end = _optimised(problem, fresh, sample)
     return end
 
 
@@ -120,7 +120,10 @@ def _misfit(planes: TangentPlanes, sample: Sample, shape: Array) -> float:
 
 
 def _round(problem: Problem, terms: list[Any], sample: Sample, shape: Array, share: float) -> _Round:
-    planes = _planes(problem, terms, sample, shape, share)
+    return _optimised(problem, _planes(problem, terms, sample, shape, share), sample)
+
+
+def _optimised(problem: Problem, planes: TangentPlanes, sample: Sample) -> _Round:
     likelihood = BoundaryLikelihood([planes], problem.unknowns)
     problem = replace(problem, terms=[*problem.terms, likelihood])
     mode = optimise_with_noise(problem.smooth, problem.chart(sample), tolerance=0.1, most_steps=10)

@@ -15,7 +15,7 @@ from mcmc_shape.models.base import Model
 from mcmc_shape.models.unknowns import NO_UNKNOWNS, Unknowns
 
 _VECTORS = ("translation", "rotation", "coefficients", "center", "extras")
-_VARYING = ("translation", "rotation", "coefficients", "scale", "extras")
+VARYING = ("translation", "rotation", "coefficients", "scale", "extras")
 _UNLIKE = "These samples have different centres or different unknowns, so they cannot be held together."
 
 
@@ -71,7 +71,7 @@ class Sample:
         first = samples[0]
         if not all(_alike(first, sample) for sample in samples):
             raise ValueError(_UNLIKE)
-        fields = {name: np.array([getattr(sample, name) for sample in samples]) for name in _VARYING}
+        fields = {name: np.array([getattr(sample, name) for sample in samples]) for name in VARYING}
         return Samples(center=first.center, unknowns=first.unknowns, **fields)
 
     def replace(self, **changes: Any) -> "Sample":
@@ -134,7 +134,7 @@ class Sample:
     def __repr__(self) -> str:
         named = "".join(f", {name}={self[name]:.4g}" for name in self.unknowns.names)
         with np.printoptions(precision=4, threshold=6, suppress=True):
-            return f"Sample({', '.join(f'{name}={getattr(self, name)}' for name in _VARYING[:-1])}{named})"
+            return f"Sample({', '.join(f'{name}={getattr(self, name)}' for name in VARYING[:-1])}{named})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +184,7 @@ class Samples:
         return transform(points, self.matrix, self.center, self.translation)
 
     def empty(self, count: int) -> "Samples":
-        return self.replace(**{name: np.empty((count, *getattr(self, name).shape[1:])) for name in _VARYING})
+        return self.replace(**{name: np.empty((count, *getattr(self, name).shape[1:])) for name in VARYING})
 
     def __len__(self) -> int:
         return len(self.scale)
@@ -203,7 +203,7 @@ class Samples:
         if not _alike(self, samples):
             raise ValueError(_UNLIKE)
         self.__dict__.pop("matrix", None)
-        for name in _VARYING:
+        for name in VARYING:
             getattr(self, name)[rows] = getattr(samples, name)
 
 
